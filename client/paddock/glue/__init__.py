@@ -1,0 +1,1 @@
+"""pandas glue, shared by the client, the command line and the cells."""

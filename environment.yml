@@ -1,0 +1,27 @@
+# What paddock needs to build and to run jobs. The C compiler is the host's.
+name: paddock
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - numpy
+  - pandas>=3
+  - pyarrow
+  - scipy
+  - statsmodels
+  - scikit-learn
+  - matplotlib-base
+  - msgpack-python
+  - redis-py
+  - mcp
+  - redis-server
+  - libhiredis
+  - msgpack-c
+  - libseccomp
+  - openssl
+  - libmicrohttpd
+  - jansson
+  - cmake
+  - ninja
+  - pkg-config

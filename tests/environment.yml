@@ -1,0 +1,18 @@
+# What the tests, the linters and the benchmarks need on top of ../environment.yml.
+name: paddock
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - jsonschema
+  - cmocka
+  - valkey-server
+  - ruff
+  - mypy
+  - celery
+  - rq
+  - pip
+  - scikit-build-core
