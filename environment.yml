@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.13
+  - libpython-static
   - numpy
   - pandas>=3
   - pyarrow
