@@ -1,0 +1,196 @@
+"""Reads CSV and its kin: finds the table, parses it, types the columns and indexes it by time."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import body, header, records, stamps, timecolumn, timeindex, times, vocabulary
+from .columns import TextColumn
+from .numerals import is_missing, numeral
+from .options import SEPARATOR_NAMES, Options
+from .parser import Parser
+from .report import IngestError, Report, listed, quoted
+from .shapes import trimmed
+
+SENTINELS = (-99.99, -999.0, -999.99, -9999.0, -99999.0)
+
+
+def read(data: bytes, options: Options, report: Report) -> pd.DataFrame:
+    if not data or data.isspace():
+        raise IngestError("the file is empty")
+    skip = max((options.header or 0) - 1, 0)
+    lines = records.head_lines(data, skip)
+    if not lines:
+        raise IngestError(f"--header: the file ends before line {options.header}")
+    sep = options.sep or records.find_separator(lines)
+    if sep != ",":
+        report.note(f"separator: {({v: k for k, v in SEPARATOR_NAMES.items()}).get(sep, quoted(sep))}")
+    head = header.find(records.trimmed_records(lines, sep, skip + 1), options, report)
+    return Table(data, sep, head, options, report).frame()
+
+
+class Table:
+    def __init__(self, data: bytes, sep: str, head: header.Head, options: Options, report: Report) -> None:
+        self._sep, self._head, self._options, self._report = sep, head, options, report
+        self._names = [name or f"column_{i + 1}" for i, name in enumerate(head.names)]
+        self._samples = head.samples()
+        self._time = timecolumn.choose(self._names if options.time_column else head.names, self._samples, options)
+        self._verbatim = {timecolumn.position(name, self._names, "--text") for name in options.text}
+        self._verbatim |= {i for i, name in enumerate(self._names) if self._holds_labels(i, name)}
+        self._parser, self._columns = self._parse(data[body.offset_of(data, head.rows[0].line) :])
+
+    def frame(self) -> pd.DataFrame:
+        if not self._time:
+            self._report.note(timeindex.NO_TIME)
+            return self._values()
+        names = [self._names[i] for i in self._time]
+        cells = timecolumn.join([trimmed(self._columns.pop(i)) for i in self._time], names)
+        index, remarks = times.parse(cells, self._options, self._place)
+        self._report.note(", ".join([f"time from {' and '.join(map(quoted, names))}", *remarks]))
+        if not self._options.time_format:
+            # Other columns of dates are in the order that the index proved.
+            orders = {f"{o}first": any(r.startswith(f"{o} first") for r in remarks) for o in ("day", "month")}
+            self._options = dataclasses.replace(self._options, **orders) if any(orders.values()) else self._options
+        index.name = self._head.names[self._time[0]] or "time"
+        return timeindex.attach(
+            self._values(), index, self._options, lambda row: f"{self._place(row)}: {quoted(cells[row])}", self._report
+        )
+
+    def _place(self, row: int) -> str:
+        return f"line {self._parser.body.lines[row]}"
+
+    def _holds_labels(self, i: int, name: str) -> bool:
+        """By its name; but a `Stock` or `Asset` column of prices, or a `Term` in years, holds numbers."""
+        if vocabulary.is_symbol(name):
+            return not timecolumn.mostly(lambda cell: re.fullmatch(r"\W*[\d,]+[.,]\d+", cell), self._samples[i])
+        return vocabulary.is_label(name) and any(re.fullmatch(r"\d+[MmBbTt]", c) for c in self._samples[i])
+
+    def _parse(self, data: bytes) -> tuple[Parser, dict[int, Any]]:
+        width, first = len(self._names), self._head.rows[0].line
+        key = self._time[0] if self._time else None
+        missing, as_text = [*self._options.na, *self._declared_missing()], {*self._time, *self._verbatim}
+        if key is not None and (plain := body.if_plain(data, first, self._sep, width)):
+            parser = Parser(plain, self._sep, width, missing, self._report)
+            columns = parser.read(as_text)
+            if not pd.isna(columns[key]).any() and body.fitting(columns[key], self._time_test()).all():
+                return parser, columns
+        rows = body.Survey(self._head, self._sep, self._options, self._report).run(data, key, self._time_test())
+        parser = Parser(rows, self._sep, width, missing, self._report)
+        return parser, parser.read(as_text)
+
+    def _time_test(self) -> Callable[[str], bool]:
+        """Whether a cell's shape belongs in the time column."""
+        sample = self._samples[self._time[0]] if self._time else []
+        if timecolumn.mostly(stamps.is_plain_number, sample):
+            return stamps.is_plain_number
+        if self._options.time_format:
+            return lambda shape: shape.count("9") >= 2 and len(shape) <= max(map(len, sample)) + 8
+        return lambda shape: stamps.is_written_time(shape) or shape == "9" * 8
+
+    def _declared_missing(self) -> list[str]:
+        """A title may say "Missing data are indicated by -99.99 or -999"."""
+        titles = [" ".join(record.cells) for record in self._head.above]
+        marks = [m for t in titles if "missing" in t.lower() for m in re.findall(r"-9{2,}(?:\.9+)?\b", t)]
+        if marks:
+            self._report.note(f"{listed(marks)} read as missing, as the title says")
+        return marks
+
+    def _values(self) -> pd.DataFrame:
+        self._type_columns()
+        for i, values in list(self._columns.items()):
+            if not self._head.names[i] and not self._head.levels and self._is_filler(i, values):
+                del self._columns[i]
+            elif values.dtype.kind in "if" and isinstance(values, np.ndarray):
+                self._warn_of_sentinel(i, values)
+        frame = pd.DataFrame(self._columns, index=pd.RangeIndex(len(self._parser.body.lines)))
+        frame.columns = self._labels(list(self._columns))
+        return frame
+
+    def _type_columns(self) -> None:
+        columns, options = self._columns, self._options
+        self._reread(self._parser.doubtful(columns))
+        texts = self._text_columns()
+        numeric = {i for i, text in texts.items() if i not in self._verbatim and text.is_numeric()}
+        marks = {mark for i in numeric for mark in texts[i].proven_marks()}
+        floats = [i for i, values in columns.items() if values.dtype.kind == "f"]
+        if options.decimal == "," or "," in marks or (self._sep == ";" and not self._proves_points(floats)):
+            # pandas took 1.234 for a fraction, and here it may be a thousand and more.
+            self._reread(set(floats))
+            texts |= self._text_columns(floats)
+            numeric |= {i for i in floats if texts[i].is_numeric()}
+            marks = {mark for i in numeric for mark in texts[i].proven_marks()}
+        elif any(not np.array_equal(columns[i], np.floor(columns[i]), equal_nan=True) for i in floats if texts):
+            marks.add(".")
+        for done, (i, text) in enumerate(texts.items()):
+            self._report.progress("reading numbers", done, len(texts))
+            if i in numeric:
+                columns[i] = text.numbers(options.decimal, marks, self._report)
+            else:
+                columns[i] = self._words_or_dates(i, text.text(self._report, verbatim=i in self._verbatim))
+
+    def _reread(self, positions: set[int]) -> None:
+        self._columns.update(self._parser.read(positions, only=positions))
+
+    def _text_columns(self, among: list[int] | None = None) -> dict[int, TextColumn]:
+        positions = [i for i in (self._columns if among is None else among) if self._columns[i].dtype == object]
+        texts = {}
+        for done, i in enumerate(positions):
+            self._report.progress("checking columns", done, len(positions))
+            texts[i] = TextColumn(self._names[i], self._columns[i], self._place)
+        return texts
+
+    def _proves_points(self, positions: list[int]) -> bool:
+        found = (numeral(cell) for i in positions for cell in self._samples[i])
+        return self._options.decimal == "." or any(one and one.marks == "." for one in found)
+
+    def _words_or_dates(self, i: int, cells: np.ndarray) -> Any:
+        first = next((cell for cell in cells if isinstance(cell, str) and not is_missing(cell)), "")
+        if i in self._verbatim or self._options.time_column == "none" or not stamps.is_written_time(first):
+            return cells
+        written = trimmed(cells)
+        try:
+            parsed, _ = times.parse(written, dataclasses.replace(self._options, time_format=None), self._place)
+        except IngestError:
+            parsed = None
+        if parsed is None or not all(map(is_missing, written[parsed.isna()])):
+            self._report.note("kept as text, since not every cell is clearly a date", self._names[i])
+            return cells
+        self._report.note("read as dates", self._names[i])
+        return parsed.array
+
+    def _is_filler(self, i: int, values: Any) -> bool:
+        """An unnamed column that is empty, or that only counts the rows as pandas and R write them."""
+        if pd.isna(values).all():
+            self._report.note(f"left out column {i + 1}, which is unnamed and empty")
+            return True
+        counts = i == 0 and values.dtype.kind == "i" and any(self._head.names) and values[0] in (0, 1)
+        if counts and ((np.diff(values) == 1) | (values[1:] == values[0])).all():
+            self._report.note("left out column 1, which is unnamed and only counts rows")
+            return True
+        return False
+
+    def _warn_of_sentinel(self, i: int, values: np.ndarray) -> None:
+        least = np.fmin.reduce(values)
+        if least in SENTINELS:
+            self._report.note(f"{least:g} kept as a number; if it means missing, give --na={least:g}", self._names[i])
+
+    def _labels(self, positions: list[int]) -> pd.Index:
+        if levels := self._head.levels:
+            self._report.note(f"{len(levels)} header rows became the levels of the column names")
+            arrays = [[(level.cells + [""] * len(self._names))[i] for i in positions] for level in levels]
+            titles = [level.cells[0] or None if self._time == [0] else None for level in levels]
+            return pd.MultiIndex.from_arrays(arrays, names=titles)
+        labels: dict[str, None] = {}
+        for i in positions:
+            label, copies = self._names[i], 0
+            while label in labels or (copies and label in self._names):
+                copies += 1
+                label = f"{self._names[i]}.{copies}"
+            if copies:
+                self._report.note("renamed, since the name came twice", label)
+            labels[label] = None
+        return pd.Index(list(labels))

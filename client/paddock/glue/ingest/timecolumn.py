@@ -1,0 +1,153 @@
+"""Chooses the column or columns that hold a table's time, and joins them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from . import stamps, vocabulary
+from .numerals import is_missing
+from .options import Options
+from .report import IngestError, listed, quoted
+
+Samples = Sequence[Sequence[str]]
+
+
+def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
+    """Whether most cells that are not missing pass. A dozen tell as much as all."""
+    present = [cell for cell in cells[:: len(cells) // 12 + 1] if not is_missing(cell)]
+    return 2 * sum(bool(test(cell)) for cell in present) > len(present)
+
+
+def choose(names: Sequence[str], samples: Samples, options: Options) -> list[int]:
+    """The positions of a date; a date and a clock; or a year, a month and perhaps a day. Or none."""
+    if options.time_column is not None:
+        return _named(options.time_column, names)
+    keys = [vocabulary.key(name) for name in names]
+    candidates = [i for i, name in enumerate(names) if _is_candidate(i, name, samples[i], options)]
+    parts = [keys.index(part) for part in ("year", "month", "day") if part in keys]
+    if {"year", "month"} <= set(keys) and set(candidates) <= set(parts) and len(samples[parts[1]][0]) <= 2:
+        return parts
+    if not candidates:
+        _refuse_unread_dates(names, samples)
+        return []
+    date = _best(candidates, names, samples)
+    return [date, *_clock_for(date, names, samples)]
+
+
+def join(columns: list[np.ndarray], names: Sequence[str]) -> np.ndarray:
+    """One string a row from the trimmed cells of the chosen columns."""
+    if len(columns) == 1:
+        return columns[0]
+    if all(len(cell) <= 4 for cell in columns[0][:20]):
+        date = columns[0] + "-" + columns[1]
+        return date + "-" + columns[2] if len(columns) > 2 else date
+    days, clock = columns[:2]
+    if stamps.has_clock(days[0]):  # a spreadsheet's dates carry a midnight of their own
+        days = np.array([day.removesuffix("00:00:00").rstrip(" T") for day in days], dtype=object)
+    return days + " " + (_unpack_clock(clock, names[1]) if clock[0].isdigit() else clock)
+
+
+def _unpack_clock(cells: np.ndarray, name: str) -> np.ndarray:
+    """930 and 93000 have lost a zero, so the longest cell tells HHMM from HHMMSS."""
+    longest = max(map(len, cells))
+    if vocabulary.key(name) == "hour" and longest <= 2:
+        return cells + ":00"
+    width = 4 if longest <= 4 else 6 if longest <= 6 else 9
+    padded = (cell.zfill(width) if cell else "?" for cell in cells)
+    clocks = [f"{c[:2]}:{c[2:4]}:{c[4:6] or '00'}.{c[6:] or '0'}" for c in padded]
+    return np.array(clocks, dtype=object)
+
+
+def _named(given: str, names: Sequence[str]) -> list[int]:
+    if given == "none" and given not in names:
+        return []
+    parts = [given] if given in names else [part.strip() for part in given.split(",")]
+    if len(parts) > 3:
+        raise IngestError("--time-column takes a date, a date and a time, or a year, a month and a day")
+    return [position(part, names, "--time-column") for part in parts]
+
+
+def position(given: str, names: Sequence[str], flag: str) -> int:
+    """A column by its name, or else by its number from 1."""
+    if given in names:
+        return names.index(given)
+    if given.isdecimal() and len(given) < 9 and 1 <= int(given) <= len(names):
+        return int(given) - 1
+    raise IngestError(f"{flag}: there is no column {quoted(given)}; the columns are {listed(names, 12)}")
+
+
+def _is_candidate(index: int, name: str, cells: Sequence[str], options: Options) -> bool:
+    if name in options.text or vocabulary.is_symbol(name):
+        return False
+    if mostly(stamps.is_written_time, cells):
+        return True
+    if not vocabulary.hints_at_time(name):
+        unnamed = vocabulary.key(name) in ("", "t", "index")
+        if index == 0 and not name and len(cells) > 1 and mostly(_is_year, cells):
+            return True
+        return unnamed and mostly(stamps.is_counted_time, cells) and (index < 2 or bool(name))
+    if options.time_format or mostly(stamps.is_counted_time, cells):
+        return True
+    if vocabulary.key(name) == "year":
+        return mostly(_is_year, cells)
+    is_date = vocabulary.is_time(name) and vocabulary.key(name) not in ("day", "month", "quarter", "period")
+    return is_date and not vocabulary.is_clock(name) and mostly(_is_long_number, cells)
+
+
+def _is_year(cell: str) -> bool:
+    return len(cell) == 4 and cell.isdecimal() and "1800" <= cell <= "2100"
+
+
+def _is_long_number(cell: str) -> bool:
+    return len(cell) >= 4 and stamps.is_plain_number(cell)
+
+
+def _refuse_unread_dates(names: Sequence[str], samples: Samples) -> None:
+    for name, cells in zip(names, samples, strict=True):
+        example = next((cell for cell in cells if not is_missing(cell)), None)
+        weak = vocabulary.key(name) in ("day", "month", "year", "quarter", "period", "data", "dt", "ts")
+        if example and vocabulary.is_time(name) and not weak:
+            raise IngestError(
+                f"column {quoted(name)}: {quoted(example)} is not a date in a known form; describe it with "
+                "--time-format (such as %d/%m/%Y), name another with --time-column, "
+                "or give --time-column none"
+            )
+
+
+def _best(candidates: list[int], names: Sequence[str], samples: Samples) -> int:
+    named = [i for i in candidates if vocabulary.is_time(names[i]) or (i == 0 and not names[i])]
+    if len(named) > 1:  # a year or a month beside a date only repeats it
+        coarse = ("year", "quarter", "month", "period")
+        named = [i for i in named if vocabulary.key(names[i]) not in coarse] or named
+    if named:
+        # `date` beside `timestamp`: the finer one, and then the one that needs no guess at a unit.
+        return max(named, key=lambda i: (len(set(samples[i])), mostly(stamps.is_written_time, samples[i])))
+    if len(candidates) == 1 or candidates[0] == 0 or not names[candidates[0]]:
+        return candidates[0]
+    choices = listed(names[i] for i in candidates)
+    raise IngestError(f"the columns {choices} all hold times; choose the index with --time-column NAME")
+
+
+def _clock_for(date: int, names: Sequence[str], samples: Samples) -> list[int]:
+    if any(stamps.has_clock(cell) and not cell.endswith("00:00:00") for cell in samples[date]):
+        return []
+    if mostly(_is_long_number, samples[date]) and len(samples[date][0]) != 8:
+        return []
+    for i, name in enumerate(names):
+        near = vocabulary.is_clock(name) or i == date + 1
+        if i != date and near and mostly(stamps.is_clock, samples[i]):
+            return [i]
+        if i != date and vocabulary.is_clock(name) and mostly(_is_packed_clock, samples[i]):
+            return [i]
+    after = date + 1  # with no header, six digits that are all a valid HHMMSS with its leading zero
+    if after < len(names) and not names[after] and all(map(_is_full_clock, samples[after])):
+        return [after]
+    return []
+
+
+def _is_packed_clock(cell: str) -> bool:
+    return cell.isdecimal() and len(cell) <= 9
+
+
+def _is_full_clock(cell: str) -> bool:
+    return len(cell) == 6 and cell.isdecimal() and cell < "24" and cell[2] < "6" and cell[4:] == "00"
