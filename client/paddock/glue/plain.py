@@ -1,0 +1,141 @@
+"""What the objects that research code ordinarily returns become as plain data (schemas/values.md)."""
+
+import array
+import dataclasses
+import datetime as dt
+import enum
+import numbers
+import pathlib
+import types
+import uuid
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+TABLES = (pd.DataFrame, pd.Series, np.ndarray)
+
+
+class NoPlainForm(TypeError):
+    """Its text names the type and says what to return in its place."""
+
+
+def _comes_from(value: object, *modules: str) -> bool:
+    """Test by name, since importing these libraries would cost more than most jobs do."""
+    return any(str(kind.__module__).startswith(modules) for kind in type(value).__mro__)
+
+
+def is_chart(value: object) -> bool:
+    """A figure, a part of one, or the list or grid of them that a plotting call gives back."""
+    if isinstance(value, np.ndarray):
+        return value.dtype == object and value.size > 0 and all(map(_is_chart_part, value.flat))
+    if isinstance(value, list | tuple) and value:
+        return all(_is_chart_part(item) or (type(item) is np.ndarray and is_chart(item)) for item in value)
+    return _is_chart_part(value)
+
+
+def _is_chart_part(value: object) -> bool:
+    return type(value).__module__ != "builtins" and _comes_from(value, "matplotlib.", "seaborn.")
+
+
+def _unmask(value: np.ma.MaskedArray) -> Any:
+    if value.ndim == 0 or value.dtype.names:
+        return value.tolist()
+    if not value.mask.any():
+        return np.asarray(value)
+    if value.dtype.kind in "fc":
+        return np.asarray(value.filled(np.nan))
+    return np.where(value.mask, np.array(None), np.asarray(value).astype(object))
+
+
+def _sorted_if_possible(items: Set[Any]) -> list[Any]:
+    try:
+        return sorted(items)
+    except TypeError:
+        return list(items)
+
+
+def _datetime64_text(value: np.datetime64) -> str | None:
+    if np.isnat(value):
+        return None
+    whole_seconds = value.astype("M8[s]")
+    return str(whole_seconds if value.dtype > whole_seconds.dtype and value == whole_seconds else value)
+
+
+def _duration_text(value: dt.timedelta | np.timedelta64) -> str | None:
+    span = pd.Timedelta(value)
+    if span is pd.NaT:
+        return None
+    return "-" + (-span).isoformat() if span.days < 0 else span.isoformat()
+
+
+# The first match wins: an IntEnum is an int, a timedelta64 an integer, and a str a Sequence.
+_RULES: list[tuple[Any, Callable[[Any], Any]]] = [
+    (enum.Enum, lambda value: value.value if isinstance(value, int | float | str) else value.name),
+    (np.bool_, bool),
+    ((type(pd.NaT), type(pd.NA)), lambda value: None),
+    ((dt.timedelta, np.timedelta64), _duration_text),
+    ((Decimal, Fraction), str),
+    (numbers.Integral, int),
+    (numbers.Real, float),
+    (numbers.Complex, lambda value: {"real": float(value.real), "imag": float(value.imag)}),
+    (str, str.__str__),
+    ((bytes, bytearray, memoryview), bytes),
+    ((dt.date, dt.time), lambda value: value.isoformat()),
+    (np.datetime64, _datetime64_text),
+    (np.void, lambda value: value.tolist()),
+    (np.ma.MaskedArray, _unmask),
+    ((pd.Period, pd.Interval, dt.tzinfo, pathlib.PurePath, uuid.UUID), str),
+    ((np.dtype, pd.api.extensions.ExtensionDtype), str),
+    (pd.offsets.BaseOffset, lambda value: value.freqstr),
+    ((pd.Index, pd.api.extensions.ExtensionArray, array.array), lambda value: value.tolist()),
+    (np.poly1d, lambda value: value.coeffs),
+    (Mapping, lambda value: dict(value.items())),
+    ((Sequence, MappingView), list),
+    (Set, _sorted_if_possible),
+    (types.SimpleNamespace, vars),
+]
+_rule_of_type: dict[type, Callable[[Any], Any]] = {np.float64: float, np.int64: int}
+
+
+def simplify(value: Any) -> Any:
+    """Take one step towards plain data or a table. What the result holds may need further steps."""
+    rule = _rule_of_type.get(type(value))
+    if rule is None:
+        rule = next((rule for kinds, rule in _RULES if isinstance(value, kinds)), _simplify_by_shape)
+        _rule_of_type[type(value)] = rule
+    return rule(value)
+
+
+def _simplify_by_shape(value: Any) -> Any:
+    if _is_chart_part(value):
+        return None
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if _comes_from(value, "scipy."):
+        if hasattr(value, "todense"):
+            return np.asarray(value.todense())
+        if type(value).__name__.endswith("Result"):
+            return {name: item for name, item in vars(value).items() if not name.startswith("_")}
+    if _comes_from(value, "statsmodels.iolib."):
+        return str(value)
+    if _comes_from(value, "pandas.io.formats.style"):
+        return value.data
+    raise NoPlainForm(f"has type {type(value).__name__}, which cannot be sent; {_advice(value)}")
+
+
+def _advice(value: object) -> str:
+    if isinstance(value, Iterator):
+        return "wrap it in list(...)"
+    if _comes_from(value, "pandas.core.groupby", "pandas.core.window", "pandas.core.resample"):
+        return "finish it with an aggregation such as .mean()"
+    if _comes_from(value, "statsmodels."):
+        return "return the numbers that you need, such as fit.params, or fit.summary()"
+    if _comes_from(value, "sklearn."):
+        return "return its predictions, scores or fitted attributes such as model.coef_"
+    if callable(value):
+        return "call it and return what it gives"
+    return "return numbers, strings, lists, dicts, dataclasses, arrays, Series or DataFrames"

@@ -1,0 +1,58 @@
+"""Where a table keeps the time of its rows."""
+
+import datetime as dt
+from typing import Any
+
+import pandas as pd
+
+Table = pd.DataFrame | pd.Series
+Times = pd.DatetimeIndex | pd.PeriodIndex
+
+
+def _as_times(index: pd.Index) -> Times | None:
+    if isinstance(index, Times):
+        return index
+    dtype = index.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = _as_times(dtype.categories)
+        return None if categories is None else _spread(categories, index.codes)
+    # groupby(index.date) leaves date objects, and mixed offsets leave datetime objects.
+    if dtype.kind == "M" or (dtype.kind == "O" and len(index) and isinstance(index[0], dt.date)):
+        try:
+            return pd.DatetimeIndex(pd.to_datetime(index, utc=getattr(index[0], "tzinfo", None) is not None))
+        except (ValueError, TypeError, IndexError):
+            return None
+    return None
+
+
+def _spread(times: Times, codes: Any) -> Times:
+    return times.take(codes, allow_fill=True, fill_value=pd.NaT)
+
+
+def time_level(index: pd.MultiIndex) -> int | None:
+    return next((number for number, level in enumerate(index.levels) if _as_times(level) is not None), None)
+
+
+def index_times(index: pd.Index) -> Times | None:
+    """Give each row's time from the index itself, or from its first level of times."""
+    if not isinstance(index, pd.MultiIndex):
+        return _as_times(index)
+    level = time_level(index)
+    return None if level is None else _spread(_as_times(index.levels[level]), index.codes[level])
+
+
+def time_column(table: Table) -> int | None:
+    """Give the position of the first column of times."""
+    if isinstance(table, pd.Series):
+        return None
+    timed = [block for block in table._mgr.blocks if block.dtype.kind == "M" or isinstance(block.dtype, pd.PeriodDtype)]
+    return min((int(block.mgr_locs.as_array.min()) for block in timed), default=None)
+
+
+def row_times(table: Table) -> Times | None:
+    """Give each row's time: from the index, or else, as in a long table, from the first column of times."""
+    times = index_times(table.index)
+    if times is not None:
+        return times
+    position = time_column(table)
+    return None if position is None else _as_times(pd.Index(table.iloc[:, position]))
