@@ -1,0 +1,65 @@
+#include "base/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+enum {
+    READ_STEP = 64 * 1024,
+};
+
+void close_fd(int *fd) {
+    int saved = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved;
+}
+
+int write_all(int fd, struct span bytes) {
+    for (size_t done = 0; done < bytes.len;) {
+        ssize_t written = write(fd, bytes.data + done, bytes.len - done);
+        if (written < 0 && errno != EINTR)
+            return -errno;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return 0;
+}
+
+int read_all(int fd, size_t limit, struct buf *out) {
+    for (size_t total = 0; total <= limit;) {
+        ssize_t got = read(fd, buf_reserve(out, READ_STEP), READ_STEP);
+        if (got == 0)
+            return 0;
+        if (got < 0 && errno != EINTR)
+            return -errno;
+        if (got > 0) {
+            out->len += (size_t)got;
+            total += (size_t)got;
+        }
+    }
+    return -EFBIG;
+}
+
+int read_file(const char *path, size_t limit, struct buf *out) {
+    CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : read_all(fd, limit, out);
+}
+
+void random_bytes(void *out, size_t len) {
+    for (size_t done = 0; done < len;) {
+        ssize_t got = getrandom((uint8_t *)out + done, len - done, 0);
+        if (got < 0 && errno != EINTR)
+            abort(); /* lease tokens and seeds must not repeat */
+        done += got > 0 ? (size_t)got : 0;
+    }
+}
+
+void random_hex(char *out, size_t size) {
+    random_bytes(out, size);
+    for (size_t i = 0; i + 1 < size; i++)
+        out[i] = "0123456789abcdef"[out[i] & 15];
+    out[size - 1] = '\0';
+}

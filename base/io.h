@@ -1,0 +1,18 @@
+/* Descriptors and files. Each function returns 0 or a negative errno. */
+#pragma once
+
+#include "base/buf.h"
+
+/* For CLEANUP too: closes `*fd` unless it is negative, and sets it to -1. */
+void close_fd(int *fd);
+
+int write_all(int fd, struct span bytes);
+
+/* Appends all up to the end of the input; -EFBIG past `limit` bytes. */
+int read_all(int fd, size_t limit, struct buf *out);
+int read_file(const char *path, size_t limit, struct buf *out);
+
+void random_bytes(void *out, size_t len);
+
+/* Fills `out` with `size` - 1 random hexadecimal digits and a NUL. */
+void random_hex(char *out, size_t size);

@@ -1,0 +1,22 @@
+/* Text that came from outside: checking it, and showing it so that it stays text. */
+#pragma once
+
+#include "base/buf.h"
+
+bool text_is_utf8(struct span text);
+
+/* At most `limit` bytes of `text`, ending on a character boundary. */
+struct span text_cut(struct span text, size_t limit);
+
+/* Appends `text` with each invalid byte replaced by U+FFFD. */
+void text_add_utf8(struct buf *out, struct span text);
+
+/* Appends `text` for a terminal or a log: control characters and direction overrides become escapes such as
+ * \x1b. Newlines and tabs pass only if `keep_lines`. */
+void text_add_printable(struct buf *out, struct span text, bool keep_lines);
+
+/* Appends `text` as a quoted JSON string. */
+void text_add_json(struct buf *out, struct span text);
+
+/* The name with the least edit distance from `word`, for "did you mean". NULL only if `count` is 0. */
+const char *text_nearest(struct span word, const char *const *names, size_t count);

@@ -1,0 +1,31 @@
+/* What commands print on stdout. Users' text stays text. */
+#pragma once
+
+#include "schemas/wire.h"
+
+/* Prints a packed value as one line of strict JSON. Extension values, which only pandas can read, go through
+ * the Python glue; anything else is done here. */
+int print_json(struct span packed, struct error *err);
+
+/* Rows of text in aligned columns. The first row is the heading. Starts as {.columns = N}. */
+struct table {
+    size_t columns;
+    char **cells;
+    size_t count;
+};
+
+void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3); /* the next cell */
+void table_print(const struct table *table);
+void table_free(struct table *table);
+
+/* Short texts for a person: "1.5 MB", "3 min", "2026-01-31 14:02:11". */
+struct phrase {
+    char text[32];
+};
+
+struct phrase phrase_bytes(uint64_t bytes);
+struct phrase phrase_duration(int64_t ms);
+struct phrase phrase_time(int64_t unix_ms);
+
+/* Draws a progress bar on stderr where that is a terminal, and clears it when `done` reaches `total`. */
+void progress_show(const char *what, uint64_t done, uint64_t total);

@@ -1,0 +1,75 @@
+/* A worker's side of the queue: intake, claims, leases, reaping and finishing. docs/lifecycle.md has the states.
+ *
+ * It keeps the worker's slots filled and rides out any outage by itself. Its hooks run from the loop, never
+ * from inside a call that the worker made. */
+#pragma once
+
+#include "base/hash.h"
+#include "base/loop.h"
+#include "queue/endpoint.h"
+#include "schemas/job.h"
+#include "schemas/reply.h"
+
+struct consumer;
+
+/* A claimed job. The consumer owns it; it is the worker's to read until it is finished, released or revoked. */
+struct lease {
+    struct job job;         /* with its id, its seed and a replay's limits filled in */
+    struct hash *frame_ids; /* one per `job.frames`, as resolved at admission */
+    int64_t attempt;
+    int64_t replay;
+    double queue_ms;
+    void *owner; /* for the worker */
+};
+
+struct consumer_options {
+    const struct endpoint *endpoint; /* must outlive the consumer */
+    const char *queue;
+    const char *worker; /* this worker's name, unique to the process */
+    int slots;
+    int64_t lease_ms;
+    int64_t dead_letter_cap; /* 0 for the default */
+
+    /* A packed map of policy name → {hash, limits}. Workers of a queue should agree on it; `status` shows it,
+     * and a replay's limits are held against it. */
+    struct span offer;
+
+    /* At admission: fails for a job that this worker could never run, which is then answered `invalid`. */
+    int (*vet)(void *context, const struct job *job, struct error *err);
+    /* Run this job. The worker may finish or release it before it returns. */
+    void (*start)(void *context, struct lease *lease);
+    /* The job was cancelled, or the lease was lost: stop it. The lease is gone once this returns. */
+    void (*revoke)(void *context, struct lease *lease, const char *why);
+    void *context;
+};
+
+/* It admits and reaps from the start, but claims nothing until consumer_claim_jobs(true). */
+struct consumer *consumer_new(struct loop *loop, const struct consumer_options *options);
+void consumer_claim_jobs(struct consumer *consumer, bool claim);
+
+/* Frees the slot and delivers the reply, however long Redis stays away. It takes what `outcome` holds. An `ok`
+ * job that has `keep` must have a value of extension type 1, which is stored as a frame. */
+void consumer_finish(struct consumer *consumer, struct lease *lease, struct outcome *outcome);
+
+/* Frees the slot and puts the job back at the front of its run, without using up an attempt. */
+void consumer_release(struct consumer *consumer, struct lease *lease);
+
+/* Stops intake and claims for good. Once no lease is held and all is delivered, it signs the worker off. */
+void consumer_drain(struct consumer *consumer);
+
+struct consumer_state {
+    bool connected;
+    bool drained;       /* consumer_drain has run its course: it is safe to free the consumer */
+    size_t undelivered; /* finished or released jobs that Redis has not yet acknowledged */
+
+    /* Of the whole queue, as of the last heartbeat. */
+    int64_t waiting;
+    int64_t running;
+    int64_t dead_letters;
+    int64_t oldest_wait_ms;
+};
+
+struct consumer_state consumer_state(const struct consumer *consumer);
+
+/* Only once it is drained. A worker that cannot wait for that just exits, and its leases run out. */
+void consumer_free(struct consumer *consumer);

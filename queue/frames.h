@@ -1,0 +1,42 @@
+/* The frame store: immutable frames in Redis, in chunks, and the names that point at them.
+ *
+ * Every function blocks, fails as conn_call does, and gives -ENOENT for an unknown name or id. */
+#pragma once
+
+#include "base/hash.h"
+#include "queue/conn.h"
+
+struct frame_info {
+    char *name; /* NULL where it was asked for by id */
+    struct hash id;
+    uint64_t size;
+    int64_t version; /* how many times this name was put */
+    int64_t created_ms;
+    struct buf summary; /* the header's packed summary */
+    struct buf made_by; /* packed {run, iteration, id} of the job that kept it, or empty */
+};
+
+void frame_info_free(struct frame_info *info);
+
+/* Told how far a transfer has come. */
+typedef void frame_progress(void *context, uint64_t done, uint64_t total);
+
+/* Checks `bytes`, uploads them unless Redis has them, and points `name` at them. `progress` may be NULL. */
+int frames_put(struct conn *conn, const char *name, struct span bytes, frame_progress *progress, void *context,
+               struct frame_info *ret, struct error *err);
+
+/* `ref` is a name or an id. With a `run`, that run's kept names come first. */
+int frames_stat(struct conn *conn, const char *ref, const char *run, struct frame_info *ret, struct error *err);
+
+/* Takes the next part of a frame. A negative errno, with `err` set, ends the fetch. */
+typedef int frame_sink(void *context, struct span part, struct error *err);
+
+/* Gives the frame's bytes to `sink` in order. -EBADMSG, after the last part, where they do not match the id. */
+int frames_fetch(struct conn *conn, const struct frame_info *info, frame_sink *sink, void *context,
+                 struct error *err);
+
+/* The queue's names, sorted. The caller frees each entry and the array. */
+int frames_list(struct conn *conn, struct frame_info **ret, size_t *ret_count, struct error *err);
+
+/* Forgets the name. Its frame goes once no job, dead letter or other name refers to it. */
+int frames_remove(struct conn *conn, const char *name, struct error *err);

@@ -1,0 +1,35 @@
+/* One Redis command, built argument by argument, for a `conn` or a `link`. */
+#pragma once
+
+#include "base/buf.h"
+
+#include <hiredis/hiredis.h>
+
+struct script {
+    struct span source;
+    char sha[41];
+};
+
+/* Starts as {0}. Sending it empties it. */
+struct request {
+    const struct script *script; /* must outlive the request */
+    struct buf arguments;        /* encoded as Redis's protocol has them */
+    size_t count;
+    int block_ms; /* how long Redis may rightly stay silent: a blocking command's own timeout */
+};
+
+/* Makes this a call of `script`: the arguments are then the count of keys, the keys, and the rest. It is sent
+ * by its hash, and again whole if Redis has forgotten it. */
+void request_script(struct request *request, const struct script *script);
+
+void request_add(struct request *request, struct span argument);
+void request_add_str(struct request *request, const char *argument);
+void request_add_int(struct request *request, int64_t argument);
+void request_addf(struct request *request, const char *format, ...) PRINTF_LIKE(2, 3);
+void request_free(struct request *request);
+
+/* For CLEANUP. */
+void answer_free(redisReply **answer);
+
+/* The bytes of a string, status or error; absent for any other answer. */
+struct span answer_span(const redisReply *answer);

@@ -1,0 +1,67 @@
+/* A job, as the orchestrator sends it. docs/protocol.md describes the fields. */
+#pragma once
+
+#include "schemas/limits.h"
+
+enum {
+    JOB_MAX_BYTES = 8 << 20,
+    JOB_MAX_DEPTH = 32,
+    JOB_MAX_CODE = 1 << 20,
+    JOB_MAX_META = 16 << 10,
+    JOB_MAX_NAME = 128,
+    JOB_MAX_FRAMES = 200, /* their descriptors reach a cell in one message */
+};
+
+enum priority {
+    PRIORITY_HIGH,
+    PRIORITY_NORMAL,
+    PRIORITY_LOW,
+};
+
+enum dead_letter_mode {
+    DEAD_LETTER_FAULTS,
+    DEAD_LETTER_ALL,
+    DEAD_LETTER_NONE,
+};
+
+struct job_frame {
+    struct span variable;
+    struct span ref;     /* a name or an id */
+    struct span since;   /* ISO 8601 text, or absent */
+    struct span until;   /* the same */
+    struct span columns; /* a packed list, or absent */
+    double lag_s;
+};
+
+/* The spans point into the message, which must outlive the job. */
+struct job {
+    bool answerable; /* `run` and `iteration` are sound, so there is a reply key */
+    char run[JOB_MAX_NAME + 1];
+    int64_t iteration;
+    char id[JOB_MAX_NAME + 1]; /* "" where absent */
+    struct span code;          /* without its Markdown fence */
+    struct job_frame *frames;
+    size_t frame_count;
+    struct span params; /* a packed map, or absent */
+    char policy[JOB_MAX_NAME + 1];
+    struct limits limits;
+    enum priority priority;
+    int64_t seed;                /* -1 where absent */
+    char keep[JOB_MAX_NAME + 1]; /* "" where absent */
+    bool check_lookahead;
+    enum dead_letter_mode dead_letter;
+    int64_t ttl_s;
+    struct span meta; /* a packed map, or absent */
+};
+
+/* Fills `job`, with defaults for what is absent. On failure `err` names the cause, and `job` still holds what
+ * could be read of `run`, `iteration`, `id`, `meta`, `ttl_s` and `dead_letter`, so that the sender can be told,
+ * also for a message that is too large, too deep or broken further on. Call job_free either way. */
+int job_parse(struct span message, struct job *job, struct error *err);
+void job_free(struct job *job);
+
+/* 1 to 128 of A-Z a-z 0-9 . _ - : the alphabet of runs, ids, queues, policies and frame names. */
+bool job_name_is_valid(struct span name);
+
+/* The text inside one enclosing Markdown fence, or `code` itself. */
+struct span job_unfence(struct span code);

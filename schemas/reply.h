@@ -1,0 +1,51 @@
+/* A reply: what came of a job. docs/protocol.md describes the fields. */
+#pragma once
+
+#include "schemas/event.h"
+
+enum {
+    REPLY_MAX_INLINE = 256 << 10,
+    /* What cannot move to `more` must fit inline, so a reply's packed events stay under this. */
+    REPLY_MAX_EVENT_BYTES = 160 << 10,
+};
+
+enum status {
+    STATUS_OK,
+    STATUS_ERROR,
+    STATUS_REJECTED,
+    STATUS_DENIED,
+    STATUS_LIMIT,
+    STATUS_CRASHED,
+    STATUS_INVALID,
+    STATUS_FAILED,
+    STATUS_CANCELLED,
+    STATUS_COUNT,
+};
+
+extern const char *const status_names[STATUS_COUNT];
+
+/* The part of a reply that running the job decides. The queue adds whose it is. Starts as {0}. */
+struct outcome {
+    enum status status;
+    struct buf value;   /* packed; empty for nil */
+    struct buf preview; /* text */
+    struct buf out;     /* stdout, as the bytes came */
+    struct buf err;     /* stderr, the same */
+    struct buf error;   /* packed; empty for nil */
+    struct buf events;  /* `event_count` packed events, one after another */
+    size_t event_count;
+    struct buf artifacts; /* `artifact_count` packed pairs of a name and bytes */
+    size_t artifact_count;
+    struct buf lookahead;  /* packed; empty where it was not asked for */
+    struct buf provenance; /* packed */
+    double run_ms;
+    double cpu_ms;
+    double peak_memory_mb;
+};
+
+void outcome_add_event(struct outcome *outcome, const struct event *event);
+
+/* Sets the status and the error, in place of any before, and drops the value. */
+void outcome_fail(struct outcome *outcome, enum status status, const struct job_error *error);
+
+void outcome_free(struct outcome *outcome);

@@ -1,0 +1,104 @@
+# Shared by the scripts beside it: chooses a toolchain, installs it and builds with it.
+#
+#   PADDOCK_TOOLCHAIN  conda or debian. By default conda, where micromamba, mamba or conda is on PATH.
+#   PADDOCK_CACHE      where the conda environment lives.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+
+say() {
+    echo "paddock: $*" >&2
+}
+
+die() {
+    say "$*"
+    exit 3
+}
+
+conda=$(type -P micromamba || type -P mamba || type -P conda || true)
+toolchain=${PADDOCK_TOOLCHAIN:-$([[ $conda ]] && echo conda || echo debian)}
+build=$root/build/$toolchain
+
+# Root's environment stays out of /root, which other users cannot enter: a worker may run as one of them.
+if ((EUID == 0)); then
+    cache=${PADDOCK_CACHE:-/var/cache/paddock}
+else
+    cache=${PADDOCK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/paddock}
+fi
+
+case $toolchain in
+conda) prefix=$cache/conda ;;
+debian) prefix=/usr ;;
+*) die "PADDOCK_TOOLCHAIN is '$toolchain', and must be conda or debian" ;;
+esac
+python=$prefix/bin/python3
+
+# install_debian PACKAGE…: installs those that are missing.
+install_debian() {
+    type -P dpkg-query >/dev/null ||
+        die "this host has neither apt nor conda. Install micromamba and a C compiler, and try again"
+    local package missing=() as_root=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        type -P sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "installing Debian packages: ${missing[*]}"
+    "${as_root[@]}" apt-get update -q >&2 </dev/null
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends \
+        "${missing[@]}" >&2 </dev/null
+}
+
+# install_debian_list FILE: the same for a file of package names.
+install_debian_list() {
+    local packages
+    mapfile -t packages < <(sed -e '/^#/d' -e '/^$/d' "$1")
+    install_debian "${packages[@]}"
+}
+
+# install_conda FILE: adds an environment file's packages to paddock's environment, once.
+install_conda() {
+    local stamp packages verb=create
+    stamp=$cache/conda/.paddock-$(cksum <"$1" | cut -d' ' -f1)
+    [[ -e $stamp ]] && return
+    [[ $conda ]] || die "micromamba, mamba or conda must be on PATH"
+    mkdir -p "$cache"
+    (
+        flock 9
+        [[ -e $stamp ]] && exit
+        [[ -d $cache/conda/conda-meta ]] && verb=install
+        mapfile -t packages < <(sed -n '/^dependencies:/,$ s/^  - //p' "$1")
+        say "installing from conda-forge into $cache/conda: ${packages[*]}"
+        "$conda" $verb --yes --prefix "$cache/conda" --override-channels --channel conda-forge \
+            "${packages[@]}" >&2 </dev/null
+        touch "$stamp"
+    ) 9>"$cache/lock"
+}
+
+# provision [FOLDER]: installs what the product needs, or what FOLDER's lists add to that.
+provision() {
+    if [[ $toolchain == debian ]]; then
+        install_debian_list "${1:-$root}/debian-packages.txt"
+        return
+    fi
+    type -P cc >/dev/null || install_debian gcc libc6-dev
+    install_conda "${1:-$root}/environment.yml"
+}
+
+# build_in FOLDER [CMAKE_OPTION…]: configures on first use or with options, and builds what changed.
+build_in() {
+    local folder=$1
+    shift
+    mkdir -p "$folder"
+    (
+        flock 9
+        if (($#)) || [[ ! -e $folder/build.ninja ]]; then
+            "$prefix/bin/cmake" -S "$root" -B "$folder" -G Ninja --log-level=WARNING \
+                -DCMAKE_MAKE_PROGRAM="$prefix/bin/ninja" -DCMAKE_PREFIX_PATH="$prefix" \
+                -DPKG_CONFIG_EXECUTABLE="$prefix/bin/pkg-config" -DPython_EXECUTABLE="$python" "$@" >&2
+        fi
+        "$prefix/bin/ninja" -C "$folder" >&2
+    ) 9>"$folder/lock"
+}

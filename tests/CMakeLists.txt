@@ -1,0 +1,11 @@
+# Each tests/unit/test_NAME.c is one cmocka program.
+
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${unit_tests})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE cli PkgConfig::cmocka)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

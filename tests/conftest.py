@@ -1,0 +1,29 @@
+"""Fixtures. `served` suits most tests; one that disturbs a worker or Redis starts its own."""
+
+import pytest
+from hypothesis import settings
+
+from harness import Queue, RedisServer, Worker
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server():
+    with RedisServer() as started:
+        yield started
+
+
+@pytest.fixture
+def queue(server):
+    """An empty queue with no worker."""
+    return Queue(server)
+
+
+@pytest.fixture(scope="session")
+def served(server):
+    """A queue that many tests share, with a worker of two slots as its `worker`."""
+    shared_queue = Queue(server)
+    with Worker(shared_queue) as shared_queue.worker:
+        yield shared_queue

@@ -1,0 +1,1 @@
+"""What a cell does in Python. Job code never imports it."""
