@@ -58,20 +58,20 @@ install_debian_list() {
     install_debian "${packages[@]}"
 }
 
-# install_conda FILE: adds an environment file's packages to paddock's environment, once.
+# install_conda FILE [NAME]: adds an environment file's packages to an environment in the cache, once.
 install_conda() {
-    local stamp packages verb=create
-    stamp=$cache/conda/.paddock-$(cksum <"$1" | cut -d' ' -f1)
+    local target=$cache/${2:-conda} stamp packages verb=create
+    stamp=$target/.paddock-$(cksum <"$1" | cut -d' ' -f1)
     [[ -e $stamp ]] && return
     [[ $conda ]] || die "micromamba, mamba or conda must be on PATH"
     mkdir -p "$cache"
     (
         flock 9
         [[ -e $stamp ]] && exit
-        [[ -d $cache/conda/conda-meta ]] && verb=install
+        [[ -d $target/conda-meta ]] && verb=install
         mapfile -t packages < <(sed -n '/^dependencies:/,$ s/^  - //p' "$1")
-        say "installing from conda-forge into $cache/conda: ${packages[*]}"
-        "$conda" $verb --yes --prefix "$cache/conda" --override-channels --channel conda-forge \
+        say "installing from conda-forge into $target: ${packages[*]}"
+        "$conda" $verb --yes --prefix "$target" --override-channels --channel conda-forge \
             "${packages[@]}" >&2 </dev/null
         touch "$stamp"
     ) 9>"$cache/lock"

@@ -9,7 +9,6 @@ dependencies:
   - hypothesis
   - jsonschema
   - cmocka
-  - valkey-server
   - ruff
   - mypy
   - celery
