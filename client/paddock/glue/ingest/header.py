@@ -1,5 +1,6 @@
 """Finds where a table starts among titles and header rows, and names its columns."""
 
+import itertools
 from dataclasses import dataclass
 
 from . import stamps, vocabulary
@@ -8,6 +9,8 @@ from .options import Options
 from .records import Record, is_number, is_value, usual_width
 from .report import IngestError, Report, counted, quoted
 from .timecolumn import mostly
+
+SAMPLE_ROWS = 60
 
 
 @dataclass
@@ -29,7 +32,7 @@ class Pattern:
     def __init__(self, records: list[Record]) -> None:
         self.width = usual_width(records)
         rows = [record.cells[:24] for record in records if len(record.cells) == self.width]
-        rows = [cells for cells in rows[:60] if any(map(is_value, cells))]
+        rows = [cells for cells in rows[:SAMPLE_ROWS] if any(map(is_value, cells))]
         columns = list(zip(*rows, strict=True))
         written = (i for i, cells in enumerate(columns) if mostly(stamps.is_written_time, cells))
         counts = (i for i, cells in enumerate(columns[:2]) if mostly(stamps.is_counted_time, cells))
@@ -41,14 +44,14 @@ class Pattern:
 
     def is_data(self, cells: list[str], after_header: bool) -> bool:
         cells = cells[:24] + [""] * 24
+        if self.time is not None and self._is_time(cells[self.time]):
+            return True
         numbers = sum(is_number(cells[i]) for i in self.numbers)
         words = sum(not is_missing(cells[i]) for i in self.numbers) - numbers
         if self.time is None:
             labelled = 0 in self.numbers and not is_number(cells[0]) and not after_header
             return numbers > 0 and numbers >= words and not labelled if self.numbers else after_header
         stamp = cells[self.time]
-        if self._is_time(stamp):
-            return True
         # A first row with a broken date is still a row, and must not pass for a header.
         broken = is_missing(stamp) or any(map(str.isdigit, stamp))
         return after_header and broken and numbers > words
@@ -58,8 +61,8 @@ def find(records: list[Record], options: Options, report: Report) -> Head:
     pattern = Pattern(records)
     start = _first_data(records, pattern, options)
     above = [record for record in records[:start] if record.extent]
-    rows = [r for r in records[start:] if r.extent and pattern.is_data(r.cells, True)][:60]
-    rows = [records[start], *(row for row in rows if row is not records[start])]
+    more = (r for r in records[start + 1 :] if r.extent and pattern.is_data(r.cells, True))
+    rows = [records[start], *itertools.islice(more, SAMPLE_ROWS)]
     width = max(row.extent for row in rows if len(row.cells) == pattern.width or row is rows[0])
     width = min(width, pattern.width)
     block = [] if options.header == 0 else above[:1] if options.header else _header_block(above, width)

@@ -1,7 +1,6 @@
 """How one number may be written: signs, currencies, thousands marks, `1.2M`, `5%`, or missing."""
 
 import re
-import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ _CURRENCY = rf"(?:[A-Z]{{0,2}}\$|[€£¥￥₹₩₽₺₪₫฿₿¢元円원]
 _POWERS = {"k": 3, "m": 6, "mm": 6, "mn": 6, "mio": 6, "b": 9, "bn": 9, "mrd": 9, "t": 12, "tn": 12}
 _POWERS |= {"万": 4, "萬": 4, "亿": 8, "億": 8, "万亿": 12}
 _GAPS = " \xa0\u202f\u2009'’"
-_NUMBER = re.compile(
+_NUMBER = (
     rf"(?P<before>[-+−–(]?\s?(?P<lead>{_CURRENCY})?\s?[-+−–(]?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,{_GAPS}]{{0,60}}\d)?\.?)(?P<exponent>[eE][-+]?\d{{1,3}})?"
     rf"\s?(?P<scale>(?i:{'|'.join(_POWERS)})\.?)?"
@@ -24,10 +23,8 @@ _NUMBER = re.compile(
 )
 # By decimal mark. Groups of two are Indian: 12,34,567.
 _GROUPED = {
-    mark: re.compile(
-        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other}{_GAPS}]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:[{mark}]\d*)?"
-    )
-    for mark, other in (".,", ",.")
+    ".": rf"(?:\d*|[1-9]\d{{0,2}}(?:[,{_GAPS}]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})(?:\.\d*)?",
+    ",": rf"(?:\d*|[1-9]\d{{0,2}}(?:[.{_GAPS}]\d{{3}})+)(?:,\d*)?",
 }
 _TO_FLOAT = {mark: str.maketrans(mark, ".", other + _GAPS) for mark, other in (".,", ",.")}
 
@@ -58,13 +55,13 @@ def is_missing(cell: str) -> bool:
 def numeral(cell: str) -> Numeral | None:
     if cell.lower().lstrip("+-") in ("inf", "infinity"):
         return Numeral(0, len(cell), False, 0, ".,", False, "", False)
-    match = _NUMBER.fullmatch(cell)
+    match = re.fullmatch(_NUMBER, cell)
     if not match or (match["exponent"] and match["scale"]):
         return None
     around = match["before"] + match["after"]
     signs = sum(map(around.count, "-−–("))
-    digits = unicodedata.normalize("NFKC", match["digits"])
-    marks = "".join(mark for mark, pattern in _GROUPED.items() if pattern.fullmatch(digits))
+    digits = match["digits"]
+    marks = "".join(mark for mark, pattern in _GROUPED.items() if re.fullmatch(pattern, digits))
     if not marks or signs + around.count("+") > 1 or around.count("(") != around.count(")"):
         return None
     return Numeral(

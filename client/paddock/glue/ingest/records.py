@@ -15,7 +15,7 @@ from .report import IngestError
 HEAD_LINES = 300
 HEAD_BYTES = 1 << 20
 SEPARATORS = "\t;|, "
-_NINES = str.maketrans("12345678", "9" * 8)
+_NINES = str.maketrans("012345678", "9" * 9)
 
 
 class Record(NamedTuple):
@@ -58,7 +58,7 @@ def head_lines(data: bytes, skip: int) -> list[bytes]:
 
 
 def is_number(cell: str) -> bool:
-    return numeral(cell.translate(_NINES).replace("90", "99")) is not None
+    return stamps.is_plain_number(cell) or numeral(cell.translate(_NINES)) is not None
 
 
 def is_value(cell: str) -> bool:
