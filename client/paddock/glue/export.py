@@ -65,9 +65,13 @@ def _guard(cell: Any) -> Any:
 
 def _guard_labels(index: pd.Index) -> pd.Index:
     if isinstance(index, pd.MultiIndex):
-        return pd.MultiIndex.from_arrays([_guard_labels(index.get_level_values(i)) for i in range(index.nlevels)])
+        return pd.MultiIndex.from_arrays(
+            [_guard_labels(index.get_level_values(i)) for i in range(index.nlevels)]
+        )
     if index.dtype.kind in "OU":
-        index = pd.Index([_guard(label) for label in index], dtype=object, name=index.name, tupleize_cols=False)
+        index = pd.Index(
+            [_guard(label) for label in index], dtype=object, name=index.name, tupleize_cols=False
+        )
     return index.rename(_guard(index.name))
 
 
@@ -84,10 +88,12 @@ def _write_text(frame: pd.DataFrame, stream: IO[bytes], sep: str, zipped: bool) 
 
 def _write_columnar(frame: pd.DataFrame, stream: IO[bytes], ending: str) -> None:
     import pyarrow as pa
-    from pyarrow import feather, parquet
+    from pyarrow import parquet
 
     try:
         table = pa.Table.from_pandas(frame)
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise ValueError(f"this frame cannot be written as {ending} ({error}); .csv takes any") from None
-    (parquet.write_table if ending in (".parquet", ".pq") else feather.write_feather)(table, stream)
+    opener = parquet.ParquetWriter if ending in (".parquet", ".pq") else pa.ipc.new_file
+    with opener(stream, table.schema) as writer:
+        writer.write_table(table)

@@ -57,7 +57,7 @@ class Survey:
         starts, timed, even = self._census(lines, first, key, is_time)
         bounds = np.append(starts - first, len(lines))
         keep = timed.copy()
-        last_row = int(np.flatnonzero(timed)[-1]) if timed.any() else len(timed)
+        last_row = int(np.flatnonzero(timed)[-1]) if timed.any() else -1
         for i in np.flatnonzero(~(timed & even)).tolist():
             span = slice(bounds[i], bounds[i + 1])
             record = records.trimmed_records(lines[span], self._sep, int(starts[i]))[0]
@@ -65,7 +65,7 @@ class Survey:
                 self._note_next_table(record, int(timed[i:].sum()))
                 keep[i:] = False
                 break
-            keep[i] = self._is_row(record, bool(timed[i]), key, at_end=i >= last_row + bool(timed[i]))
+            keep[i] = self._is_row(record, bool(timed[i]), key, at_end=i > last_row >= 0)
             if keep[i]:
                 lines[span] = [self._rewritten(record)] + [b""] * (span.stop - span.start - 1)
         self._note_left_out()
@@ -74,8 +74,12 @@ class Survey:
         spanning = keep & (np.diff(bounds) > 1)
         if spanning.any():
             line = starts[spanning.argmax()]
-            self._report.note(f"{counted(spanning.sum(), 'row')} with a quoted line break, first on line {line}")
-        return Body(b"".join(itertools.compress(lines, np.repeat(keep, np.diff(bounds)).tolist())), starts[keep])
+            self._report.note(
+                f"{counted(int(spanning.sum()), 'row')} with a quoted line break, first on line {line}"
+            )
+        return Body(
+            b"".join(itertools.compress(lines, np.repeat(keep, np.diff(bounds)).tolist())), starts[keep]
+        )
 
     def _census(
         self, lines: list[bytes], first: int, key: int | None, is_time: Callable[[str], bool]
@@ -142,7 +146,9 @@ class Survey:
 
     def _bad(self, record: Record, problem: str, advice: str = "") -> bool:
         if not self._options.skip_bad_rows:
-            raise IngestError(f"line {record.line} {problem}; {advice}leave such rows out with --skip-bad-rows")
+            raise IngestError(
+                f"line {record.line} {problem}; {advice}leave such rows out with --skip-bad-rows"
+            )
         self._left_out.setdefault("bad", []).append(record)
         return False
 
@@ -157,5 +163,6 @@ class Survey:
             text = self._sep.join(found[0].cells[: found[0].extent])
             where = f"line {found[0].line}" if len(found) == 1 else f"the first on line {found[0].line}"
             self._report.note(
-                f"skipped {counted(len(found), f'{kind} line')}, {where}" + (f": {quoted(text)}" if text else "")
+                f"skipped {counted(len(found), f'{kind} line')}, {where}"
+                + (f": {quoted(text)}" if text else "")
             )

@@ -44,7 +44,9 @@ def _load(data: bytes, report: Report) -> pd.DataFrame:
     try:
         import pyarrow as pa
     except ImportError:
-        raise IngestError(f"reading {kind} needs pyarrow, which is not installed; install it, or give CSV") from None
+        raise IngestError(
+            f"reading {kind} needs pyarrow, which is not installed; install it, or give CSV"
+        ) from None
     try:
         table = _table(data, pa.BufferReader(data), report)
         for i, field in enumerate(table.schema):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from . import body, header, records, stamps, timecolumn, timeindex, times, vocabulary
 from .columns import TextColumn
+from .dates import DAY_FIRST, MONTH_FIRST
 from .numerals import is_missing, numeral
 from .options import SEPARATOR_NAMES, Options
 from .parser import Parser
@@ -38,7 +39,9 @@ class Table:
         self._sep, self._head, self._options, self._report = sep, head, options, report
         self._names = [name or f"column_{i + 1}" for i, name in enumerate(head.names)]
         self._samples = head.samples()
-        self._time = timecolumn.choose(self._names if options.time_column else head.names, self._samples, options)
+        self._time = timecolumn.choose(
+            self._names if options.time_column else head.names, self._samples, options
+        )
         self._verbatim = {timecolumn.position(name, self._names, "--text") for name in options.text}
         self._verbatim |= {i for i, name in enumerate(self._names) if self._holds_labels(i, name)}
         self._parser, self._columns = self._parse(data[body.offset_of(data, head.rows[0].line) :])
@@ -51,13 +54,17 @@ class Table:
         cells = timecolumn.join([trimmed(self._columns.pop(i)) for i in self._time], names)
         index, remarks = times.parse(cells, self._options, self._place)
         self._report.note(", ".join([f"time from {' and '.join(map(quoted, names))}", *remarks]))
-        if not self._options.time_format:
-            # Other columns of dates are in the order that the index proved.
-            orders = {f"{o}first": any(r.startswith(f"{o} first") for r in remarks) for o in ("day", "month")}
-            self._options = dataclasses.replace(self._options, **orders) if any(orders.values()) else self._options
+        order = remarks[0].partition(",")[0] if remarks else None
+        if order in (DAY_FIRST, MONTH_FIRST):  # other columns of dates follow what the index proved
+            dayfirst = order == DAY_FIRST
+            self._options = dataclasses.replace(self._options, dayfirst=dayfirst, monthfirst=not dayfirst)
         index.name = self._head.names[self._time[0]] or "time"
         return timeindex.attach(
-            self._values(), index, self._options, lambda row: f"{self._place(row)}: {quoted(cells[row])}", self._report
+            self._values(),
+            index,
+            self._options,
+            lambda row: f"{self._place(row)}: {quoted(cells[row])}",
+            self._report,
         )
 
     def _place(self, row: int) -> str:
@@ -66,7 +73,9 @@ class Table:
     def _holds_labels(self, i: int, name: str) -> bool:
         """By its name; but a `Stock` or `Asset` column of prices, or a `Term` in years, holds numbers."""
         if vocabulary.is_symbol(name):
-            return not timecolumn.mostly(lambda cell: re.fullmatch(r"\W*[\d,]+[.,]\d+", cell), self._samples[i])
+            return not timecolumn.mostly(
+                lambda cell: re.fullmatch(r"\W*[\d,]+[.,]\d+", cell), self._samples[i]
+            )
         return vocabulary.is_label(name) and any(re.fullmatch(r"\d+[MmBbTt]", c) for c in self._samples[i])
 
     def _parse(self, data: bytes) -> tuple[Parser, dict[int, Any]]:
@@ -78,7 +87,9 @@ class Table:
             columns = parser.read(as_text)
             if not pd.isna(columns[key]).any() and body.fitting(columns[key], self._time_test()).all():
                 return parser, columns
-        rows = body.Survey(self._head, self._sep, self._options, self._report).run(data, key, self._time_test())
+        rows = body.Survey(self._head, self._sep, self._options, self._report).run(
+            data, key, self._time_test()
+        )
         parser = Parser(rows, self._sep, width, missing, self._report)
         return parser, parser.read(as_text)
 
@@ -123,7 +134,9 @@ class Table:
             texts |= self._text_columns(floats)
             numeric |= {i for i in floats if texts[i].is_numeric()}
             marks = {mark for i in numeric for mark in texts[i].proven_marks()}
-        elif any(not np.array_equal(columns[i], np.floor(columns[i]), equal_nan=True) for i in floats if texts):
+        elif any(
+            not np.array_equal(columns[i], np.floor(columns[i]), equal_nan=True) for i in floats if texts
+        ):
             marks.add(".")
         for done, (i, text) in enumerate(texts.items()):
             self._report.progress("reading numbers", done, len(texts))
@@ -136,7 +149,9 @@ class Table:
         self._columns.update(self._parser.read(positions, only=positions))
 
     def _text_columns(self, among: list[int] | None = None) -> dict[int, TextColumn]:
-        positions = [i for i in (self._columns if among is None else among) if self._columns[i].dtype == object]
+        positions = [
+            i for i in (self._columns if among is None else among) if self._columns[i].dtype == object
+        ]
         texts = {}
         for done, i in enumerate(positions):
             self._report.progress("checking columns", done, len(positions))
@@ -153,7 +168,9 @@ class Table:
             return cells
         written = trimmed(cells)
         try:
-            parsed, _ = times.parse(written, dataclasses.replace(self._options, time_format=None), self._place)
+            parsed, _ = times.parse(
+                written, dataclasses.replace(self._options, time_format=None), self._place
+            )
         except IngestError:
             parsed = None
         if parsed is None or not all(map(is_missing, written[parsed.isna()])):
@@ -176,7 +193,9 @@ class Table:
     def _warn_of_sentinel(self, i: int, values: np.ndarray) -> None:
         least = np.fmin.reduce(values)
         if least in SENTINELS:
-            self._report.note(f"{least:g} kept as a number; if it means missing, give --na={least:g}", self._names[i])
+            self._report.note(
+                f"{least:g} kept as a number; if it means missing, give --na={least:g}", self._names[i]
+            )
 
     def _labels(self, positions: list[int]) -> pd.Index:
         if levels := self._head.levels:

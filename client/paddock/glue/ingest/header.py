@@ -71,7 +71,9 @@ def find(records: list[Record], options: Options, report: Report) -> Head:
     skipped = [record for record in above if record.line not in used]
     if skipped:
         text = quoted(" ".join(filter(None, skipped[0].cells)))
-        report.note(f"skipped {counted(len(skipped), 'line')} above the data, from line {skipped[0].line}: {text}")
+        report.note(
+            f"skipped {counted(len(skipped), 'line')} above the data, from line {skipped[0].line}: {text}"
+        )
     if options.names:
         if not width <= len(options.names) <= max(pattern.width, len(names)):
             raise IngestError(f"--names gives {counted(len(options.names), 'name')} for {width} columns")
@@ -89,9 +91,13 @@ def _first_data(records: list[Record], pattern: Pattern, options: Options) -> in
         if options.header and not after_header:
             after_header = True
             continue
-        if pattern.is_data(record.cells, after_header) and not _is_dated_title(record, records[i + 1 :], pattern):
+        if pattern.is_data(record.cells, after_header) and not _is_dated_title(
+            record, records[i + 1 :], pattern
+        ):
             return i
         after_header = after_header or _covers(record, pattern.width)
+    if any("\n" in cell for cell in records[-1].cells):
+        raise IngestError(f"line {records[-1].line}: a quote is never closed; --header LINE starts below it")
     raise IngestError("the file has no rows of data")
 
 
@@ -153,7 +159,9 @@ def _names(block: list[Record], time: int | None, width: int) -> tuple[set[int],
     names = (best.cells + [""] * width)[: max(width, best.extent)]
     used = {record.line for record in levels or [best]}
     # pandas writes the index's name on a line of its own, below the column names.
-    own = [r for r in full if time is not None and r.cells[time] and (r.extent == time + 1 or not names[time])]
+    own = [
+        r for r in full if time is not None and r.cells[time] and (r.extent == time + 1 or not names[time])
+    ]
     if time is not None and own and (own[-1].line > best.line or vocabulary.is_time(own[-1].cells[time])):
         names[time] = own[-1].cells[time]
         used.add(own[-1].line)

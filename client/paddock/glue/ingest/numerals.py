@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 MISSING = frozenset(
     ["", "#n/a n/a", "#n/a field not applicable", "no data", "not available"]
-    + re.split(" ", r". .. ... - -- --- – — ? \n na n/a n.a. n.a n/d nd nan -nan nat null none nil <na> missing")
+    + re.split(
+        " ", r". .. ... - -- --- – — ? \n na n/a n.a. n.a n/d nd nan -nan nat null none nil <na> missing"
+    )
     + re.split(" ", "#n/a #na #value! #div/0! #ref! #num! #name? #null! #nv #wert! $- -%")
 )
 

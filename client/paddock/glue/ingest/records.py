@@ -38,7 +38,9 @@ def split(lines: Iterable[bytes], sep: str, first_line: int = 1) -> Iterator[tup
             line = first_line + reader.line_num
     except csv.Error:
         limit = csv.field_size_limit()
-        raise IngestError(f"line {line}: a quote is never closed, or a cell passes {limit:,} characters") from None
+        raise IngestError(
+            f"line {line}: a quote is never closed, or a cell passes {limit:,} characters"
+        ) from None
 
 
 def trimmed_records(lines: Iterable[bytes], sep: str, first_line: int = 1) -> list[Record]:

@@ -37,7 +37,7 @@ class Shapes:
         """Each shape with its rows, in blocks that bound the memory of whoever converts them."""
         order = np.argsort(self._codes, kind="stable")
         start = 0
-        for shape, end in zip(self.distinct, np.cumsum(np.bincount(self._codes)), strict=True):
+        for shape, end in zip(self.distinct, np.bincount(self._codes).cumsum().tolist(), strict=True):
             for block in range(start, end, _BLOCK):
                 yield shape, order[block : min(block + _BLOCK, end)]
             start = end

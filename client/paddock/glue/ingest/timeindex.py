@@ -57,7 +57,7 @@ def _symbols(frame: pd.DataFrame, times: pd.DatetimeIndex, report: Report) -> np
             codes, symbols = pd.factorize(frame.iloc[:, i])
         except TypeError:  # lists and the like
             continue
-        if 1 < len(symbols) and (i in named or not _repeats(times, codes).any()):
+        if len(symbols) > 1 and (i in named or not _repeats(times, codes).any()):
             report.note(f"a long panel of {len(symbols):,} symbols, in column {quoted(frame.columns[i])}")
             return codes
     return None

@@ -30,7 +30,9 @@ def parse(cells: np.ndarray, options: Options, place: Callable[[int], str]) -> P
 def _formatted(cells: np.ndarray, codes: str, tz: str | None) -> pd.DatetimeIndex:
     if "%" not in codes:
         units = ", ".join(epochs.UNITS)
-        raise IngestError(f"--time-format takes codes such as %d/%m/%Y or one of {units}, not {quoted(codes)}")
+        raise IngestError(
+            f"--time-format takes codes such as %d/%m/%Y or one of {units}, not {quoted(codes)}"
+        )
     zoned = "%z" in codes.lower()
     try:
         times = pd.to_datetime(cells, format=codes, errors="coerce", utc=zoned)

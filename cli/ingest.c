@@ -1,0 +1,66 @@
+#include "cli/ingest.h"
+
+#include <stdlib.h>
+
+const struct option ingest_options[] = {
+    {"sep", "CHAR", "the file's separator, or comma, tab, semicolon, pipe or space"},
+    {"encoding", "NAME", "its text encoding, such as cp1252, gbk or shift_jis"},
+    {"decimal", "MARK", "its decimal mark: . or ,"},
+    {"header", "LINE", "the line of its column names; 0 if it has none"},
+    {"names", "A,B,...", "names for all of its columns"},
+    {"time-column", "NAME", "the column to index by; DATE,TIME for two; none for no index"},
+    {"time-format", "FORMAT", "strptime codes, an epoch unit (s, ms, us, ns), or excel"},
+    {"dayfirst", NULL, "01/02/2024 is 1 February"},
+    {"monthfirst", NULL, "01/02/2024 is 2 January"},
+    {"tz", "ZONE", "the zone of its times, such as America/New_York"},
+    {"na", "TEXT", "one more mark of a missing value", .repeats = true},
+    {"text", "COLUMN", "keep this column as text", .repeats = true},
+    {"member", "NAME", "the file to read from a zip archive"},
+    {"skip-bad-rows", NULL, "leave out, and count, rows with no valid time or the wrong width"},
+    {"pad-short-rows", NULL, "fill the last fields of short rows as missing"},
+    {0},
+};
+
+struct words {
+    char **items;
+    size_t count;
+};
+
+static void add_word(struct words *words, char *word) {
+    words->items = xrealloc(words->items, (words->count + 1) * sizeof *words->items);
+    words->items[words->count++] = word;
+}
+
+static void free_words(struct words *words) {
+    for (size_t i = 0; i < words->count; i++)
+        free(words->items[i]);
+    free(words->items);
+}
+
+/* As --name=value, since a value such as -999 would pass for a flag. */
+static void add_option(struct words *words, const struct args *args, const struct option *option) {
+    if (!option->value) {
+        if (args_flag(args, option->name))
+            add_word(words, xasprintf("--%s", option->name));
+        return;
+    }
+    size_t count = 0;
+    const char *const *values = args_all(args, option->name, &count);
+    for (size_t i = 0; i < count; i++)
+        add_word(words, xasprintf("--%s=%s", option->name, values[i]));
+}
+
+int ingest_start(struct glue *glue, const struct args *args, const char *path, struct error *err) {
+    int64_t header = 0;
+    int r = args_int(args, "header", 0, INT32_MAX, &header, err);
+    if (r < 0)
+        return r;
+    CLEANUP(free_words) struct words words = {0};
+    add_word(&words, xstrdup("ingest"));
+    for (const struct option *option = ingest_options; option->name; option++)
+        add_option(&words, args, option);
+    add_word(&words, xstrdup("--"));
+    add_word(&words, xstrdup(path));
+    add_word(&words, NULL);
+    return glue_start(glue, (const char *const *)words.items, GLUE_PIPE_OUTPUT, err);
+}
