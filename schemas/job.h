@@ -9,6 +9,8 @@ enum {
     JOB_MAX_CODE = 1 << 20,
     JOB_MAX_META = 16 << 10,
     JOB_MAX_NAME = 128,
+    JOB_MAX_TTL_S = INT32_MAX,
+    JOB_DEFAULT_TTL_S = 86400,
     JOB_MAX_FRAMES = 200, /* their descriptors reach a cell in one message */
 };
 
@@ -60,7 +62,8 @@ struct job {
 int job_parse(struct span message, struct job *job, struct error *err);
 void job_free(struct job *job);
 
-/* 1 to 128 of A-Z a-z 0-9 . _ - : the alphabet of runs, ids, queues, policies and frame names. */
+/* The alphabet of runs, ids, queues, policies and frame names. */
+#define JOB_NAME_RULE "1 to 128 of A-Z a-z 0-9 . _ -"
 bool job_name_is_valid(struct span name);
 
 /* The text inside one enclosing Markdown fence, or `code` itself. */

@@ -43,6 +43,7 @@ struct outcome {
     double peak_memory_mb;
 };
 
+/* Leaves out an event that would take the packed events to REPLY_MAX_EVENT_BYTES. */
 void outcome_add_event(struct outcome *outcome, const struct event *event);
 
 /* Sets the status and the error, in place of any before, and drops the value. */

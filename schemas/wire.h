@@ -32,12 +32,18 @@ struct wire_item {
  * strings, and with map keys that are strings and distinct. */
 int wire_check(struct span bytes, int max_depth, struct error *err);
 
+/* The same, but a key may be any scalar, as in a job's `params`. */
+int wire_check_scalar_keys(struct span bytes, int max_depth, struct error *err);
+
 /* Takes one whole value off the front of `rest`. False at the end, or where the bytes are broken. Safe on
  * unchecked input. To walk a container: `for (struct span rest = item.body; wire_next(&rest, &member);)`. */
 bool wire_next(struct span *rest, struct wire_item *ret);
 
 /* Takes a key and its value off the front of a map's body. */
 bool wire_next_pair(struct span *rest, struct wire_item *key, struct wire_item *value);
+
+/* What follows a map's count, however broken it is further on; absent unless `bytes` start as a map does. */
+struct span wire_open_map(struct span bytes);
 
 /* The first value in `bytes`; nil where they are broken. */
 struct wire_item wire_read(struct span bytes);

@@ -138,6 +138,11 @@ bool wire_next_pair(struct span *rest, struct wire_item *key, struct wire_item *
     return wire_next(rest, key) && wire_next(rest, value);
 }
 
+struct span wire_open_map(struct span bytes) {
+    struct wire_item head;
+    return take_head(&bytes, &head) && head.type == WIRE_MAP ? bytes : (struct span){0};
+}
+
 struct wire_item wire_read(struct span bytes) {
     struct wire_item item = {0};
     wire_next(&bytes, &item);
@@ -178,25 +183,54 @@ struct checker {
     struct span rest;
     size_t total;
     int max_depth;
-    struct buf keys; /* the spans of the keys of every map that is open */
+    bool scalar_keys;
+    struct buf keys; /* a `struct key` for each key of every map that is open */
     struct error *err;
 };
 
+struct key {
+    enum wire_type type;
+    int64_t integer;
+    struct span bytes;
+};
+
 static int compare_keys(const void *left, const void *right) {
-    const struct span *a = left, *b = right;
-    return a->len != b->len ? (a->len < b->len ? -1 : 1) : memcmp(a->data, b->data, a->len);
+    const struct key *a = left, *b = right;
+    if (a->type != b->type)
+        return a->type < b->type ? -1 : 1;
+    if (a->integer != b->integer)
+        return a->integer < b->integer ? -1 : 1;
+    if (a->bytes.len != b->bytes.len)
+        return a->bytes.len < b->bytes.len ? -1 : 1;
+    return a->bytes.len ? memcmp(a->bytes.data, b->bytes.data, a->bytes.len) : 0;
 }
 
 static int check_distinct(struct checker *checker, size_t count) {
     if (count == 0)
         return 0;
-    checker->keys.len -= count * sizeof(struct span);
-    struct span *keys = (void *)(checker->keys.data + checker->keys.len);
+    checker->keys.len -= count * sizeof(struct key);
+    struct key *keys = (void *)(checker->keys.data + checker->keys.len);
     qsort(keys, count, sizeof *keys, compare_keys);
-    for (size_t i = 1; i < count; i++)
-        if (span_equal(keys[i - 1], keys[i]))
-            return fail(checker->err, EBADMSG, "a map has the key \"%.*s\" twice",
-                        SPAN_ARGS(text_cut(keys[i], 64)));
+    for (size_t i = 1; i < count; i++) {
+        if (compare_keys(&keys[i - 1], &keys[i]) != 0)
+            continue;
+        if (keys[i].type != WIRE_STR)
+            return fail(checker->err, EBADMSG, "a map has %s twice as a key", wire_type_name(keys[i].type));
+        return fail(checker->err, EBADMSG, "a map has the key \"%.*s\" twice",
+                    SPAN_ARGS(text_cut(keys[i].bytes, 64)));
+    }
+    return 0;
+}
+
+static int note_key(struct checker *checker, const struct wire_item *item, size_t offset) {
+    bool is_container = item->type == WIRE_ARRAY || item->type == WIRE_MAP;
+    if (checker->scalar_keys ? is_container : item->type != WIRE_STR)
+        return fail(checker->err, EBADMSG, "the map key at byte %zu is %s, and must be a string%s", offset,
+                    wire_type_name(item->type), checker->scalar_keys ? " or a number" : "");
+    struct key key = {item->type, item->integer, item->body};
+    if (item->type == WIRE_FLOAT)
+        memcpy(&key.integer, &item->real, sizeof key.integer);
+    buf_add(&checker->keys, &key, sizeof key);
     return 0;
 }
 
@@ -207,11 +241,8 @@ static int check_value(struct checker *checker, int depth, bool is_key) {
         return fail(checker->err, EBADMSG, "it is not msgpack, or is cut short, at byte %zu", offset);
     if (item.type == WIRE_STR && !text_is_utf8(item.body))
         return fail(checker->err, EBADMSG, "the string at byte %zu is not valid UTF-8", offset);
-    if (is_key && item.type != WIRE_STR)
-        return fail(checker->err, EBADMSG, "the map key at byte %zu is %s, and must be a string", offset,
-                    wire_type_name(item.type));
     if (is_key)
-        buf_add(&checker->keys, &item.body, sizeof item.body);
+        return note_key(checker, &item, offset);
     if (item.type != WIRE_ARRAY && item.type != WIRE_MAP)
         return 0;
     if (depth >= checker->max_depth)
@@ -224,11 +255,19 @@ static int check_value(struct checker *checker, int depth, bool is_key) {
     return item.type == WIRE_MAP ? check_distinct(checker, item.count) : 0;
 }
 
-int wire_check(struct span bytes, int max_depth, struct error *err) {
-    struct checker checker = {.rest = bytes, .total = bytes.len, .max_depth = max_depth, .err = err};
+static int check_whole(struct span bytes, int max_depth, bool scalar_keys, struct error *err) {
+    struct checker checker = {bytes, bytes.len, max_depth, scalar_keys, .err = err};
     int result = check_value(&checker, 0, false);
     buf_free(&checker.keys);
     if (result == 0 && checker.rest.len > 0)
         return fail(err, EBADMSG, "%zu stray bytes follow the first msgpack value", checker.rest.len);
     return result;
+}
+
+int wire_check(struct span bytes, int max_depth, struct error *err) {
+    return check_whole(bytes, max_depth, false, err);
+}
+
+int wire_check_scalar_keys(struct span bytes, int max_depth, struct error *err) {
+    return check_whole(bytes, max_depth, true, err);
 }

@@ -1,0 +1,38 @@
+#include "schemas/reply.h"
+
+const char *const status_names[STATUS_COUNT] = {
+    "ok", "error", "rejected", "denied", "limit", "crashed", "invalid", "failed", "cancelled",
+};
+
+void outcome_add_event(struct outcome *outcome, const struct event *event) {
+    /* The last room is for the one event that says which limit or check ended the job. */
+    enum { RESERVED = 8 << 10 };
+    bool ends_job = event->layer == LAYER_RESOURCE || event->layer == LAYER_LOOKAHEAD;
+    size_t before = outcome->events.len;
+    event_put(&outcome->events, event);
+    if (outcome->events.len < (size_t)REPLY_MAX_EVENT_BYTES - (ends_job ? 0 : RESERVED))
+        outcome->event_count++;
+    else
+        outcome->events.len = before;
+}
+
+void outcome_fail(struct outcome *outcome, enum status status, const struct job_error *error) {
+    struct buf packed = {0}; /* `error` may point into the one that it replaces */
+    if (error)
+        job_error_put(&packed, error);
+    buf_free(&outcome->error);
+    buf_free(&outcome->value);
+    buf_free(&outcome->preview);
+    outcome->error = packed;
+    outcome->status = status;
+}
+
+void outcome_free(struct outcome *outcome) {
+    struct buf *parts[] = {
+        &outcome->value,  &outcome->preview,   &outcome->out,       &outcome->err,        &outcome->error,
+        &outcome->events, &outcome->artifacts, &outcome->lookahead, &outcome->provenance,
+    };
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        buf_free(parts[i]);
+    *outcome = (struct outcome){0};
+}
