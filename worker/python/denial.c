@@ -1,0 +1,27 @@
+#include "worker/python/denial.h"
+
+#include "worker/python/events.h"
+#include "worker/python/stack.h"
+
+/* paddock_cell/denials.py looks for this attribute. */
+#define DENIAL_MARK "_paddock_denial_hint"
+
+PyObject *raise_denial(PyObject *type, const char *message, const char *hint) {
+    OWNED PyObject *text = str_of_span(span_of(message));
+    OWNED PyObject *advice = str_of_span(span_of(hint));
+    OWNED PyObject *exception = text && advice ? PyObject_CallOneArg(type, text) : NULL;
+    if (exception && PyObject_SetAttrString(exception, DENIAL_MARK, advice) == 0)
+        PyErr_SetObject(type, exception);
+    return NULL;
+}
+
+PyObject *deny(PyObject *type, const char *rule, const char *subject, const char *message, const char *hint) {
+    events_record(&(struct event){
+        .layer = LAYER_RUNTIME,
+        .rule = span_of(rule),
+        .subject = span_of(subject),
+        .line = stack_job_line(),
+        .message = span_of(message),
+    });
+    return raise_denial(type, message, hint);
+}

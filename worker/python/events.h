@@ -1,0 +1,12 @@
+/* The events that a cell sends while its job runs. All of it is async-signal-safe. */
+#pragma once
+
+#include "schemas/event.h"
+
+void events_send(const struct event *event);
+
+/* Sends a denial, unless it repeats an earlier one or there have been too many. */
+void events_record(const struct event *event);
+
+/* Whether a denial under `rule` was recorded for this line, whatever its subject. */
+bool events_cover(struct span rule, int64_t line);

@@ -1,0 +1,9 @@
+/* paddock-zygote: started by a worker with its socket in place, or by `paddock scan`. */
+#include "worker/python/scan.h"
+#include "worker/python/zygote.h"
+
+int main(int argc, char **argv) {
+    if (argc > 1 && strcmp(argv[1], "scan") == 0)
+        return scan_main(argc, argv);
+    return zygote_main();
+}
