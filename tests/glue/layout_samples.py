@@ -58,7 +58,10 @@ INDEXES = {
     "tuples": pd.Index([(1, 2), (3, 4), (5, 6), (7, 8)], tupleize_cols=False),
     "panel": pd.MultiIndex.from_product([ZONED[:2], ["A", "B"]], names=["day", ("a", 1)]),
     "multi_missing": pd.MultiIndex.from_arrays([[1, 1, 2, 2], ["a", None, "b", "a"]]),
-    **{f"of_{name}": pd.Index(COLUMNS[name], name=7) for name in ("float", "text", "Int64", "category", "month")},
+    **{
+        f"of_{name}": pd.Index(COLUMNS[name], name=7)
+        for name in ("float", "text", "Int64", "category", "month")
+    },
     **{f"of_{name}": pd.Index(COLUMNS[name]) for name in ("interval", "dates", "naive", "bool", "bins")},
 }
 RECORD = np.dtype([("a", "u1"), ("b", "f8", (2,)), ("c", [("d", "U2")])], align=True)

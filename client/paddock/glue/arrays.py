@@ -64,7 +64,9 @@ def write_ndarray(values: np.ndarray, writer: Writer, depth: int = 0) -> Spec:
         if depth >= _MAX_RECORD_DEPTH:
             raise LayoutError(f"has records nested over {_MAX_RECORD_DEPTH} levels deep")
         # Field by field: the padding between fields is stray memory, and a field may hold objects.
-        fields = [[valid_utf8(name), write_ndarray(values[name], writer, depth + 1)] for name in values.dtype.names]
+        fields = [
+            [valid_utf8(name), write_ndarray(values[name], writer, depth + 1)] for name in values.dtype.names
+        ]
         spec = {"type": "records", "fields": fields}
     elif values.dtype.kind in "biufcMmSUV" and values.dtype.itemsize:
         spec = write_raw(values, writer)
@@ -78,7 +80,9 @@ def read_ndarray(spec: Spec, reader: Reader, depth: int = 0) -> np.ndarray:
     require(all(type(length) is int and length >= 0 for length in shape), "a shape is malformed")
     if spec["type"] == "records":
         require(depth < _MAX_RECORD_DEPTH, "records are nested too deeply")
-        return _records([(name, read_ndarray(field, reader, depth + 1)) for name, field in spec["fields"]], shape)
+        return _records(
+            [(name, read_ndarray(field, reader, depth + 1)) for name, field in spec["fields"]], shape
+        )
     if spec["type"] == "object":
         return read_objects(spec, reader).reshape(shape)
     require(spec["type"] == "numpy", "an array's type is unknown")
@@ -89,7 +93,9 @@ def read_ndarray(spec: Spec, reader: Reader, depth: int = 0) -> np.ndarray:
 
 
 def _records(fields: list[tuple[str, np.ndarray]], shape: tuple[int, ...]) -> np.ndarray:
-    require(fields and all(field.shape[: len(shape)] == shape for _, field in fields), "fields differ in shape")
+    require(
+        fields and all(field.shape[: len(shape)] == shape for _, field in fields), "fields differ in shape"
+    )
     dtype: list[Any] = [(name, field.dtype, field.shape[len(shape) :]) for name, field in fields]
     records = np.zeros(shape, dtype)
     for name, field in fields:

@@ -62,7 +62,11 @@ def write_column(values: Any, writer: Writer) -> Spec:
     elif isinstance(dtype, pd.StringDtype):
         return strings.write(values, writer)
     elif isinstance(dtype, pd.DatetimeTZDtype):
-        return {**arrays.write_raw(values._ndarray, writer), "type": "zoned", "zone": times.zone_name(dtype.tz)}
+        return {
+            **arrays.write_raw(values._ndarray, writer),
+            "type": "zoned",
+            "zone": times.zone_name(dtype.tz),
+        }
     elif isinstance(dtype, pd.CategoricalDtype):
         return {
             **arrays.write_raw(values.codes, writer),
@@ -206,8 +210,12 @@ def read_index(spec: Spec, reader: Reader) -> pd.Index:
     freq = spec["freq"] and _read_freq(spec["freq"])
     stamps = getattr(values, "_ndarray", values)
     if values.dtype.kind == "M":
-        return pd.DatetimeIndex._simple_new(pd.arrays.DatetimeArray._simple_new(stamps, freq, values.dtype), name)
-    return pd.TimedeltaIndex._simple_new(pd.arrays.TimedeltaArray._simple_new(stamps, freq, values.dtype), name)
+        return pd.DatetimeIndex._simple_new(
+            pd.arrays.DatetimeArray._simple_new(stamps, freq, values.dtype), name
+        )
+    return pd.TimedeltaIndex._simple_new(
+        pd.arrays.TimedeltaArray._simple_new(stamps, freq, values.dtype), name
+    )
 
 
 def _read_multi_index(spec: Spec, reader: Reader) -> pd.MultiIndex:

@@ -11,6 +11,7 @@ MAGIC = b"PDKF"
 VERSION = 1
 ALIGNMENT = 64
 MAX_HEADER_BYTES = 64 << 20
+_COLUMN_PIECE_BYTES = 16 << 10
 _PREFIX = struct.Struct("<4sII")
 
 Piece = bytes | bytearray | memoryview
@@ -45,8 +46,7 @@ class Writer:
             self._pieces.append(bytes(start - self._size))
         self._size = start
         for part in parts:
-            piece = part if isinstance(part, bytes) else _bytes_of(part)
-            if len(piece):
+            for piece in [part] if isinstance(part, bytes) else _pieces_of(part):
                 self._pieces.append(piece)
                 self._size += len(piece)
         self._extents.append((start, self._size - start))
@@ -60,8 +60,13 @@ class Writer:
         return [head.ljust(_aligned(len(head)), b"\0"), *self._pieces]
 
 
-def _bytes_of(array: np.ndarray) -> Piece:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data if array.nbytes else b""
+def _pieces_of(array: np.ndarray) -> list[Piece]:
+    if not array.nbytes:
+        return []
+    # Some rows of a frame are not contiguous as a block, but each column of them is.
+    by_column = array.ndim == 2 and not array.flags.c_contiguous and array[0].nbytes >= _COLUMN_PIECE_BYTES
+    parts = array if by_column else [array]
+    return [np.ascontiguousarray(part).reshape(-1).view(np.uint8).data for part in parts]
 
 
 def read_header(view: memoryview) -> tuple[Spec, int]:

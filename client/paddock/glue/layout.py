@@ -15,7 +15,9 @@ except ImportError:  # before pandas 3
     from pandas.core.internals import BlockManager, make_block
 
     def create_dataframe_from_blocks(blocks: list[Any], index: pd.Index, columns: pd.Index) -> pd.DataFrame:  # type: ignore[no-redef]
-        manager = BlockManager([make_block(values, places, ndim=2) for values, places in blocks], [columns, index])
+        manager = BlockManager(
+            [make_block(values, places, ndim=2) for values, places in blocks], [columns, index]
+        )
         return pd.DataFrame._from_mgr(manager, manager.axes) if times.HAS_UNITS else pd.DataFrame(manager)
 
 
@@ -67,7 +69,9 @@ def decode(buffer: Any, *, trusted: bool = False) -> pd.DataFrame | pd.Series | 
     except (LayoutError, MemoryError):
         raise
     except Exception as error:  # NumPy and pandas refuse a forged header with errors of every kind
-        raise LayoutError(f"broken frame layout: {type(error).__name__}: {shorten(str(error), 200)}") from error
+        raise LayoutError(
+            f"broken frame layout: {type(error).__name__}: {shorten(str(error), 200)}"
+        ) from error
 
 
 def summary(buffer: Any) -> dict[str, Any]:
@@ -125,7 +129,9 @@ def _read(header: Spec, reader: Reader) -> pd.DataFrame | pd.Series | np.ndarray
     labels = columns.read_index(header["columns"], reader)
     blocks = [_read_block(spec, reader, len(index)) for spec in header["blocks"]]
     places = sorted(place for _, places in blocks for place in places.tolist())
-    require(len(places) == len(labels) and places == list(range(len(places))), "blocks and columns do not match")
+    require(
+        len(places) == len(labels) and places == list(range(len(places))), "blocks and columns do not match"
+    )
     return create_dataframe_from_blocks(blocks, index=index, columns=labels)
 
 
@@ -179,7 +185,7 @@ def _describe_times(stamps: timeaxis.Times | None) -> Spec:
     if stamps is None:
         return described
     counts = stamps.asi8
-    if len(counts) and counts.min() == pd.NaT.value:
+    if len(counts) and counts.min() == timeaxis.NO_TIME:
         stamps = stamps.dropna()
         counts = stamps.asi8
     if len(counts):

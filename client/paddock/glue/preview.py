@@ -67,7 +67,9 @@ def _collection(value: Any, room: int, depth: int) -> str | None:
         return kind.__name__ + _listing("()", fields, len(value), room, depth)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         named = plain.simplify(value)
-        return kind.__name__ + _listing("()", ((f"{name}=", named[name]) for name in named), len(named), room, depth)
+        return kind.__name__ + _listing(
+            "()", ((f"{name}=", named[name]) for name in named), len(named), room, depth
+        )
     if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
         return _listing("[]", (("", item) for item in value[:room]), len(value), room, depth)
     if isinstance(value, list | tuple | Set | range | deque | MappingView) and isinstance(value, Collection):
@@ -84,7 +86,11 @@ def _render_simplified(value: Any, room: int, depth: int) -> str:
         simpler = plain.simplify(value)
     except plain.NoPlainForm:
         return f"<{type(value).__name__}>"
-    return simpler[:room] if type(simpler) is str and not isinstance(value, str) else _render(simpler, room, depth)
+    return (
+        simpler[:room]
+        if type(simpler) is str and not isinstance(value, str)
+        else _render(simpler, room, depth)
+    )
 
 
 def _listing(brackets: str, items: Iterable[tuple[str, Any]], count: int, room: int, depth: int) -> str:
@@ -128,8 +134,12 @@ def _with_gap(shown: list[Any], count: int, gap: Any) -> list[Any]:
 def _cells(values: Any, positions: Any) -> list[str]:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind == "M":  # ten times faster than Timestamps
         stamps = np.asarray(values)[positions]
-        unit: Any = next((unit for unit in ("D", "s") if (stamps.astype(f"M8[{unit}]") == stamps).all()), "auto")
-        return [text[:10] + text[10:].replace("T", " ") for text in np.datetime_as_string(stamps, unit).tolist()]
+        unit: Any = next(
+            (unit for unit in ("D", "s") if (stamps.astype(f"M8[{unit}]") == stamps).all()), "auto"
+        )
+        return [
+            text[:10] + text[10:].replace("T", " ") for text in np.datetime_as_string(stamps, unit).tolist()
+        ]
     whole = len(positions) == len(values)
     return [_cell(item) for item in (values if whole else values.take(positions)).tolist()]
 
@@ -141,7 +151,9 @@ def _labels(index: pd.Index, positions: list[int]) -> list[list[str]]:
     if not isinstance(index, pd.MultiIndex):
         return [_cells(index._values, positions)]
     shown = index.take(positions)
-    return [_cells(shown.get_level_values(level)._values, range(len(shown))) for level in range(index.nlevels)]
+    return [
+        _cells(shown.get_level_values(level)._values, range(len(shown))) for level in range(index.nlevels)
+    ]
 
 
 def _table(table: pd.DataFrame | pd.Series, room: int) -> str:
@@ -158,7 +170,12 @@ def _table_of_size(table: pd.DataFrame | pd.Series, most_rows: int, most_columns
     rows = _ends(count, most_rows)
     if isinstance(table, pd.Series):
         title = f"Series: {count:,} rows, {table.dtype}"
-        body = [["" if table.name is None else _cell(table.name), *_with_gap(_cells(table._values, rows), count, "…")]]
+        body = [
+            [
+                "" if table.name is None else _cell(table.name),
+                *_with_gap(_cells(table._values, rows), count, "…"),
+            ]
+        ]
     else:
         width = table.shape[1]
         title = f"DataFrame: {count:,} rows × {width:,} columns"
@@ -173,7 +190,9 @@ def _table_of_size(table: pd.DataFrame | pd.Series, most_rows: int, most_columns
         ["" if name is None else _cell(name), *_with_gap(labels, count, "…")]
         for name, labels in zip(table.index.names, _labels(table.index, rows), strict=True)
     ]
-    padded = [_padded(column, str.ljust) for column in index] + [_padded(column, str.rjust) for column in body]
+    padded = [_padded(column, str.ljust) for column in index] + [
+        _padded(column, str.rjust) for column in body
+    ]
     lines = ("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
     return "\n".join(itertools.chain([title], filter(None, lines)))
 

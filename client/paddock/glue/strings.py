@@ -74,7 +74,9 @@ def read(spec: Spec, reader: Reader) -> Any:
             array.validate(full=True)
         return pd.arrays.ArrowStringArray(pa.chunked_array([array]), dtype=dtype)
     data = bytes(text)
-    items = objects.as_array([data[start:end].decode() for start, end in itertools.pairwise(offsets.tolist())])
+    items = objects.as_array(
+        [data[start:end].decode() for start, end in itertools.pairwise(offsets.tolist())]
+    )
     if valid is not None:
         items[np.unpackbits(np.frombuffer(valid, _BYTE), count=count, bitorder="little") == 0] = np.nan
     return items if dtype is None else pd.array(items, dtype=dtype)

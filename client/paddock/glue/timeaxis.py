@@ -1,12 +1,16 @@
 """Where a table keeps the time of its rows."""
 
 import datetime as dt
+from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 Table = pd.DataFrame | pd.Series
 Times = pd.DatetimeIndex | pd.PeriodIndex
+NO_TIME = np.iinfo(np.int64).min  # NaT as a count
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def _as_times(index: pd.Index) -> Times | None:
@@ -45,7 +49,11 @@ def time_column(table: Table) -> int | None:
     """Give the position of the first column of times."""
     if isinstance(table, pd.Series):
         return None
-    timed = [block for block in table._mgr.blocks if block.dtype.kind == "M" or isinstance(block.dtype, pd.PeriodDtype)]
+    timed = [
+        block
+        for block in table._mgr.blocks
+        if block.dtype.kind == "M" or isinstance(block.dtype, pd.PeriodDtype)
+    ]
     return min((int(block.mgr_locs.as_array.min()) for block in timed), default=None)
 
 
@@ -56,3 +64,17 @@ def row_times(table: Table) -> Times | None:
         return times
     position = time_column(table)
     return None if position is None else _as_times(pd.Index(table.iloc[:, position]))
+
+
+def ticks(times: Times, *, period_end: bool = True) -> tuple[np.ndarray, int]:
+    """Give counts since 1970 in UTC, and the nanoseconds in one count. Times with no zone count as UTC.
+
+    A period's row is complete only when the period is, so it counts as its last instant unless told.
+    """
+    if isinstance(times, pd.PeriodIndex):
+        times = times.to_timestamp(how="end" if period_end else "start")
+    return times.asi8, _NANOSECONDS[getattr(times, "unit", "ns")]
+
+
+def lag_ns(lag_s: float | None) -> int:
+    return round(Fraction(str(lag_s or 0)) * 10**9)

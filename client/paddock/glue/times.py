@@ -62,5 +62,7 @@ def in_supported_unit(values: np.ndarray) -> np.ndarray:
         return values
     converted = values.astype(f"{values.dtype.kind}8[ns]")
     if not np.array_equal(converted.astype(values.dtype).view("i8"), values.view("i8")):
-        raise LayoutError(f"the frame holds times outside the years 1677 to 2262, which pandas {pd.__version__} cannot")
+        raise LayoutError(
+            f"the frame holds times outside the years 1677 to 2262, which pandas {pd.__version__} cannot"
+        )
     return converted

@@ -135,7 +135,9 @@ class _Output:
                 if plain.is_chart(value):
                     self._scalar(None)
                 else:
-                    self._extension(EXT_TABLE if hasattr(value, "iloc") else EXT_NDARRAY, layout.encode(value))
+                    self._extension(
+                        EXT_TABLE if hasattr(value, "iloc") else EXT_NDARRAY, layout.encode(value)
+                    )
                 return
             simpler = plain.simplify(value)
         except (plain.NoPlainForm, layout.LayoutError) as error:
@@ -212,7 +214,9 @@ def _dict_of_pairs(data: bytes, depth: int) -> dict[Any, Any]:
         raise ValueError(f"broken value: nested over {MAX_DEPTH} levels deep")
     # unpackb keeps 40 KB on the C stack, which 64 nested calls would overflow in a small thread.
     unpacker = msgpack.Unpacker(
-        ext_hook=functools.partial(ext_hook, depth=depth + 1), strict_map_key=False, max_buffer_size=len(data) or 1
+        ext_hook=functools.partial(ext_hook, depth=depth + 1),
+        strict_map_key=False,
+        max_buffer_size=len(data) or 1,
     )
     unpacker.feed(data)
     try:

@@ -1,0 +1,172 @@
+"""Choose the cuts. Each costs a rerun, and many leaks show only at particular rows.
+
+A need is a set of moments, any one of which would expose one kind of leak in one column. Cuts are
+picked greedily to meet the most needs, and a need that is met counts for less from then on.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .clock import DAY, Clock, Source
+from .tracks import NO_TIME_INDEX, Track, tracks_in
+
+MAX_CUTS = 12
+_MAX_COLUMNS = 256  # of one table; they are spread evenly over a wider one
+_SPREAD = ((0.15, 0.35), (0.35, 0.6), (0.6, 0.85), (0.85, 1.0))
+_WARM_UP = 0.1  # the share of the history before which code often has too few rows to run
+_MET = 0.3  # what is left of a need's weight each time that it is met
+
+Need = tuple[float, np.ndarray]  # a weight, and times: the cut falls on the last moment up to one of them
+
+
+def choose_cuts(value: Any, clock: Clock) -> dict[str, Any]:
+    if not clock.sources:
+        return {"reason": "the job has no frame with times, so there is nothing to cut"}
+    tracks = list(tracks_in(value, clock).values())
+    if not tracks:
+        return {"reason": NO_TIME_INDEX}
+    moments = _useful_moments(tracks, clock)
+    if not len(moments):
+        return {"reason": "the value has no row before the frames' last one; return its whole history"}
+    needs = [(1.0, moments[int(low * len(moments)) : int(high * len(moments))]) for low, high in _SPREAD]
+    needs += _intraday_needs(moments, clock)
+    needs += _shared([need for track in tracks for need in _value_needs(track)], 12)
+    needs += _shared(
+        [need for track in tracks if track.is_periodic(clock) for need in _period_needs(track, clock)], 6
+    )
+    needs += _shared([need for source in clock.sources for need in _frame_needs(source, clock)], 6)
+    return {"cuts": _pick(moments, needs, clock), "timed": clock.timed}
+
+
+def _useful_moments(tracks: list[Track], clock: Clock) -> np.ndarray:
+    """Those that withhold something, and leave a row of the value to compare."""
+    moments = clock.moments
+    first = max(moments.searchsorted(min(track.due[0] for track in tracks), "right") - 1, 0)
+    last = moments.searchsorted(max(track.due[-1] for track in tracks), "right")
+    moments = moments[first : last + 1]
+    return moments[moments < max(source.known[-1] for source in clock.sources)]
+
+
+def _shared(needs: list[Need], most: float) -> list[Need]:
+    """Scale weights down so that a wide table cannot take every cut."""
+    needs = [need for need in needs if len(need[1])]
+    total = sum(weight for weight, _ in needs)
+    return [(weight * min(1.0, most / total), times) for weight, times in needs]
+
+
+def _some(columns: list[Any]) -> list[Any]:
+    return columns[:: -(-len(columns) // _MAX_COLUMNS) or 1]
+
+
+def _intraday_needs(moments: np.ndarray, clock: Clock) -> list[Need]:
+    """Early in a day, most of that day's bars are still to come."""
+    if clock.step >= DAY / 2:
+        return []
+    days = (
+        pd.to_datetime(moments - clock.lag, utc=True)
+        .tz_convert(clock.zone or "UTC")
+        .tz_localize(None)
+        .floor("D")
+        .asi8
+    )
+    since_open = np.arange(len(days)) - days.searchsorted(days)
+    to_close = days.searchsorted(days, "right") - np.arange(len(days))
+    return [(2.0, moments[since_open < to_close / 2])]
+
+
+def _value_needs(track: Track) -> Iterator[Need]:
+    order = _by_symbol(track)
+    due = track.due[order]
+    for column in _some(list(track.columns.values())):
+        numbers = column[order] if column.dtype != object else pd.factorize(column[order])[0].astype(float)
+        present = np.flatnonzero(np.isfinite(numbers))
+        if len(present) > 1:
+            yield from _column_needs(numbers[present], due[present])
+        # A value that is NaN until the signal fires.
+        yield 1.0, due[present[1:][np.diff(present) > 1]]
+
+
+def _by_symbol(track: Track) -> np.ndarray:
+    """Order a panel's rows so that each symbol's follow one another."""
+    keys: list[Any] = track.labels
+    if not keys and len(track.stamps) < len(track.start):
+        keys = [column for column in track.columns.values() if column.dtype == object][:1]
+    return np.lexsort([track.start, *(pd.factorize(key)[0] for key in keys)])
+
+
+def _column_needs(numbers: np.ndarray, due: np.ndarray) -> Iterator[Need]:
+    changed = np.append(False, numbers[1:] != numbers[:-1])
+    if not changed.any():
+        return
+    # A signal that peeks ahead falls back to its resting value when the next row is withheld.
+    values, counts = np.unique(numbers, return_counts=True)
+    if changed.mean() < 0.7 or len(values) <= 10:
+        resting = numbers == values[counts.argmax()]
+        onset = changed & ~np.append(False, changed[:-1])
+        yield 3.0, due[changed & ~resting & (onset | np.append(False, resting[:-1]))]
+        yield 1.0, due[changed & resting]
+        if len(values) <= 5:  # long, short and flat may each have a rule of their own
+            yield from ((1.0, due[changed & (numbers == value)]) for value in values)
+    if len(values) > 10:
+        # bfill repeats the next row's value, in gaps and over a window's warm-up.
+        repeated = np.append(~changed[1:], False) & (numbers != 0)
+        yield 1.5, due[changed & repeated]
+        if repeated[0] and numbers[0] != round(numbers[0]):
+            yield 1.5, due[changed.argmax() - 2 :][:1]
+        # A rare term in a busy column shows as its largest jumps.
+        jumps = abs(np.diff(numbers / 2, prepend=numbers[0] / 2))
+        yield 0.7, due[jumps >= np.quantile(jumps, 0.99)]
+
+
+def _period_needs(track: Track, clock: Clock) -> Iterator[Need]:
+    """A period's row gets no allowance once the period is over, and a cut within it shows how it is labelled."""
+    stamps = track.stamps
+    yield 2.0, stamps[1:] - 1
+    yield (
+        2.0,
+        stamps[np.isin(stamps, clock.moments)] - 1,
+    )  # withholds the bar that the next row is stamped with
+    yield 1.0, stamps[:-1] + np.diff(stamps) // 2
+    yield 2.0, np.unique(track.due)
+
+
+def _frame_needs(source: Source, clock: Clock) -> Iterator[Need]:
+    if source.lag > clock.lag:  # the last moment at which using a row is too early
+        yield 4.0, source.known - 1
+    table = source.table.to_frame() if isinstance(source.table, pd.Series) else source.table
+    for place in _some(list(range(table.shape[1]))):
+        absent = table.iloc[:, place].isna().to_numpy()
+        if absent.any():  # the last row of each gap, which bfill and interpolate fill from the future
+            order = np.argsort(source.known_by_row, kind="stable")
+            absent = absent[order]
+            yield 1.5, source.known_by_row[order][:-1][absent[:-1] & ~absent[1:]]
+
+
+def _pick(moments: np.ndarray, needs: list[Need], clock: Clock) -> list[int]:
+    warm = max(
+        clock.moments[int(_WARM_UP * len(clock.moments))], *(source.known[0] for source in clock.sources)
+    )
+    weights, places = [], []
+    for weight, times in needs:
+        times = times[(times >= moments[0]) & (times < clock.first_withheld(moments[-1]))]
+        times = times[times >= warm] if (times >= warm).any() else times
+        if len(times):
+            weights.append(weight)
+            places.append(np.unique(moments.searchsorted(times, "right") - 1))
+    # Ties are broken at random, though alike on every run, so that cuts share no weekday or hour.
+    score = np.random.RandomState(0).random_sample(len(moments)) * 1e-6
+    for weight, where in zip(weights, places, strict=True):
+        score[where] += weight
+    chosen = []
+    for _ in range(min(MAX_CUTS, len(moments))):
+        best = int(score.argmax())
+        chosen.append(int(moments[best]))
+        score[best] = -np.inf
+        for number, where in enumerate(places):
+            if where[min(where.searchsorted(best), len(where) - 1)] == best:
+                score[where] -= weights[number] * (1 - _MET)
+                weights[number] *= _MET
+    return sorted(chosen)
