@@ -3,14 +3,11 @@
 
 #include "base/hash.h"
 #include "schemas/limits.h"
-
-struct names {
-    char **items;
-    size_t count;
-};
+#include "worker/policies/names.h"
 
 struct policy {
     char *name;
+    char *description;
     char *json;       /* the whole policy, with `extends` resolved, as policy_parse reads it */
     struct hash hash; /* of `json` */
 
@@ -20,6 +17,14 @@ struct policy {
 
     bool scan;      /* false switches that layer off */
     bool whitelist; /* the same */
+
+    bool classes;                      /* whether class statements are allowed */
+    struct names imports;              /* modules, each with all that lies under it */
+    struct names forbidden_imports;    /* the longest match in either list decides */
+    struct names builtins;             /* the whitelist */
+    struct names forbidden_calls;      /* builtins that are left out, with advice */
+    struct names forbidden_attributes; /* on any object */
+    struct names on_demand_words; /* text that suggests `preload_on_demand`, besides its packages' names */
 
     /* The environment. Policies that agree on all of it share zygotes. */
     struct names preload;           /* modules that every zygote imports */
@@ -47,6 +52,18 @@ void policy_free(struct policy *policy);
 
 bool policy_same_environment(const struct policy *a, const struct policy *b);
 
-/* Whether `code` looks as if it needs `preload_on_demand`, judged by its text alone, in microseconds: it names
- * one of those packages, or a pandas method that imports one, such as `.plot`. A miss only costs time. */
+/* Whether `code` looks as if it needs `preload_on_demand`, judged by its text alone, in microseconds: it
+ * names one of those packages, or a pandas method that imports one, such as `.plot`. A miss only costs time.
+ */
 bool policy_wants_full(const struct policy *policy, struct span code);
+
+enum import_verdict {
+    IMPORT_ALLOWED,
+    IMPORT_UNLISTED,
+    IMPORT_FORBIDDEN,
+};
+
+/* Judges `import module`, or `from module import member` where `member` is present. Unless that is allowed,
+ * the advice is set: what to do instead. It is "" where a rule gives none. */
+enum import_verdict policy_judge_import(const struct policy *policy, struct span module, struct span member,
+                                        const char **ret_advice);

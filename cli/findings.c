@@ -1,0 +1,57 @@
+#include "cli/findings.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    MAX_SHOWN_BYTES = 200, /* of one source line */
+};
+
+/* Line `number`, or an absent span. Lines end as Python's do: with \n, \r\n or \r. */
+static struct span source_line(struct span code, int64_t number) {
+    size_t start = 0;
+    for (int64_t line = 1; start < code.len; line++) {
+        size_t end = start;
+        while (end < code.len && code.data[end] != '\n' && code.data[end] != '\r')
+            end++;
+        if (line == number)
+            return span_at(code.data + start, end - start);
+        start = end + 1 + (end + 1 < code.len && code.data[end] == '\r' && code.data[end + 1] == '\n');
+    }
+    return (struct span){0};
+}
+
+static void add_heading(struct buf *out, struct span code, const char *filename, int64_t line) {
+    text_add_printable(out, span_of(filename), false);
+    if (line > 0)
+        buf_printf(out, ":%" PRId64, line);
+    buf_add_str(out, "\n");
+    struct span source = source_line(code, line);
+    if (!source.data)
+        return;
+    buf_printf(out, "%5" PRId64 " | ", line);
+    text_add_printable(out, text_cut(source, MAX_SHOWN_BYTES), true);
+    buf_add_str(out, source.len > MAX_SHOWN_BYTES ? " …\n" : "\n");
+}
+
+void print_findings(struct span code, const char *filename, struct wire_item events) {
+    CLEANUP(buf_free) struct buf out = {0};
+    int64_t shown = -1;
+    struct wire_item event;
+    for (struct span rest = events.body; events.type == WIRE_ARRAY && wire_next(&rest, &event);) {
+        int64_t line = wire_get(event, "line").integer;
+        if (line != shown)
+            add_heading(&out, code, filename, line);
+        shown = line;
+        buf_add_str(&out, "      = ");
+        text_add_printable(&out, wire_get_str(event, "layer"), false);
+        buf_add_str(&out, "/");
+        text_add_printable(&out, wire_get_str(event, "rule"), false);
+        buf_add_str(&out, ": ");
+        text_add_printable(&out, wire_get_str(event, "message"), false);
+        buf_add_str(&out, "\n");
+    }
+    fputs(buf_str(&out), stdout);
+}

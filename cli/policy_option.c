@@ -1,0 +1,12 @@
+#include "cli/policy_option.h"
+
+const struct option policy_options[] = {
+    {"policies", "PATH", "A policy file, or a folder of them", .repeats = true, .setting = true},
+    {0},
+};
+
+int args_policies(const struct args *args, struct policy_set *ret, struct error *err) {
+    size_t count = 0;
+    const char *const *paths = args_all(args, "policies", &count);
+    return policy_set_load(paths, count, ret, err);
+}
