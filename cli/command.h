@@ -37,6 +37,8 @@ struct command {
 /* Sorted by name, and ended by NULL. */
 extern const struct command *const commands[];
 
+/* An option that the command lacks reads as not given. One that does not repeat keeps its last value. */
+
 /* The words after the command's name that are no options. NULL past the last. */
 size_t args_word_count(const struct args *args);
 const char *args_word(const struct args *args, size_t index);

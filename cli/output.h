@@ -7,6 +7,13 @@
  * the Python glue; anything else is done here. */
 int print_json(struct span packed, struct error *err);
 
+/* Has the glue print a packed value: `command` is "show" or "json". */
+int print_through_glue(const char *command, struct span packed, struct error *err);
+
+/* Fails where anything printed so far could not be written. This and the two above give -EPIPE once the reader
+ * has gone: a command that prints a stream stops there, and complain_error stays silent about it. */
+int output_flush(struct error *err);
+
 /* Rows of text in aligned columns. The first row is the heading. Starts as {.columns = N}. */
 struct table {
     size_t columns;
