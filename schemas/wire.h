@@ -39,6 +39,10 @@ int wire_check_scalar_keys(struct span bytes, int max_depth, struct error *err);
  * unchecked input. To walk a container: `for (struct span rest = item.body; wire_next(&rest, &member);)`. */
 bool wire_next(struct span *rest, struct wire_item *ret);
 
+/* The same, but of a container it takes only the count, so that repeating it visits every value at any depth.
+ * It sets neither `raw` nor a container's `body`. */
+bool wire_step(struct span *rest, struct wire_item *item);
+
 /* Takes a key and its value off the front of a map's body. */
 bool wire_next_pair(struct span *rest, struct wire_item *key, struct wire_item *value);
 

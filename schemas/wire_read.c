@@ -66,8 +66,7 @@ static double float_from_bits(uint64_t bits, size_t width) {
     return pun.wide;
 }
 
-/* Takes a scalar whole, and of a container only its count. */
-static bool take_head(struct span *rest, struct wire_item *item) {
+bool wire_step(struct span *rest, struct wire_item *item) {
     uint64_t tag, number;
     struct format format;
     if (!take_uint(rest, 1, &tag) || tag == 0xc1)
@@ -119,12 +118,12 @@ static uint64_t members(const struct wire_item *item) {
 bool wire_next(struct span *rest, struct wire_item *ret) {
     struct span after = *rest;
     struct wire_item item, inner;
-    if (!take_head(&after, &item))
+    if (!wire_step(&after, &item))
         return false;
     if (item.type == WIRE_ARRAY || item.type == WIRE_MAP) {
         struct span start = after;
         for (uint64_t left = members(&item); left > 0; left += members(&inner) - 1)
-            if (left > after.len || !take_head(&after, &inner))
+            if (left > after.len || !wire_step(&after, &inner))
                 return false;
         item.body = span_at(start.data, start.len - after.len);
     }
@@ -140,7 +139,7 @@ bool wire_next_pair(struct span *rest, struct wire_item *key, struct wire_item *
 
 struct span wire_open_map(struct span bytes) {
     struct wire_item head;
-    return take_head(&bytes, &head) && head.type == WIRE_MAP ? bytes : (struct span){0};
+    return wire_step(&bytes, &head) && head.type == WIRE_MAP ? bytes : (struct span){0};
 }
 
 struct wire_item wire_read(struct span bytes) {
@@ -237,7 +236,7 @@ static int note_key(struct checker *checker, const struct wire_item *item, size_
 static int check_value(struct checker *checker, int depth, bool is_key) {
     size_t offset = checker->total - checker->rest.len;
     struct wire_item item;
-    if (!take_head(&checker->rest, &item) || members(&item) > checker->rest.len)
+    if (!wire_step(&checker->rest, &item) || members(&item) > checker->rest.len)
         return fail(checker->err, EBADMSG, "it is not msgpack, or is cut short, at byte %zu", offset);
     if (item.type == WIRE_STR && !text_is_utf8(item.body))
         return fail(checker->err, EBADMSG, "the string at byte %zu is not valid UTF-8", offset);

@@ -1,0 +1,27 @@
+/* One job or one glue call in one cell, from the wish for the cell to the outcome. It holds the cell to the CPU,
+ * wall, output and scratch limits, which no job code can catch or put off. */
+#pragma once
+
+#include "worker/policies/policy.h"
+#include "worker/supervisor/pool.h"
+#include "worker/supervisor/report.h"
+
+/* All that it points at must outlive the execution. */
+struct order {
+    enum cell_message kind; /* CELL_JOB or CELL_CALL */
+    struct span payload;
+    const int *fds;
+    size_t fd_count;
+    struct span code; /* to quote the line that was running */
+    struct limits limits;
+    const struct policy *policy; /* for the scratch caps */
+};
+
+struct execution;
+
+/* `done` runs once, from the loop, and may take what the report's outcome holds. The execution is gone then. */
+struct execution *execution_start(struct loop *loop, struct pool *pool, const struct order *order,
+                                  void (*done)(void *context, struct report *report), void *context);
+
+/* Kills the cell. `done` will not run. */
+void execution_cancel(struct execution *execution);
