@@ -2,14 +2,42 @@
 #pragma once
 
 #include "base/error.h"
+#include "queue/hosts.h"
 
-/* Never changes once parsed, so threads may share it. */
-struct endpoint;
+#include <stdatomic.h>
+
+struct login {
+    char *user; /* either may be NULL */
+    char *password;
+};
+
+struct tls_files {
+    char *authority; /* NULL for the host's own trust store */
+    char *certificate;
+    char *key;
+};
+
+/* Threads may share it: only `hosts`, which has a lock, changes after parsing. */
+struct endpoint {
+    char *socket_path;   /* for unix://, which has no hosts */
+    struct hosts *hosts; /* Sentinels if there is a `service` */
+    char *service;
+    int db;
+    struct login login;
+    struct login sentinel_login;
+    bool tls;
+    struct tls_files tls_files;
+    char *description;
+    atomic_int holders;
+};
 
 /* All that a connection needs is in the URL: redis://, rediss://, unix:///path and redis+sentinel://, with
  * query parameters for TLS files and a password file. A Cluster needs no mention. Errors show no secret. */
 int endpoint_parse(const char *url, struct endpoint **ret, struct error *err);
 void endpoint_free(struct endpoint *endpoint);
+
+/* Keeps it alive, for a thread that may outlast its owner, until one more endpoint_free. */
+struct endpoint *endpoint_hold(const struct endpoint *endpoint);
 
 /* The URL without its secrets, for logs and messages. */
 const char *endpoint_describe(const struct endpoint *endpoint);

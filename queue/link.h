@@ -21,8 +21,8 @@ struct link_options {
     void *context;
 };
 
-/* `result` is 0 with an answer that lives until the callback returns, or a failure as conn_call has them, with
- * `why`. The callback runs exactly once, from the loop, and may send more. */
+/* `result` is 0 with an answer that lives until the callback returns, or a failure as conn_call has them,
+ * with `why`. The callback runs exactly once, from the loop, and may send more. */
 typedef void link_callback(void *context, int result, const redisReply *answer, const char *why);
 
 struct link *link_new(struct loop *loop, const struct link_options *options);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/error.h"
 
 #include <hiredis/hiredis.h>
 
@@ -13,7 +14,7 @@ struct script {
 /* Starts as {0}. Sending it empties it. */
 struct request {
     const struct script *script; /* must outlive the request */
-    struct buf arguments;        /* encoded as Redis's protocol has them */
+    struct buf arguments;        /* room for the command's head, then these as Redis's protocol has them */
     size_t count;
     int block_ms; /* how long Redis may rightly stay silent: a blocking command's own timeout */
 };
@@ -28,8 +29,22 @@ void request_add_int(struct request *request, int64_t argument);
 void request_addf(struct request *request, const char *format, ...) PRINTF_LIKE(2, 3);
 void request_free(struct request *request);
 
+/* The bytes to send, which live until the request changes. */
+struct span request_bytes(struct request *request);
+
+/* If `answer` says that Redis has forgotten the script, makes the request carry it whole, to be sent again.
+ */
+bool request_needs_script(struct request *request, const redisReply *answer);
+
 /* For CLEANUP. */
 void answer_free(redisReply **answer);
 
 /* The bytes of a string, status or error; absent for any other answer. */
 struct span answer_span(const redisReply *answer);
+
+/* Whether it is an error that starts with `words`. */
+bool answer_is_error(const redisReply *answer, const char *words);
+
+/* 0 unless it is an error. Else -ENOTCONN where a later try on a fresh connection may work, -ENOSPC or
+ * -EREMOTE. */
+int answer_check(const redisReply *answer, struct error *err);
