@@ -33,6 +33,12 @@ DIALECTS = {
     "padded title": ("Prices,,,\nSymbol,AAPL,,\n,,,\n" + PLAIN, "2 lines above"),
     "dated title": ("2024-02-01\n" + PLAIN, "1 line above"),
     "long title": ("key,12\n" * 100 + PLAIN, "100 lines above"),
+    "details as wide as the table": (
+        "From,2024-01-01,1,2\nTo,2024-02-01,3,4\n,,,\n" + PLAIN,
+        "2 lines above",
+    ),
+    "remark": (among("Note: split, adjusted\n"), "line 3"),
+    "pages": (among("Page 2\n" + HEADER), "repeated header"),
     "units": (HEADER + ",USD,USD,shares\n" + BODY, "USD"),
     "groups": (",Prices,,Activity\n" + PLAIN, "Prices"),
     "comment below the header": (HEADER + "# adjusted\n" + BODY, "adjusted"),
@@ -70,6 +76,15 @@ def test_no_header_and_epoch_times(load):
     assert list(frame.index.minute) == [30, 31] and frame["column_2"].tolist() == [1.5, 2.5]
 
 
+def test_no_header_under_a_title(load):
+    assert load("Daily, adjusted\n" + BODY)[0].values.tolist() == VALUES
+
+
+def test_no_header_and_the_time_far_to_the_right(load):
+    frame, _ = load("1706693400,1.5,7,1706693400000,True\n1706693401,2.5,8,1706693460000,False\n")
+    assert list(frame.index.minute) == [30, 31] and frame["column_5"].tolist() == [True, False]
+
+
 def test_names_that_are_numbers(load):
     assert list(load("date,1,2,10\n" + BODY)[0].columns) == ["1", "2", "10"]
     assert list(load(",7203,6758,9984\n" + BODY)[0].columns) == ["7203", "6758", "9984"]
@@ -94,6 +109,8 @@ def test_a_name_that_comes_twice_loses_no_column(load):
         ("a,b\nx,2\na,4\n", ["a", "b"], [["x", 2], ["a", 4]]),
         ("Adj Close\n1.5\n2.5\n", ["Adj Close"], [[1.5], [2.5]]),
         ("name\nBank of America\nGeneral Motors\n", ["name"], [["Bank of America"], ["General Motors"]]),
+        ("a,b\nx,\ny,4\nz,5\n", ["a", "b"], [["x", 0], ["y", 4], ["z", 5]]),
+        ("land,1960,1961\nA,1.5,2\nB,3,4\n", ["land", "1960", "1961"], [["A", 1.5, 2], ["B", 3, 4]]),
         ("1,2\n3,4\n", ["column_1", "column_2"], [[1, 2], [3, 4]]),
     ],
 )
@@ -136,6 +153,8 @@ def test_short_rows_can_be_padded(load):
         ('"Daily prices\n' + PLAIN, {}, "line 1: a quote is never closed"),
         (PLAIN + '2024-02-01,1,2,"3\n2024-02-02,1,2,3\n', {}, "line 5: a quote is never closed"),
         (HEADER + BODY.replace("00\n", ",000,000\n"), {}, "4 names, but the rows have 6"),
+        (among("closed,for,a,holiday\n"), {}, "line 3 may be a remark"),
+        ("Date,A,Date,B\n2024-01-30,1,2024-01-29,2\n", {}, "side by side"),
         (PLAIN, {"header": 99}, "--header"),
         (PLAIN, {"sep": "ab"}, "--sep"),
         (PLAIN, {"names": "a,b"}, "2 names for 4 columns"),

@@ -4,12 +4,13 @@ import array
 import csv
 import io
 import itertools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from . import records
+from . import records, vocabulary
 from .header import Head
 from .numerals import is_missing
 from .options import Options
@@ -61,7 +62,7 @@ class Survey:
         for i in np.flatnonzero(~(timed & even)).tolist():
             span = slice(bounds[i], bounds[i + 1])
             record = records.trimmed_records(lines[span], self._sep, int(starts[i]))[0]
-            if not timed[i] and i < last_row and self._opens_table(record, timed[i + 1]):
+            if not timed[i] and i < last_row and self._opens_table(record, timed[i + 1], even[i + 1]):
                 self._note_next_table(record, int(timed[i:].sum()))
                 keep[i:] = False
                 break
@@ -99,15 +100,30 @@ class Survey:
         labels = trimmed(stamps)
         return np.array(starts), fits & (labels != "") & (labels != self._head.names[0]), fits
 
-    def _opens_table(self, record: Record, before_row: bool) -> bool:
+    def _opens_table(self, record: Record, before_row: bool, of_same_width: bool) -> bool:
         """A header that is new, or the old one under a new title, as in Fama and French's files."""
-        names = [cell for cell in record.cells if cell]
+        names = [cell for cell in record.cells if not is_missing(cell)]
         if not names or names[0].startswith("#") or any(map(records.is_value, names)):
             return False
-        if tuple(record.cells[: record.extent]) not in self._known:
-            return before_row and len(names) > 1 and not all(map(is_missing, names))
-        titles = self._left_out.get("text", [])
-        return bool(titles) and record.line - titles[-1].line <= 2
+        if tuple(record.cells[: record.extent]) in self._known:
+            title = self._just_before(record, "text")
+            return title is not None and not re.search(r"(?i)\bpage\s*\d", " ".join(title.cells))
+        if not before_row or len(names) < (max(self._width - 1, 2) if of_same_width else 2):
+            return False
+        if self._just_before(record, "text") or self._just_before(record, "blank"):
+            return True
+        if any(map(vocabulary.is_time, names)):
+            return True
+        if self._options.skip_bad_rows:
+            return False
+        raise IngestError(
+            f"line {record.line} may be a remark or the header of another table; "
+            f"read past it with --skip-bad-rows, or from it with --header {record.line}"
+        )
+
+    def _just_before(self, record: Record, kind: str) -> Record | None:
+        found = self._left_out.get(kind)
+        return found[-1] if found and record.line - found[-1].line <= 2 else None
 
     def _note_next_table(self, header: Record, rows: int) -> None:
         self._report.note(

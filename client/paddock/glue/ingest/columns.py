@@ -17,6 +17,12 @@ _CODE = re.compile(r"0\d+|\d{20,}")
 _GUARDED = re.compile(r"'(\d[\w.]*|[-=+@].*)|=\"(.*)\"", re.DOTALL)
 
 
+def unguarded(cell: str) -> str:
+    """Without the marks that keep a spreadsheet from taking text for a number or a formula."""
+    match = _GUARDED.fullmatch(cell)
+    return (match[1] or match[2]) if match else cell
+
+
 class TextColumn:
     """A column's cells, and what their shapes allow them to be."""
 
@@ -69,7 +75,7 @@ class TextColumn:
         cells = self._cells.copy()
         guarded = self._shapes.rows_where([bool(_GUARDED.fullmatch(s)) for s in self._shapes.distinct])
         if guarded.any():
-            cells[guarded] = [cell[1:] if cell[0] == "'" else cell[2:-1] for cell in cells[guarded]]
+            cells[guarded] = [unguarded(cell) for cell in cells[guarded]]
             report.note("text, without the spreadsheet's guard (' or =\"\")", self.name)
         elif self._is_code:
             report.note("codes, kept as text with every digit", self.name)
@@ -144,6 +150,7 @@ class TextColumn:
             f"currency {listed(currencies)} removed": currencies,
             "suffixes such as K and M multiplied out": any(found.power for found in self._found),
             "percentages, kept in percent (2.5% is 2.5)": any(found.percent for found in self._found),
+            "'unch' read as 0": any(found.end == 0 for found in self._found),
             "brackets read as negative": any("(" in shape for shape in self._numerals),
             f"{listed(sorted(missing))} read as missing": missing,
         }

@@ -71,11 +71,11 @@ class Table:
         return f"line {self._parser.body.lines[row]}"
 
     def _holds_labels(self, i: int, name: str) -> bool:
-        """By its name; but a `Stock` or `Asset` column of prices, or a `Term` in years, holds numbers."""
+        """By its name; but a `Stock` column of prices, or a `Term` in years, holds numbers."""
         if vocabulary.is_symbol(name):
-            return not timecolumn.mostly(
-                lambda cell: re.fullmatch(r"\W*[\d,]+[.,]\d+", cell), self._samples[i]
-            )
+            return True
+        if vocabulary.may_be_symbol(name):
+            return all(cell.isalpha() and cell.isupper() for cell in self._samples[i])
         return vocabulary.is_label(name) and any(re.fullmatch(r"\d+[MmBbTt]", c) for c in self._samples[i])
 
     def _parse(self, data: bytes) -> tuple[Parser, dict[int, Any]]:

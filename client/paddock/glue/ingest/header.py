@@ -1,9 +1,11 @@
 """Finds where a table starts among titles and header rows, and names its columns."""
 
 import itertools
+import re
 from dataclasses import dataclass
 
 from . import stamps, vocabulary
+from .columns import unguarded
 from .numerals import is_missing
 from .options import Options
 from .records import Record, is_number, is_value, usual_width
@@ -33,9 +35,11 @@ class Pattern:
         self.width = usual_width(records)
         rows = [record.cells[:24] for record in records if len(record.cells) == self.width]
         rows = [cells for cells in rows[:SAMPLE_ROWS] if any(map(is_value, cells))]
-        columns = list(zip(*rows, strict=True))
-        written = (i for i, cells in enumerate(columns) if mostly(stamps.is_written_time, cells))
-        counts = (i for i, cells in enumerate(columns[:2]) if mostly(stamps.is_counted_time, cells))
+        # The later half, since details of the export may have the table's width and hold values too.
+        columns = list(zip(*rows[len(rows) // 2 :], strict=True))
+        filled = [(i, cells) for i, cells in enumerate(columns) if 2 * cells.count("") <= len(cells)]
+        written = (i for i, cells in filled if mostly(stamps.is_written_time, cells))
+        counts = (i for i, cells in filled if i < 2 and mostly(stamps.is_counted_time, cells))
         self.time = next(written, None)
         self._is_time = stamps.is_written_time
         if self.time is None:
@@ -49,12 +53,20 @@ class Pattern:
         numbers = sum(is_number(cells[i]) for i in self.numbers)
         words = sum(not is_missing(cells[i]) for i in self.numbers) - numbers
         if self.time is None:
-            labelled = 0 in self.numbers and not is_number(cells[0]) and not after_header
-            return numbers > 0 and numbers >= words and not labelled if self.numbers else after_header
+            if after_header:
+                return words < max(len(self.numbers), 2)  # or it is a row of units
+            labelled = 0 in self.numbers and not is_number(cells[0])
+            return numbers > 0 and numbers >= words and not labelled and not _are_years(cells, self.numbers)
         stamp = cells[self.time]
         # A first row with a broken date is still a row, and must not pass for a header.
         broken = is_missing(stamp) or any(map(str.isdigit, stamp))
         return after_header and broken and numbers > words
+
+
+def _are_years(cells: list[str], positions: list[int]) -> bool:
+    """A header such as Country,1960,1961,1962."""
+    years = [int(cells[i]) for i in positions if re.fullmatch(r"(?:19|20)\d\d", cells[i])]
+    return len(years) == len(positions) > 1 and {b - a for a, b in itertools.pairwise(years)} in ({1}, {-1})
 
 
 def find(records: list[Record], options: Options, report: Report) -> Head:
@@ -63,8 +75,8 @@ def find(records: list[Record], options: Options, report: Report) -> Head:
     above = [record for record in records[:start] if record.extent]
     more = (r for r in records[start + 1 :] if r.extent and pattern.is_data(r.cells, True))
     rows = [records[start], *itertools.islice(more, SAMPLE_ROWS)]
-    width = max(row.extent for row in rows if len(row.cells) == pattern.width or row is rows[0])
-    width = min(width, pattern.width)
+    even = (row.extent for row in above[-3:] + rows if len(row.cells) == pattern.width or row is rows[0])
+    width = min(max(even), pattern.width)  # a separator at the end of each line makes no column
     block = [] if options.header == 0 else above[:1] if options.header else _header_block(above, width)
     block = [_aligned(record, pattern, width) for record in block]
     used, names, levels = _names(block, pattern.time, width)
@@ -91,8 +103,9 @@ def _first_data(records: list[Record], pattern: Pattern, options: Options) -> in
         if options.header and not after_header:
             after_header = True
             continue
-        if pattern.is_data(record.cells, after_header) and not _is_dated_title(
-            record, records[i + 1 :], pattern
+        following = records[i + 1 : i + 6]
+        if pattern.is_data(record.cells, after_header) and (
+            after_header or not _is_dated_title(record, following, pattern)
         ):
             return i
         after_header = after_header or _covers(record, pattern.width)
@@ -107,9 +120,9 @@ def _covers(record: Record, width: int) -> bool:
 
 def _is_dated_title(record: Record, rest: list[Record], pattern: Pattern) -> bool:
     """A lone date or number, with the header still to come."""
-    if record.extent > 2 or record.extent >= pattern.width or (pattern.time is None and not pattern.numbers):
+    if record.extent > 2 or record.extent >= pattern.width or not any(map(is_value, record.cells)):
         return False
-    return any(_covers(r, pattern.width) and not any(map(is_value, r.cells)) for r in rest[:5])
+    return any(_covers(r, pattern.width) and not any(map(is_value, r.cells)) for r in rest)
 
 
 def _header_block(above: list[Record], width: int) -> list[Record]:
@@ -125,7 +138,14 @@ def _header_block(above: list[Record], width: int) -> list[Record]:
         block.insert(0, record)
     if len(block) > 1:
         block = [r for r in block if r.extent > 1 or r is block[-1]]
-    return block if any(2 * sum(map(bool, record.cells)) >= width for record in block) else []
+    return block if any(_may_name(record, width) for record in block) else []
+
+
+def _may_name(record: Record, width: int) -> bool:
+    filled = sum(map(bool, record.cells))
+    if len(record.cells) >= width:
+        return 2 * filled >= width
+    return 2 * filled > width or any(map(vocabulary.is_time, record.cells))
 
 
 def _aligned(record: Record, pattern: Pattern, width: int) -> Record:
@@ -158,14 +178,19 @@ def _names(block: list[Record], time: int | None, width: int) -> tuple[set[int],
     levels = [] if merit(best)[0] == len(values) else _levels(full, values)
     names = (best.cells + [""] * width)[: max(width, best.extent)]
     used = {record.line for record in levels or [best]}
-    # pandas writes the index's name on a line of its own, below the column names.
-    own = [
-        r for r in full if time is not None and r.cells[time] and (r.extent == time + 1 or not names[time])
-    ]
-    if time is not None and own and (own[-1].line > best.line or vocabulary.is_time(own[-1].cells[time])):
-        names[time] = own[-1].cells[time]
-        used.add(own[-1].line)
-    return used, names, levels
+    if time is not None and (own := _naming_the_index(full, best, time)):
+        names[time] = own.cells[time]
+        used.add(own.line)
+    return used, [unguarded(name) for name in names], levels
+
+
+def _naming_the_index(block: list[Record], best: Record, time: int) -> Record | None:
+    """pandas writes the index's name on a line of its own, below the column names."""
+    for record in reversed(block):
+        alone = record.line > best.line and record.extent == time + 1
+        if alone or vocabulary.is_time(record.cells[time]):
+            return best if vocabulary.is_time(best.cells[time]) else record
+    return None
 
 
 def _levels(block: list[Record], values: list[int]) -> list[Record]:

@@ -45,7 +45,7 @@ class Numeral(NamedTuple):
         """Cells of this shape as `float` reads them. `1.29e6` is exact where `1.29 * 1e6` is not."""
         sign, power = "-" if self.negative else "", f"e{self.power}" if self.power else ""
         start, end = self.start, self.end
-        joined = f"{power}\0{sign}".join([cell[start:end] for cell in cells])
+        joined = f"{power}\0{sign}".join([cell[start:end] or "0" for cell in cells])
         return f"{sign}{joined}{power}".translate(_TO_FLOAT[mark]).split("\0")
 
 
@@ -57,6 +57,8 @@ def is_missing(cell: str) -> bool:
 def numeral(cell: str) -> Numeral | None:
     if cell.lower().lstrip("+-") in ("inf", "infinity"):
         return Numeral(0, len(cell), False, 0, ".,", False, "", False)
+    if cell.lower() == "unch":  # a change of zero
+        return Numeral(0, 0, False, 0, ".,", False, "", False)
     match = re.fullmatch(_NUMBER, cell)
     if not match or (match["exponent"] and match["scale"]):
         return None

@@ -89,7 +89,7 @@ def find_separator(lines: list[bytes]) -> str:
         return marks[0]
     scores = {sep: _score(sample, sep) for sep in present}
     best = max(scores, key=scores.__getitem__, default=",")
-    if best == " " and (not scores[best][0] or all(is_value(line.decode().strip()) for line in sample[3:])):
+    if best == " " and (not scores[best][0] or all(is_value(line.decode().strip()) for line in sample[1:])):
         return max(marks, key=scores.__getitem__, default=",")  # one column, or prose
     return best
 

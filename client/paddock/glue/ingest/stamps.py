@@ -53,6 +53,7 @@ _FORMS = (
     rf"{_WEEKDAY}(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<middle>\d\d?)(?P=mark) ?{_YY}{_TIME}",
     rf"{_PACKED_DATE}{_TIME}",
     rf"{_PACKED_DATE}[T _-]?{_PACKED_CLOCK}{_ZONE}",
+    rf"{_Y}-{_M}-{_D} (?P<hour>\d\d?)[- ]?(?P<half>[AP])M",
     rf"{_Y}(?:[-/.年]| ?M){_M}月?",
     rf"{_Y}(?P<month>\d\d)?",
     rf"{_M}[-/]{_Y}",
@@ -60,6 +61,7 @@ _FORMS = (
     rf"[Qq](?P<quarter>\d)[- /]{_Y}",
     rf"{_WEEKDAY}{_D}(?:st|nd|rd|th|\.)?[- /]?{_NAME},?[- /]?{_YY}{_TIME}",
     rf"{_WEEKDAY}{_NAME}[- /]{_D}(?:st|nd|rd|th)?(?:, ?|[- /]){_YY}{_TIME}",
+    rf"{_WEEKDAY}{_NAME} +{_D} {_CLOCK}{_ZONE} {_Y}",
     rf"{_Y}[- /]{_NAME}(?:[- /]{_D}{_TIME})?",
     rf"{_NAME},?[- /]'?{_YY}",
 )
@@ -90,7 +92,7 @@ def is_written_time(cell: str) -> bool:
 
 def is_counted_time(cell: str) -> bool:
     """A number that looks like YYYYMM, YYYYMMDD with or without a time, or an epoch from 1995 to 2033."""
-    packed = r"(?:1[89]|20)\d\d(?:0[1-9]|1[012])(?:[0-3]\d(?:\d{4}|\d{6})?)?"
+    packed = r"(?:1[89]|20)\d\d(?:0[1-9]|1[012])(?:[0-3]\d(?:\d{4}|\d{6}|\d{9})?)?"
     return re.fullmatch(rf"(?:{packed}|(?:[89]|1\d)\d{{8}}(?:\d{{3}}){{0,3}})(?:\.\d+)?", cell) is not None
 
 

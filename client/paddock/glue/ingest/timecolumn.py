@@ -85,7 +85,9 @@ def _is_candidate(index: int, name: str, cells: Sequence[str], options: Options)
         unnamed = vocabulary.key(name) in ("", "t", "index")
         if index == 0 and not name and len(cells) > 1 and mostly(_is_year, cells):
             return True
-        return unnamed and mostly(stamps.is_counted_time, cells) and (index < 2 or bool(name))
+        # Further right in a file with no header, ten digits are as likely a volume or a trade's number.
+        likely = index < 2 or bool(name) or len(cells[0]) >= 13
+        return unnamed and likely and mostly(stamps.is_counted_time, cells)
     if options.time_format or mostly(stamps.is_counted_time, cells):
         return True
     if vocabulary.key(name) == "year":
@@ -115,6 +117,14 @@ def _refuse_unread_dates(names: Sequence[str], samples: Samples) -> None:
 
 
 def _best(candidates: list[int], names: Sequence[str], samples: Samples) -> int:
+    first = candidates[0]
+    if any(names[i] == names[first] != "" and samples[i] != samples[first] for i in candidates):
+        raise IngestError(
+            f"several columns are called {quoted(names[first])} and their times differ, as if tables stood "
+            f"side by side; split the file, or index all by one with --time-column {first + 1}"
+        )
+    if not any(names):  # with no header, ten digits may be a trade's number: a date or more digits win
+        return max(candidates, key=lambda i: len(samples[i][0]) != 10 or not samples[i][0].isdigit())
     named = [i for i in candidates if vocabulary.is_time(names[i]) or (i == 0 and not names[i])]
     if len(named) > 1:  # a year or a month beside a date only repeats it
         coarse = ("year", "quarter", "month", "period")
@@ -122,8 +132,8 @@ def _best(candidates: list[int], names: Sequence[str], samples: Samples) -> int:
     if named:
         # `date` beside `timestamp`: the finer one, and then the one that needs no guess at a unit.
         return max(named, key=lambda i: (len(set(samples[i])), mostly(stamps.is_written_time, samples[i])))
-    if len(candidates) == 1 or candidates[0] == 0 or not names[candidates[0]]:
-        return candidates[0]
+    if len(candidates) == 1 or first == 0 or not names[first]:
+        return first
     choices = listed(names[i] for i in candidates)
     raise IngestError(f"the columns {choices} all hold times; choose the index with --time-column NAME")
 

@@ -50,14 +50,15 @@ def _symbols(frame: pd.DataFrame, times: pd.DatetimeIndex, report: Report) -> np
     """Codes of the column that tells apart the rows of one time."""
     if isinstance(frame.index, pd.MultiIndex):
         return pd.factorize(frame.index.droplevel(time_level(frame.index)))[0]
-    named = [i for i, name in enumerate(frame.columns) if vocabulary.is_symbol(name)]
+    named = [i for i, name in enumerate(frame.columns) if vocabulary.may_be_symbol(name)]
     words = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind in "OU" and i not in named]
     for i in named + words:
         try:
             codes, symbols = pd.factorize(frame.iloc[:, i])
         except TypeError:  # lists and the like
             continue
-        if len(symbols) > 1 and (i in named or not _repeats(times, codes).any()):
+        certain = vocabulary.is_symbol(frame.columns[i])
+        if 1 < len(symbols) < len(frame) and (certain or _repeats(times, codes).mean() < 0.01):
             report.note(f"a long panel of {len(symbols):,} symbols, in column {quoted(frame.columns[i])}")
             return codes
     return None
