@@ -45,6 +45,11 @@ const char *names_nearest(const struct names *names, const char *word) {
     return text_nearest(span_of(word), (const char *const *)names->items, names->count);
 }
 
+void names_join(const struct names *names, struct buf *out) {
+    for (size_t i = 0; i < names->count; i++)
+        buf_printf(out, "%s%s", i > 0 ? ", " : "", names->items[i]);
+}
+
 bool names_equal(const struct names *a, const struct names *b) {
     if (a->count != b->count)
         return false;

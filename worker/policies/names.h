@@ -21,5 +21,8 @@ bool names_remove(struct names *names, const char *name);
 
 /* NULL where the list is empty. */
 const char *names_nearest(const struct names *names, const char *word);
+
+/* Appends them with commas between. */
+void names_join(const struct names *names, struct buf *out);
 bool names_equal(const struct names *a, const struct names *b);
 void names_free(struct names *names);

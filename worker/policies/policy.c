@@ -47,6 +47,10 @@ enum import_verdict policy_judge_import(const struct policy *policy, struct span
         *ret_advice = "It allows no import statements: pd and np are already bound.";
         return IMPORT_UNLISTED;
     }
+    if (module.len == 0 || module.data[0] == '.') {
+        *ret_advice = "A job is one file, in no package: put all of its code there.";
+        return IMPORT_FORBIDDEN;
+    }
     CLEANUP(buf_free) struct buf path = {0};
     buf_add_span(&path, module);
     if (member.data) {

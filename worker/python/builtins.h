@@ -5,7 +5,7 @@
 
 #include "worker/policies/policy.h"
 
-/* A new dict to serve as the job's `__builtins__`: the policy's whitelist, with guarded forms of `__import__`,
- * `getattr` and their like. Libraries keep the real builtins. The zygote makes one per policy, and `policy`
- * must outlive it. Returns NULL with a Python exception set. */
+/* A new dict to serve as the job's `__builtins__`: the policy's whitelist, with guarded forms of
+ * `__import__`, `getattr` and their like. Libraries keep the real builtins. The zygote makes one per policy,
+ * and `policy` must outlive it. Returns NULL with a Python exception set. */
 PyObject *builtins_build(const struct policy *policy);

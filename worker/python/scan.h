@@ -17,8 +17,8 @@ struct scan_report {
 int scan_prepare(void);
 
 /* Parses `source` and fills `report`, which starts as {0}. `bound` is a list of the names that the job finds
- * already bound, such as its frames. Returns the ast.Module, or NULL with a Python exception set: a SyntaxError
- * also for NUL bytes and for nesting too deep to parse. */
+ * already bound, such as its frames. Returns the ast.Module, or NULL with a Python exception set: a
+ * SyntaxError also for NUL bytes and for nesting too deep to parse. */
 PyObject *scan_source(const struct policy *policy, struct span source, PyObject *bound,
                       struct scan_report *report);
 void scan_report_free(struct scan_report *report);
