@@ -91,6 +91,19 @@ SAMPLES = {
     "array_records_of_objects": np.array([(1, "a")], [("n", "i4"), ("s", "O")]),
 }
 
+
+def assert_same(got, expected):
+    assert type(got) is type(expected)
+    if isinstance(expected, np.ndarray):
+        assert (got.shape, got.dtype.names) == (expected.shape, expected.dtype.names)
+        assert expected.dtype.names or got.dtype == expected.dtype
+        assert repr(got.tolist()) == repr(expected.tolist())
+        return
+    equal = pd.testing.assert_series_equal if expected.ndim == 1 else pd.testing.assert_frame_equal
+    equal(got, expected, check_index_type=True, check_exact=True)
+    assert getattr(got.index, "freq", None) == getattr(expected.index, "freq", None)
+
+
 if __name__ == "__main__":
     for name, sample in SAMPLES.items():
         Path(sys.argv[1], name).write_bytes(b"".join(layout.encode(sample)))

@@ -71,7 +71,9 @@ LEAKING = {
         "result = pd.DataFrame({f'honest{n}': ret.shift(n) > 0.02 for n in range(8)})\n"
         "result['peek'] = ret.shift(-1) < -0.0205"
     ),
-    "rare_in_dict": "result = {'sharpe': ret.mean(), 'sma': close.rolling(5).mean(), 'go': ret.shift(-1) > 0.0205}",
+    "rare_in_dict": (
+        "result = {'sharpe': ret.mean(), 'sma': close.rolling(5).mean(), 'go': ret.shift(-1) > 0.0205}"
+    ),
     "negative_diff": "result = np.sign(close.diff(-1))",
     "numpy_roll": "result = pd.Series(np.roll(close.to_numpy(), -1), close.index)",
     "gradient": "result = pd.Series(np.gradient(close.to_numpy()), close.index)",
@@ -101,7 +103,9 @@ LEAKING = {
     "next_day_in_week": "result = ret.shift(-1).resample('W-FRI').sum()",
     "next_period": "result = close.groupby(close.index.to_period('M')).last().shift(-1)",
     "day_end_on_its_bars": "p = intraday['Close']\nresult = p.groupby(p.index.date).transform('last') / p",
-    "day_high_on_its_bars": "p = intraday['Close']\nresult = p.resample('D').max().reindex(p.index, method='ffill')",
+    "day_high_on_its_bars": (
+        "p = intraday['Close']\nresult = p.resample('D').max().reindex(p.index, method='ffill')"
+    ),
     "next_day_of_bars": "result = intraday['Close'].resample('D').last().dropna().shift(-1)",
     "next_bar_zone_dropped": "result = intraday['Close'].tz_localize(None).shift(-1)",
     "next_bar_in_utc": "result = intraday['Close'].tz_convert(None).shift(-1)",
@@ -120,7 +124,9 @@ CLEAN = {
     "identity": "result = daily",
     "rolling_mean": "result = close.rolling(20).mean()",
     "rolling_zscore": "result = (close - close.rolling(30).mean()) / close.rolling(30).std()",
-    "rolling_skew": "result = pd.DataFrame({'skew': close.rolling(30).skew(), 'kurt': close.rolling(30).kurt()})",
+    "rolling_skew": (
+        "result = pd.DataFrame({'skew': close.rolling(30).skew(), 'kurt': close.rolling(30).kurt()})"
+    ),
     "rolling_by_time": "result = close.rolling('30D').max()",
     "rolling_corr": "result = ret.rolling(60).corr(daily['Volume'])",
     "rolling_rank": "result = close.rolling(50).rank(pct=True).dropna()",
@@ -150,7 +156,9 @@ CLEAN = {
     "year_start": "result = ret.resample(pd.offsets.YearBegin()).sum()",
     "by_period": "result = ret.groupby(ret.index.to_period('M')).sum()",
     "last_bar_of_month": "result = close.groupby(close.index.to_period('M')).tail(1)",
-    "last_month_on_days": "result = close.resample('MS').last().shift(1).reindex(close.index, method='ffill')",
+    "last_month_on_days": (
+        "result = close.resample('MS').last().shift(1).reindex(close.index, method='ffill')"
+    ),
     "calendar_days": "result = close.resample('D').ffill()",
     "calendar_days_two_markets": "result = close.resample('D').ffill()\nother = crypto",
     "two_markets": "result = (crypto / close).ffill()",
@@ -162,17 +170,22 @@ CLEAN = {
     "day_so_far": "p = intraday['Close']\nresult = p / p.groupby(p.index.date).cummax()",
     "day_open": "p = intraday['Close']\nresult = p / p.groupby(p.index.date).transform('first')",
     "yesterday_on_bars": (
-        "p = intraday['Close']\nresult = p.resample('D').last().dropna().shift(1).reindex(p.index, method='ffill')"
+        "p = intraday['Close']\n"
+        "result = p.resample('D').last().dropna().shift(1).reindex(p.index, method='ffill')"
     ),
     "zone_dropped": "result = intraday['Close'].tz_localize(None).diff()",
     "zone_added": "result = close.tz_localize('Asia/Tokyo').diff()",
     "wide_rank": "result = (wide / wide.shift(5)).rank(axis=1, pct=True)",
     "wide_demeaned": "result = wide.sub(wide.mean(axis=1), axis=0)",
     "panel_rank": "result = panel.groupby(level='date')['Close'].rank()",
-    "panel_rolling": "result = panel['Close'].groupby(level='symbol').transform(lambda p: p.rolling(5).mean())",
+    "panel_rolling": (
+        "result = panel['Close'].groupby(level='symbol').transform(lambda p: p.rolling(5).mean())"
+    ),
     "panel_by_symbol": "result = panel.swaplevel().sort_index().groupby(level='symbol').diff()",
     "panel_unstacked": "p = panel['Close'].unstack()\nresult = (p / p.shift(1)).fillna(1).cumprod()",
-    "long_resorted": "result = long.assign(move=long.groupby('symbol', observed=True)['Close'].diff()).iloc[::-1].sort_index()",
+    "long_resorted": (
+        "result = long.assign(move=long.groupby('symbol', observed=True)['Close'].diff())[::-1].sort_index()"
+    ),
     "release_used_when_known": "result = macro.shift(20, freq='D').reindex(close.index, method='ffill')",
     "lagged_frame_alone": "result = macro.diff()",
     "lagged_frame_restamped": "result = macro.diff().shift(20, freq='D')",

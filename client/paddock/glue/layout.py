@@ -14,7 +14,7 @@ try:
 except ImportError:  # before pandas 3
     from pandas.core.internals import BlockManager, make_block
 
-    def create_dataframe_from_blocks(blocks: list[Any], index: pd.Index, columns: pd.Index) -> pd.DataFrame:  # type: ignore[no-redef]
+    def create_dataframe_from_blocks(blocks: list[Any], index: pd.Index, columns: pd.Index) -> pd.DataFrame:
         manager = BlockManager(
             [make_block(values, places, ndim=2) for values, places in blocks], [columns, index]
         )
@@ -29,7 +29,7 @@ _PLACE = np.dtype("<i8")
 
 
 def encode(obj: pd.DataFrame | pd.Series | np.ndarray) -> list[Piece]:
-    """Give byte buffers to join or write in order. They share the object's memory: use them before it changes."""
+    """Give byte buffers to join or write in order. They share memory with the object."""
     writer = Writer()
     body: Spec
     if isinstance(obj, np.ma.MaskedArray):
@@ -83,7 +83,7 @@ def summary(buffer: Any) -> dict[str, Any]:
 
 
 def _write_blocks(frame: pd.DataFrame, writer: Writer) -> list[Spec]:
-    """Store one block per NumPy dtype, however pandas has split them, so that equal frames give equal bytes."""
+    """One block per NumPy dtype, however pandas has split them, so that equal frames give equal bytes."""
     groups: dict[Any, list[tuple[np.ndarray, Any]]] = {}
     for block in frame._mgr.blocks:
         places, values = block.mgr_locs.as_array, block.values

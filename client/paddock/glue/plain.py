@@ -74,7 +74,7 @@ def _duration_text(value: dt.timedelta | np.timedelta64) -> str | None:
 
 # The first match wins: an IntEnum is an int, a timedelta64 an integer, and a str a Sequence.
 _RULES: list[tuple[Any, Callable[[Any], Any]]] = [
-    (enum.Enum, lambda value: value.value if isinstance(value, int | float | str) else value.name),
+    (enum.Enum, lambda value: value.value if issubclass(type(value), int | float | str) else value.name),
     (np.bool_, bool),
     ((type(pd.NaT), type(pd.NA)), lambda value: None),
     ((dt.timedelta, np.timedelta64), _duration_text),
@@ -105,14 +105,17 @@ def simplify(value: Any) -> Any:
     """Take one step towards plain data or a table. What the result holds may need further steps."""
     rule = _rule_of_type.get(type(value))
     if rule is None:
-        rule = next((rule for kinds, rule in _RULES if isinstance(value, kinds)), _simplify_by_shape)
-        _rule_of_type[type(value)] = rule
+        rule = _rule_of_type[type(value)] = _rule_for(value)
     return rule(value)
 
 
+def _rule_for(value: Any) -> Callable[[Any], Any]:
+    if _is_chart_part(value):  # charts come back as artifacts
+        return lambda chart: None
+    return next((rule for kinds, rule in _RULES if isinstance(value, kinds)), _simplify_by_shape)
+
+
 def _simplify_by_shape(value: Any) -> Any:
-    if _is_chart_part(value):
-        return None
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if _comes_from(value, "scipy."):

@@ -18,7 +18,7 @@ MAX_CHARACTERS = 2000
 _CELL_WIDTH = 28
 _MAX_DEPTH = 6
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 # Rows and columns to show, tried in turn until the table fits.
 _TABLE_SIZES = ((20, 12), (10, 12), (10, 8), (6, 6), (4, 4), (2, 2))
 
@@ -26,10 +26,7 @@ _TABLE_SIZES = ((20, 12), (10, 12), (10, 8), (6, 6), (4, 4), (2, 2))
 def preview(value: Any) -> str:
     """Give at most 2,000 characters of valid UTF-8, with no control characters but newline and tab."""
     try:
-        if isinstance(value, str):
-            text = value[: MAX_CHARACTERS + 1]
-        else:
-            text = _render(value, MAX_CHARACTERS, 0)
+        text = value[: MAX_CHARACTERS + 1] if isinstance(value, str) else _render(value, MAX_CHARACTERS, 0)
     except MemoryError:
         raise
     except Exception:  # a job's own classes can raise anything, and a preview is never worth the value
@@ -41,6 +38,8 @@ def _render(value: Any, room: int, depth: int) -> str:
     kind = type(value)
     if value is None or kind is bool or kind is float:
         return repr(value)
+    if kind is np.float64 or kind is np.int64:
+        return repr(value.item())
     if kind is int:
         return repr(value) if value.bit_length() <= 2000 else f"<int of {value.bit_length():,} bits>"
     if kind is str or kind is bytes or kind is bytearray:
@@ -111,7 +110,9 @@ def _listing(brackets: str, items: Iterable[tuple[str, Any]], count: int, room: 
 
 def _cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return "NaN" if value != value else f"{value:.2f}" if 1e4 <= abs(value) < 1e13 else f"{value:.6g}"
+        return (
+            "NaN" if value != value else f"{value:.2f}" if 1e4 <= abs(float(value)) < 1e13 else f"{value:.6g}"
+        )
     if isinstance(value, dt.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, str):

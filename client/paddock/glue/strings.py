@@ -26,7 +26,7 @@ def _dtype(missing: str) -> Any:
 
 def write(values: Any, writer: Writer) -> Spec:
     absent = np.asarray(values.isna())
-    any_absent = absent.any()
+    any_absent = bool(absent.any())
     if hasattr(values, "__arrow_array__") and values.dtype.storage != "python" and len(values):
         offsets, text = _arrow_buffers(values.__arrow_array__(), any_absent)
     else:

@@ -2,13 +2,13 @@
 
 import datetime as dt
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-Table = pd.DataFrame | pd.Series
-Times = pd.DatetimeIndex | pd.PeriodIndex
+Table: TypeAlias = pd.DataFrame | pd.Series
+Times: TypeAlias = pd.DatetimeIndex | pd.PeriodIndex
 NO_TIME = np.iinfo(np.int64).min  # NaT as a count
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 

@@ -9,6 +9,7 @@ import functools
 import math
 import re
 import struct
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -43,7 +44,8 @@ class _Refusal(Exception):
         path, seen = "result", set()
         for container, step in reversed(self.steps):
             if id(container) in seen:
-                return f"{shorten(path, 200)} is a {type(container).__name__} that contains itself; break the cycle"
+                self.problem = f"is a {type(container).__name__} that contains itself; break the cycle"
+                break
             seen.add(id(container))
             path += step
         problem = self.problem or f"is nested over {MAX_DEPTH} levels deep; return something flatter"
@@ -101,9 +103,9 @@ class _Output:
             raise
 
     def _dict(self, items: dict[Any, Any], original: object, depth: int) -> None:
-        if {str}.issuperset(map(type, items)) and _SCALARS.issuperset(map(type, items.values())):  # noqa: SIM102
-            if self._at_once(items):
-                return
+        flat = {str}.issuperset(map(type, items)) and _SCALARS.issuperset(map(type, items.values()))
+        if flat and self._at_once(items):
+            return
         as_map = all(isinstance(key, str) for key in items)
         body = self if as_map else _Output(self._packer)
         body._tail += (self._packer.pack_map_header if as_map else self._packer.pack_array_header)(len(items))
@@ -169,9 +171,8 @@ def _pandas_glue() -> tuple[Any, Any]:
 
 def pack(value: Any) -> list[Piece]:
     """Give byte buffers that, joined, are one msgpack value. Large ones share the value's memory."""
-    if type(value) in (list, tuple) and value and type(value[0]) not in _SCALARS:  # noqa: SIM102
-        if type(value[0]) not in (dict, list, tuple) and _pandas_glue()[1].is_chart(value):
-            value = None
+    if "matplotlib" in sys.modules and type(value) in (list, tuple) and _pandas_glue()[1].is_chart(value):
+        value = None  # a plotting call was the last expression
     output = _Output(msgpack.Packer())
     try:
         output.write(value, 0)

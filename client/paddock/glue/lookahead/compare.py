@@ -57,8 +57,8 @@ class Pairing:
             at = int(differs.argmax())
             if first is None or start[at] < first.start:
                 time = self._original.times[ours[at]] if ours[at] >= 0 else self._rerun.times[theirs[at]]
-                cells = (None if pd.isna(side[at]) else side[at] for side in (left, right))
-                first = Difference(int(start[at]), time, key[0], *cells)
+                was, became = (None if pd.isna(side[at]) else side[at] for side in (left, right))
+                first = Difference(int(start[at]), time, key[0], was, became)
         if first is not None:
             first.only_absent = only_absent
         return first

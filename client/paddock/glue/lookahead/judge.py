@@ -94,7 +94,7 @@ def _unsteadiness(path: Path, track: Track, table: Any) -> str | None:
         return None
     return (
         f"the code differs from itself on the same data and seed: {_cell(path, track, difference)} was "
-        f"{_shown(difference.original)}, then {_shown(difference.rerun)}; take the clock and outside randomness out of it"
+        f"{_shown(difference.original)}, then {_shown(difference.rerun)}; does it read the clock?"
     )
 
 
@@ -158,15 +158,11 @@ def _stops_at_whole_blocks(track: Track, leaks: list[tuple[int, Difference]], cl
     lacking = clock.moments.searchsorted([cut for cut, _ in leaks], "right") - stops
     if len(set(lacking)) < 3 or len(set(stops)) < 3 or np.gcd.reduce(stops - stops[0]) < lacking.max():
         return False
-    return any(
-        len(
-            pd.unique(
-                track.columns[difference.column, 0][(track.start >= difference.start) & (track.start <= cut)]
-            )
-        )
-        > 1
-        for cut, difference in leaks
-    )
+    for cut, difference in leaks:
+        rows = (track.start >= difference.start) & (track.start <= cut)
+        if len(pd.unique(track.columns[difference.column, 0][rows])) > 1:
+            return True
+    return False
 
 
 def _leak_report(case: _Case, cut: int, difference: Difference, tried: int, clock: Clock) -> dict[str, Any]:
@@ -174,7 +170,8 @@ def _leak_report(case: _Case, cut: int, difference: Difference, tried: int, cloc
     moment = pd.Timestamp(cut) if clock.zone is None else pd.Timestamp(cut, tz="UTC").tz_convert(clock.zone)
     reason = (
         f"{_cell(case.path, track, difference)} is {_shown(difference.original)} with all the data, but "
-        f"{_shown(difference.rerun)} with only what was known at {moment.isoformat()}, so it depends on later rows"
+        f"{_shown(difference.rerun)} with only what was known at {moment.isoformat()}, "
+        "so it depends on later rows"
     )
     column: Any = difference.column
     if track.is_series:
@@ -191,7 +188,8 @@ def _place(path: Path) -> str:
 
 
 def _cell(path: Path, track: Track, difference: Difference) -> str:
-    return f"{_place(path if track.is_series else (*path, difference.column))} at {plain.simplify(difference.time)}"
+    place = _place(path if track.is_series else (*path, difference.column))
+    return f"{place} at {plain.simplify(difference.time)}"
 
 
 def _shown(cell: Any) -> str:

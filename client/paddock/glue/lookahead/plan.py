@@ -44,7 +44,7 @@ def choose_cuts(value: Any, clock: Clock) -> dict[str, Any]:
 def _useful_moments(tracks: list[Track], clock: Clock) -> np.ndarray:
     """Those that withhold something, and leave a row of the value to compare."""
     moments = clock.moments
-    first = max(moments.searchsorted(min(track.due[0] for track in tracks), "right") - 1, 0)
+    first = max(int(moments.searchsorted(min(track.due[0] for track in tracks), "right")) - 1, 0)
     last = moments.searchsorted(max(track.due[-1] for track in tracks), "right")
     moments = moments[first : last + 1]
     return moments[moments < max(source.known[-1] for source in clock.sources)]
@@ -122,7 +122,7 @@ def _column_needs(numbers: np.ndarray, due: np.ndarray) -> Iterator[Need]:
 
 
 def _period_needs(track: Track, clock: Clock) -> Iterator[Need]:
-    """A period's row gets no allowance once the period is over, and a cut within it shows how it is labelled."""
+    """A finished period gets no allowance, and a cut within one shows which end labels it."""
     stamps = track.stamps
     yield 2.0, stamps[1:] - 1
     yield (
@@ -146,9 +146,8 @@ def _frame_needs(source: Source, clock: Clock) -> Iterator[Need]:
 
 
 def _pick(moments: np.ndarray, needs: list[Need], clock: Clock) -> list[int]:
-    warm = max(
-        clock.moments[int(_WARM_UP * len(clock.moments))], *(source.known[0] for source in clock.sources)
-    )
+    all_begun = max(int(source.known[0]) for source in clock.sources)
+    warm = max(int(clock.moments[int(_WARM_UP * len(clock.moments))]), all_begun)
     weights, places = [], []
     for weight, times in needs:
         times = times[(times >= moments[0]) & (times < clock.first_withheld(moments[-1]))]
@@ -166,7 +165,7 @@ def _pick(moments: np.ndarray, needs: list[Need], clock: Clock) -> list[int]:
         chosen.append(int(moments[best]))
         score[best] = -np.inf
         for number, where in enumerate(places):
-            if where[min(where.searchsorted(best), len(where) - 1)] == best:
+            if where[min(int(where.searchsorted(best)), len(where) - 1)] == best:
                 score[where] -= weights[number] * (1 - _MET)
                 weights[number] *= _MET
     return sorted(chosen)

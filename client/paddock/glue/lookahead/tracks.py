@@ -135,7 +135,7 @@ def text_of(item: Any) -> str:
 
 
 def tracks_in(value: Any, clock: Clock) -> dict[Path, Track]:
-    tracks = {}
+    tracks: dict[Path, Track] = {}
     for path, table in tables_in(value):
         times = timeaxis.index_times(table.index)
         if times is not None and table.size and times.notna().any():
