@@ -1,6 +1,6 @@
 #include "cli/ingest.h"
 
-#include <stdlib.h>
+#include "cli/string_list.h"
 
 const struct option ingest_options[] = {
     {"sep", "CHAR", "the file's separator, or comma, tab, semicolon, pipe or space"},
@@ -21,33 +21,17 @@ const struct option ingest_options[] = {
     {0},
 };
 
-struct words {
-    char **items;
-    size_t count;
-};
-
-static void add_word(struct words *words, char *word) {
-    words->items = xrealloc(words->items, (words->count + 1) * sizeof *words->items);
-    words->items[words->count++] = word;
-}
-
-static void free_words(struct words *words) {
-    for (size_t i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-}
-
 /* As --name=value, since a value such as -999 would pass for a flag. */
-static void add_option(struct words *words, const struct args *args, const struct option *option) {
+static void add_option(struct strings *words, const struct args *args, const struct option *option) {
     if (!option->value) {
         if (args_flag(args, option->name))
-            add_word(words, xasprintf("--%s", option->name));
+            strings_take(words, xasprintf("--%s", option->name));
         return;
     }
     size_t count = 0;
     const char *const *values = args_all(args, option->name, &count);
     for (size_t i = 0; i < count; i++)
-        add_word(words, xasprintf("--%s=%s", option->name, values[i]));
+        strings_take(words, xasprintf("--%s=%s", option->name, values[i]));
 }
 
 int ingest_start(struct glue *glue, const struct args *args, const char *path, struct error *err) {
@@ -55,12 +39,11 @@ int ingest_start(struct glue *glue, const struct args *args, const char *path, s
     int r = args_int(args, "header", 0, INT32_MAX, &header, err);
     if (r < 0)
         return r;
-    CLEANUP(free_words) struct words words = {0};
-    add_word(&words, xstrdup("ingest"));
+    CLEANUP(strings_free) struct strings words = {0};
+    strings_add(&words, "ingest");
     for (const struct option *option = ingest_options; option->name; option++)
         add_option(&words, args, option);
-    add_word(&words, xstrdup("--"));
-    add_word(&words, xstrdup(path));
-    add_word(&words, NULL);
-    return glue_start(glue, (const char *const *)words.items, GLUE_PIPE_OUTPUT, err);
+    strings_add(&words, "--");
+    strings_add(&words, path);
+    return glue_start(glue, strings_view(&words), GLUE_PIPE_OUTPUT, err);
 }

@@ -1,5 +1,10 @@
+import contextlib
+import random
+
 import pandas as pd
 import pytest
+
+from paddock.glue.ingest import IngestError
 
 
 def table(stamps, name="Date"):
@@ -85,10 +90,17 @@ def test_year_month_and_day_apart(load):
 def test_order_and_spacing_never_settle_the_wrong_way(load, days, form):
     try:
         frame, _ = load(table(days.strftime(form)))
-    except ValueError as error:  # with two-digit years, a run of days is also a run of years
+    except IngestError as error:  # with two-digit years, a run of days is also a run of years
         assert "%y" in form and "--dayfirst" in str(error)
     else:
         assert list(frame.index) == sorted(days)
+
+
+def test_two_digit_years_come_last_unless_the_rows_say_otherwise(load, refusal):
+    assert iso(load(table(["13/01/24", "14/01/24"]))[0]) == ["2024-01-13", "2024-01-14"]
+    assert "year first" in refusal(table(["24/01/13", "24/01/14"]))
+    days = pd.bdate_range("2024-01-02", periods=40)
+    assert list(load(table(days.strftime("%y/%m/%d")))[0].index) == list(days)
 
 
 def test_order_alone_can_settle(load):
@@ -194,3 +206,23 @@ def test_a_long_panel_keeps_its_symbol(load):
     frame, notes = load("who,Date,x\nNA,2024-01-03,1\nNA,2024-01-02,2\nMS,2024-01-03,3\nMS,2024-01-02,4\n")
     assert frame.values.tolist() == [["NA", 2], ["MS", 4], ["NA", 1], ["MS", 3]]
     assert "panel of 2 symbols" in notes and "kept" not in notes
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"])
+def test_a_sorted_file_is_read_rightly_or_refused(load, form):
+    rng = random.Random(form)
+    read = 0
+    for _ in range(80):
+        start = pd.Timestamp(rng.randint(2001, 2025), rng.randint(1, 12), rng.randint(1, 8))
+        days = pd.date_range(start, periods=rng.randint(2, 14), freq=rng.choice(["D", "B", "W", "MS", "QS"]))
+        days = days[[rng.random() < 0.85 for _ in days]][:: rng.choice([1, -1])]
+        with contextlib.suppress(IngestError):
+            assert list(load(table(days.strftime(form)))[0].index) == sorted(days)
+            read += 1
+    assert read > 15
+
+
+def test_random_instants_agree_with_pandas(load):
+    rng = random.Random(3)
+    times = pd.to_datetime(sorted(rng.randrange(-(2**62), 2**62) for _ in range(2000)))
+    assert list(load(table(stamp.isoformat() for stamp in times))[0].index) == list(times)

@@ -57,6 +57,8 @@ def _settle(readings: dict[str, np.ndarray], cite: Callable[[int], str]) -> tupl
     if not possible:
         day, month = (int((failed[order] & ~hopeless).argmax()) for order in (MONTH_FIRST, DAY_FIRST))
         raise IngestError(f"{cite(day)} cannot be month first, but {cite(month)} cannot be day first")
+    if YEAR_FIRST in possible and _is_far_fetched(possible[YEAR_FIRST], possible):
+        del possible[YEAR_FIRST]
     first = next(iter(possible))
     differs = np.logical_or.reduce([days != possible[first] for days in possible.values()])
     if not differs.any():
@@ -74,6 +76,15 @@ def _settle(readings: dict[str, np.ndarray], cite: Callable[[int], str]) -> tupl
     )
 
 
+def _is_far_fetched(year_first: np.ndarray, readings: dict[str, np.ndarray]) -> bool:
+    """Few files put a two-digit year first. Not where 29/01/24, 30/01/24 would be years, or years ahead."""
+    soon = np.datetime64(datetime.date.today()) + np.timedelta64(2 * 366, "D")
+    if not any((days < soon).all() for order, days in readings.items() if order != YEAR_FIRST):
+        return False
+    steps = np.diff(np.unique(year_first.view(np.int64)))
+    return bool((year_first >= soon).any() or (len(steps) and np.median(steps) >= 365))
+
+
 def _is_ordered(days: np.ndarray) -> bool:
     steps = np.diff(days)
     return len(days) >= 3 and bool((steps > 0).all() or (steps < 0).all())
@@ -88,6 +99,8 @@ def _by_spacing(distinct: dict[str, np.ndarray]) -> str | None:
     if exact:
         return exact[0] if len(exact) == 1 else None
     holes = {order: np.diff(days).max() / np.median(np.diff(days)) for order, days in ascending.items()}
+    if min(map(len, ascending.values())) < 8:
+        return None
     best, second = sorted(holes, key=holes.__getitem__)[:2]
     return best if holes[best] <= 6 and holes[second] >= 4 * holes[best] else None
 

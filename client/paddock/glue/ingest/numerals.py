@@ -59,7 +59,7 @@ def numeral(cell: str) -> Numeral | None:
         return Numeral(0, len(cell), False, 0, ".,", False, "", False)
     if cell.lower() == "unch":  # a change of zero
         return Numeral(0, 0, False, 0, ".,", False, "", False)
-    match = re.fullmatch(_NUMBER, cell)
+    match = any(map(str.isdigit, cell)) and re.fullmatch(_NUMBER, cell)
     if not match or (match["exponent"] and match["scale"]):
         return None
     around = match["before"] + match["after"]

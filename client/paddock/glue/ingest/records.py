@@ -64,7 +64,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    return is_number(cell) or stamps.is_written_time(cell) or stamps.is_clock(cell)
+    return stamps.is_written_time(cell) or is_number(cell) or stamps.is_clock(cell)
 
 
 def usual_width(records: list[Record]) -> int:

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 TIME = """date datetime timestamp time ts dt day month year quarter period unix epoch unixtime unixtimestamp
     tradedate tradingdate tradingday tradetime datadate pricedate asof asofdate observationdate timeperiod
-    caldt dates windowstart opentime gmttime localtime dtyyyymmdd yyyymmdd yyyymm datum data fecha tarih tanggal дата
-    日期 交易日期 时间 時間 日付 年月日 날짜 일자"""
+    caldt dates windowstart opentime gmttime localtime dtyyyymmdd yyyymmdd yyyymm datum data fecha
+    tarih tanggal дата 日期 交易日期 时间 時間 日付 年月日 날짜 일자"""
 CLOCK = "time hour tradetime zeit uhrzeit heure hora ora czas время 时间 時間 時刻 시간"
 SYMBOL = """symbol ticker sym tic code tscode stockcode securitycode secid isin cusip sedol ric figi wkn
     тикер 代码 股票代码 证券代码 代號 證券代號 コード 銘柄コード 종목코드"""
