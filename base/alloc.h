@@ -1,7 +1,8 @@
 /* Allocation that cannot fail, and cleanup attributes.
  *
  * Every size that comes from outside is checked against a limit before it reaches these functions, so a
- * failure means that the host is out of memory. The process aborts, and its leases carry its jobs elsewhere. */
+ * failure means that the host is out of memory. The process aborts, and its leases carry its jobs elsewhere.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -4,7 +4,7 @@
 #include "base/buf.h"
 
 struct embedded_file {
-    const char *path; /* from the top of the source tree, as in "worker/policies/strict.json" */
+    const char *path;  /* from the top of the source tree, as in "worker/policies/strict.json" */
     struct span bytes; /* followed by a NUL */
 };
 

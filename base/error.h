@@ -1,4 +1,5 @@
-/* A function that can fail returns a negative errno and says why in a `struct error`, in words for the user. */
+/* A function that can fail returns a negative errno and says why in a `struct error`, in words for the user.
+ */
 #pragma once
 
 #include "base/alloc.h"

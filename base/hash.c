@@ -49,7 +49,8 @@ bool hash_parse(struct span text, struct hash *ret) {
     if (text.len != sizeof hash.text - 1)
         return false;
     memcpy(hash.text, text.data, text.len);
-    if (memcmp(hash.text, HASH_PREFIX, prefix) != 0 || strspn(hash.text + prefix, digits) != text.len - prefix)
+    if (memcmp(hash.text, HASH_PREFIX, prefix) != 0 ||
+        strspn(hash.text + prefix, digits) != text.len - prefix)
         return false;
     *ret = hash;
     return true;

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const level_names[] = {"debug", "info", "warning", "error"};
+const char *const log_level_names[] = {"debug", "info", "warning", "error"};
 static enum log_level least_level = LOG_INFO;
 static bool as_json;
 
@@ -50,7 +50,8 @@ void log_fields(enum log_level level, const char *event, const struct log_field 
     CLEANUP(buf_free) struct buf line = {0};
     buf_add_str(&line, as_json ? "{\"time\":\"" : "");
     add_time(&line);
-    buf_printf(&line, as_json ? "\",\"level\":\"%s\",\"event\":\"%s\"" : " %s %s", level_names[level], event);
+    buf_printf(&line, as_json ? "\",\"level\":\"%s\",\"event\":\"%s\"" : " %s %s", log_level_names[level],
+               event);
     for (size_t i = 0; i < count; i++)
         add_field(&line, &fields[i]);
     buf_add_str(&line, as_json ? "}\n" : "\n");

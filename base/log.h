@@ -12,6 +12,8 @@ enum log_level {
     LOG_ERROR,
 };
 
+extern const char *const log_level_names[];
+
 struct log_field {
     const char *key;
     const char *value;

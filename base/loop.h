@@ -1,7 +1,7 @@
 /* The event loop: descriptors and timers over epoll, on one thread.
  *
- * The caller owns each watch and timer, usually as a member of its own struct, and starts it as {0}. A callback
- * may stop or free any of them, its own too. */
+ * The caller owns each watch and timer, usually as a member of its own struct, and starts it as {0}. A
+ * callback may stop or free any of them, its own too. */
 #pragma once
 
 #include <stdbool.h>

@@ -51,7 +51,8 @@ static bool start_thread(struct task *task) {
 
 void task_start(struct loop *loop, void (*work)(void *context), void (*done)(void *context), void *context) {
     struct task *task = xmalloc(sizeof *task);
-    *task = (struct task){.work = work, .done = done, .context = context, .finished = eventfd(0, EFD_CLOEXEC)};
+    *task =
+        (struct task){.work = work, .done = done, .context = context, .finished = eventfd(0, EFD_CLOEXEC)};
     if (task->finished >= 0 && start_thread(task)) {
         watch_start(&task->watch, loop, task->finished, EPOLLIN, on_finished, task);
         return;

@@ -19,13 +19,14 @@ enum {
 
 enum cell_message {
     /* To a zygote, first: {policies: [JSON text], full: bool, landlock_abi: int, scratch_root: str}.
-     * The policies share one environment. `full` also imports their `preload_on_demand`. `landlock_abi` is the
-     * one to use, 0 for none. Each cell's folder lies directly in `scratch_root`. */
+     * The policies share one environment. `full` also imports their `preload_on_demand`. `landlock_abi` is
+     * the one to use, 0 for none. Each cell's folder lies directly in `scratch_root`. */
     ZYGOTE_CONFIGURE = 1,
     /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}}. */
     ZYGOTE_READY,
-    /* To a zygote: the path of the new cell's scratch folder, as bare text, with three descriptors: its socket,
-     * stdout and stderr. There is no answer. The cell is forked with CLONE_PARENT, as the supervisor's child. */
+    /* To a zygote: the path of the new cell's scratch folder, as bare text, with three descriptors: its
+     * socket, stdout and stderr. There is no answer. The cell is forked with CLONE_PARENT, as the
+     * supervisor's child. */
     ZYGOTE_FORK,
 
     /* From a zygote or a cell that cannot start, and then exits: why, as bare text. */
@@ -37,11 +38,13 @@ enum cell_message {
     CELL_WARM,
     CELL_WARMED,
 
-    /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, quiet: bool},
-     * with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no preview, no artifacts. */
+    /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, quiet:
+     * bool}, with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no preview, no
+     * artifacts. */
     CELL_JOB,
-    /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors and
-     * perhaps one more to write to. It runs `paddock.glue.calls.CALLS[call]`, and answers as for a job. */
+    /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
+     * and perhaps one more to write to. It runs `paddock.glue.calls.CALLS[call]`, and answers as for a job.
+     */
     CELL_CALL,
 
     /* From a cell, as it happens: one event. */
@@ -53,9 +56,9 @@ enum cell_message {
     CELL_VALUE,
     /* From a cell: a str, the file's name, and then a bin. */
     CELL_ARTIFACT,
-    /* From a cell, last: {ending, error: map or nil, preview: str, suspect_line: int or nil}. `ending` is one of
-     * ok, error, rejected, denied; memory or output, for a limit that the cell met, after an event that names
-     * it; or refused, for a call's `Refused`. The cell then sleeps, so that the supervisor can read its usage
-     * and reply before paying for its exit. */
+    /* From a cell, last: {ending, error: map or nil, preview: str, suspect_line: int or nil}. `ending` is one
+     * of ok, error, rejected, denied; memory or output, for a limit that the cell met, after an event that
+     * names it; or refused, for a call's `Refused`. The cell then sleeps, so that the supervisor can read its
+     * usage and reply before paying for its exit. */
     CELL_RESULT,
 };

@@ -21,7 +21,8 @@ static bool lies_within(struct wire_item buffer, uint64_t data_len) {
     if (buffer.type != WIRE_ARRAY || buffer.count != 2 || !wire_next_pair(&buffer.body, &offset, &len))
         return false;
     return offset.type == WIRE_INT && len.type == WIRE_INT && offset.integer % FRAME_ALIGNMENT == 0 &&
-           (uint64_t)offset.integer <= data_len && (uint64_t)len.integer <= data_len - (uint64_t)offset.integer;
+           (uint64_t)offset.integer <= data_len &&
+           (uint64_t)len.integer <= data_len - (uint64_t)offset.integer;
 }
 
 int frame_check(struct span bytes, struct span *ret_summary, struct error *err) {
@@ -44,7 +45,8 @@ int frame_check(struct span bytes, struct span *ret_summary, struct error *err) 
     if (buffers.type != WIRE_ARRAY || summary.type != WIRE_MAP)
         return fail(err, EBADMSG, "the frame's header lacks its buffers or its summary");
 
-    size_t data_start = (sizeof preamble + header_len + FRAME_ALIGNMENT - 1) / FRAME_ALIGNMENT * FRAME_ALIGNMENT;
+    size_t data_start =
+        (sizeof preamble + header_len + FRAME_ALIGNMENT - 1) / FRAME_ALIGNMENT * FRAME_ALIGNMENT;
     size_t data_len = bytes.len > data_start ? bytes.len - data_start : 0;
     while (wire_next(&buffers.body, &buffer))
         if (!lies_within(buffer, data_len))

@@ -164,16 +164,11 @@ struct span wire_get_str(struct wire_item map, const char *key) {
 
 const char *wire_type_name(enum wire_type type) {
     static const char *const names[] = {
-        [WIRE_NIL] = "nil",
-        [WIRE_BOOL] = "a boolean",
-        [WIRE_INT] = "an integer",
-        [WIRE_BIG_UINT] = "an integer past 63 bits",
-        [WIRE_FLOAT] = "a float",
-        [WIRE_STR] = "a string",
-        [WIRE_BIN] = "binary data",
-        [WIRE_EXT] = "an extension value",
-        [WIRE_ARRAY] = "a list",
-        [WIRE_MAP] = "a map",
+        [WIRE_NIL] = "nil",         [WIRE_BOOL] = "a boolean",
+        [WIRE_INT] = "an integer",  [WIRE_BIG_UINT] = "an integer past 63 bits",
+        [WIRE_FLOAT] = "a float",   [WIRE_STR] = "a string",
+        [WIRE_BIN] = "binary data", [WIRE_EXT] = "an extension value",
+        [WIRE_ARRAY] = "a list",    [WIRE_MAP] = "a map",
     };
     return names[type];
 }

@@ -12,7 +12,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
-BUILD = Path(os.environ.get("PADDOCK_BUILD") or ROOT / "build" / ("debian" if sys.prefix == "/usr" else "conda"))
+BUILD = Path(
+    os.environ.get("PADDOCK_BUILD") or ROOT / "build" / ("debian" if sys.prefix == "/usr" else "conda")
+)
 PADDOCK = BUILD / "bin" / "paddock"
 PATIENCE_S = 60
 
@@ -39,7 +41,9 @@ def environment(extra=None):
 def cli(*words, env=None, text=True, timeout=PATIENCE_S, **options):
     """Runs the built binary and captures its output."""
     command = [PADDOCK, *map(str, words)]
-    return subprocess.run(command, env=environment(env), capture_output=True, text=text, timeout=timeout, **options)
+    return subprocess.run(
+        command, env=environment(env), capture_output=True, text=text, timeout=timeout, **options
+    )
 
 
 def wait_for(condition, what="the condition", timeout=PATIENCE_S):

@@ -21,7 +21,16 @@ class RedisServer:
         self.url = f"redis://127.0.0.1:{port}" if port else f"unix://{self.socket}"
         self.command = [
             *(program(server), "--port", str(port), "--bind", "127.0.0.1", "--save", ""),
-            *("--unixsocket", self.socket, "--unixsocketperm", "777", "--dir", self.folder, "--logfile", "log"),
+            *(
+                "--unixsocket",
+                self.socket,
+                "--unixsocketperm",
+                "777",
+                "--dir",
+                self.folder,
+                "--logfile",
+                "log",
+            ),
             *(("--requirepass", password) if password else ()),
             *map(str, settings),
         ]

@@ -20,16 +20,18 @@ static const struct wording {
                     "try fewer cases."},
     [BREACH_WALL] = {STATUS_LIMIT, LAYER_RESOURCE, "wall", "WallLimit",
                      "Remove sleeps and waits, check that every loop ends, or do less work in one job."},
-    [BREACH_OUTPUT] = {STATUS_LIMIT, LAYER_RESOURCE, "output", "OutputLimit",
-                       "Printed text, the value and artifacts count together. Print less, and return a summary "
-                       "such as .describe() or .tail()."},
+    [BREACH_OUTPUT] =
+        {STATUS_LIMIT, LAYER_RESOURCE, "output", "OutputLimit",
+         "Printed text, the value and artifacts count together. Print less, and return a summary "
+         "such as .describe() or .tail()."},
     [BREACH_SCRATCH] = {STATUS_LIMIT, LAYER_RESOURCE, "output", "OutputLimit",
                         "Write fewer or smaller files, or keep the data in memory."},
     [BREACH_FORGERY] = {STATUS_CRASHED, LAYER_RUNTIME, "protocol", "Crash",
                         "Do not write to file descriptors that the code did not open."},
-    [BREACH_DEATH] = {STATUS_CRASHED, LAYER_RUNTIME, "crash", "Crash",
-                      "Native code failed, or the host ran out of memory. Look for very deep recursion and for "
-                      "bad shapes or strides, or compute it another way."},
+    [BREACH_DEATH] =
+        {STATUS_CRASHED, LAYER_RUNTIME, "crash", "Crash",
+         "Native code failed, or the host ran out of memory. Look for very deep recursion and for "
+         "bad shapes or strides, or compute it another way."},
 };
 
 static char *describe(enum breach breach, const char *detail, const struct limits *limits) {
@@ -64,8 +66,8 @@ static struct span source_line(struct span code, int64_t line) {
     return text_cut(span_at(code.data + start, end - start), LONGEST_QUOTE);
 }
 
-void breach_record(struct outcome *outcome, enum breach breach, const char *detail, const struct limits *limits,
-                   struct span code, int64_t line) {
+void breach_record(struct outcome *outcome, enum breach breach, const char *detail,
+                   const struct limits *limits, struct span code, int64_t line) {
     const struct wording *wording = &wordings[breach];
     CLEANUP(free_pointer) char *message = describe(breach, detail, limits);
     CLEANUP(buf_free) struct buf hint = {0};

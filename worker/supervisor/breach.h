@@ -1,4 +1,5 @@
-/* The ends that the supervisor itself gives a job, and the words for them: limits, crashes and forged messages. */
+/* The ends that the supervisor itself gives a job, and the words for them: limits, crashes and forged
+ * messages. */
 #pragma once
 
 #include "schemas/limits.h"
@@ -15,8 +16,8 @@ enum breach {
 };
 
 /* Sets the status and the error, and adds the event. `line` is the job's line that was running, or 0. */
-void breach_record(struct outcome *outcome, enum breach breach, const char *detail, const struct limits *limits,
-                   struct span code, int64_t line);
+void breach_record(struct outcome *outcome, enum breach breach, const char *detail,
+                   const struct limits *limits, struct span code, int64_t line);
 
 /* Ends a job that never reached a cell, or whose value cannot be used. `hint` may be NULL. */
 void outcome_refuse(struct outcome *outcome, enum status status, const char *type, const char *message,

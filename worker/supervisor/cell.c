@@ -17,15 +17,27 @@
 #include <unistd.h>
 
 enum {
-    /* Tearing a process down takes a core for longer than Redis and the orchestrator need to pass the reply on.
-     * So they go first. */
+    /* Tearing a process down takes a core for longer than Redis and the orchestrator need to pass the reply
+     * on. So they go first. */
     KILL_DELAY_MS = 1,
 };
+
+static int removals; /* of scratch folders, under way on threads */
 
 static void remove_scratch(void *path) {
     int result = tree_remove(path);
     if (result < 0)
         log_event(LOG_WARNING, "scratch.left", "cannot remove %s: %s", (char *)path, strerror(-result));
+}
+
+static void on_removed(void *path) {
+    free(path);
+    removals--;
+}
+
+void cells_await_removal(struct loop *loop) {
+    while (removals > 0)
+        loop_turn(loop);
 }
 
 static void close_streams(struct cell *cell) {
@@ -39,10 +51,12 @@ static void cell_free(struct cell *cell) {
     child_forget(&cell->child);
     close_streams(cell);
     close_fd(&cell->status_file);
-    if (rmdir(cell->scratch) < 0 && errno != ENOENT)
-        task_start(cell->loop, remove_scratch, free, cell->scratch);
-    else
+    if (rmdir(cell->scratch) < 0 && errno != ENOENT) {
+        removals++;
+        task_start(cell->loop, remove_scratch, on_removed, cell->scratch);
+    } else {
         free(cell->scratch);
+    }
     inbox_free(&cell->inbox);
     free(cell->broken);
     free(cell);
@@ -176,7 +190,8 @@ double cell_peak_memory_mb(const struct cell *cell) {
     ssize_t got = cell->child.pid > 0 ? pread(cell->status_file, text, sizeof text - 1, 0) : -1;
     text[got > 0 ? got : 0] = '\0';
     const char *field = strstr(text, "\nVmHWM:");
-    return (double)(field ? strtol(field + strlen("\nVmHWM:"), NULL, 10) : cell->final_usage.ru_maxrss) / 1024;
+    return (double)(field ? strtol(field + strlen("\nVmHWM:"), NULL, 10) : cell->final_usage.ru_maxrss) /
+           1024;
 }
 
 static void kill_now(void *context) {

@@ -1,4 +1,5 @@
-/* The supervisor's handle on one cell: its process, socket, pipes and scratch folder, from fork to removal. */
+/* The supervisor's handle on one cell: its process, socket, pipes and scratch folder, from fork to removal.
+ */
 #pragma once
 
 #include "worker/supervisor/zygote.h"
@@ -54,3 +55,6 @@ double cell_peak_memory_mb(const struct cell *cell);
 
 /* Gives the cell up. It is killed, and once it is dead its folder is removed and it is freed. */
 void cell_discard(struct cell *cell);
+
+/* Turns the loop until the folders of all dead cells are gone. */
+void cells_await_removal(struct loop *loop);

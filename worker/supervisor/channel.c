@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 
 static void flush(struct channel *channel) {
-    ssize_t sent = send(channel->fd, channel->unsent.data + channel->sent, channel->unsent.len - channel->sent,
-                        MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = send(channel->fd, channel->unsent.data + channel->sent,
+                        channel->unsent.len - channel->sent, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && errno == EAGAIN)
         return;
     channel->sent += sent > 0 ? (size_t)sent : 0;

@@ -19,13 +19,14 @@ void channel_open(struct channel *channel, struct loop *loop, int fd, void (*rea
                   void *context);
 void channel_close(struct channel *channel);
 
-/* Sends what the socket takes now, and the rest when it can. The descriptors go at once or not at all, so they
- * stay the caller's: it fails with -EAGAIN where the socket is full, and -EPIPE where the other end is gone. */
+/* Sends what the socket takes now, and the rest when it can. The descriptors go at once or not at all, so
+ * they stay the caller's: it fails with -EAGAIN where the socket is full, and -EPIPE where the other end is
+ * gone. */
 int channel_send(struct channel *channel, enum cell_message kind, struct span payload, const int *fds,
                  size_t fd_count);
 
-/* Gives the bytes that wait, which live until the next call on any channel. It gives none where none wait, and
- * at the end of the stream also closes the channel. */
+/* Gives the bytes that wait, which live until the next call on any channel. It gives none where none wait,
+ * and at the end of the stream also closes the channel. */
 struct span channel_receive(struct channel *channel);
 
 static inline bool channel_is_open(const struct channel *channel) {

@@ -34,7 +34,8 @@ char *child_describe_exit(int status) {
     if (!WIFSIGNALED(status))
         return xasprintf("exited with status %d", WEXITSTATUS(status));
     const char *name = sigabbrev_np(WTERMSIG(status));
-    return name ? xasprintf("was killed by SIG%s", name) : xasprintf("was killed by signal %d", WTERMSIG(status));
+    return name ? xasprintf("was killed by SIG%s", name)
+                : xasprintf("was killed by signal %d", WTERMSIG(status));
 }
 
 static struct child *find(pid_t pid) {
@@ -44,8 +45,8 @@ static struct child *find(pid_t pid) {
     return child;
 }
 
-/* A cell can say its pid and die before we have read a word. Reaping it as a stranger would leave us holding a
- * pid that is free for reuse, so the dead one stays a zombie while the nameless are asked. */
+/* A cell can say its pid and die before we have read a word. Reaping it as a stranger would leave us holding
+ * a pid that is free for reuse, so the dead one stays a zombie while the nameless are asked. */
 static struct child *find_or_identify(pid_t pid) {
     if (find(pid))
         return find(pid);

@@ -16,7 +16,7 @@
 
 enum {
     PATROL_MS = 25,
-    LAST_WORDS_MS = 500,          /* between SIGXCPU and SIGKILL, for the cell to say its line */
+    LAST_WORDS_MS = 500,         /* between SIGXCPU and SIGKILL, for the cell to say its line */
     CHECKED_IN_LOOP = 256 << 10, /* a larger value is checked on a thread, so that other slots go on */
     PIPE_STEP = 64 << 10,
 };
@@ -135,9 +135,10 @@ static void check_scratch(struct execution *execution) {
     struct tree_size size = tree_measure(execution->cell->scratch, cap);
     if (size.bytes <= cap.bytes && size.entries <= cap.entries)
         return;
-    CLEANUP(free_pointer) char *which = size.bytes > cap.bytes
-                                            ? xasprintf("%g MB", policy->scratch_mb)
-                                            : xasprintf("%" PRIu64 " files, at most 32 folders deep", cap.entries);
+    CLEANUP(free_pointer)
+    char *which =
+        size.bytes > cap.bytes ? xasprintf("%g MB", policy->scratch_mb)
+                               : xasprintf("%" PRIu64 " files, at most 32 folders deep", cap.entries);
     note_breach(execution, BREACH_SCRATCH, which);
 }
 
@@ -243,7 +244,8 @@ struct execution *execution_start(struct loop *loop, struct pool *pool, const st
         .done = done,
         .context = context,
         .request = {on_granted, execution},
-        .report = {.output_limit = (uint64_t)fmin(order->limits.of[LIMIT_OUTPUT_MB] * BYTES_PER_MB, UINT32_MAX)},
+        .report = {.output_limit =
+                       (uint64_t)fmin(order->limits.of[LIMIT_OUTPUT_MB] * BYTES_PER_MB, UINT32_MAX)},
     };
     request_cell(execution);
     return execution;

@@ -1,5 +1,5 @@
-/* One job or one glue call in one cell, from the wish for the cell to the outcome. It holds the cell to the CPU,
- * wall, output and scratch limits, which no job code can catch or put off. */
+/* One job or one glue call in one cell, from the wish for the cell to the outcome. It holds the cell to the
+ * CPU, wall, output and scratch limits, which no job code can catch or put off. */
 #pragma once
 
 #include "worker/policies/policy.h"
@@ -19,7 +19,8 @@ struct order {
 
 struct execution;
 
-/* `done` runs once, from the loop, and may take what the report's outcome holds. The execution is gone then. */
+/* `done` runs once, from the loop, and may take what the report's outcome holds. The execution is gone then.
+ */
 struct execution *execution_start(struct loop *loop, struct pool *pool, const struct order *order,
                                   void (*done)(void *context, struct report *report), void *context);
 

@@ -21,8 +21,8 @@ enum inbox_step {
 /* Takes bytes off the front of `rest`, up to the next thing to report. */
 enum inbox_step inbox_next(struct inbox *inbox, struct span *rest);
 
-/* The same for a sender that says only short things: true for each whole message. One that announces more than
- * 64 KiB comes as an empty message of kind 0, after which the stream makes no sense. */
+/* The same for a sender that says only short things: true for each whole message. One that announces more
+ * than 64 KiB comes as an empty message of kind 0, after which the stream makes no sense. */
 bool inbox_next_short(struct inbox *inbox, struct span *rest);
 
 void inbox_free(struct inbox *inbox);

@@ -152,7 +152,8 @@ static void fork_spares(struct pool *pool) {
 static struct cell *best_spare(const struct pool *pool) {
     struct cell *best = NULL;
     for (struct cell *cell = pool->cells; cell; cell = cell->next)
-        if (cell->state >= CELL_COLD && cell->state <= CELL_WARM_SPARE && (!best || cell->state > best->state))
+        if (cell->state >= CELL_COLD && cell->state <= CELL_WARM_SPARE &&
+            (!best || cell->state > best->state))
             best = cell;
     return best;
 }

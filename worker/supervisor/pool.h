@@ -44,6 +44,6 @@ struct span pool_versions(const struct pool *pool);
 void pool_request(struct pool *pool, struct pool_request *request);
 void pool_withdraw(struct pool_request *request);
 
-/* Forks and warming compete with jobs and replies for the cores, so a pool forks by itself only when it has run
- * out. This tops it up; with `warm`, its spares are warmed too, until the next request. */
+/* Forks and warming compete with jobs and replies for the cores, so a pool forks by itself only when it has
+ * run out. This tops it up; with `warm`, its spares are warmed too, until the next request. */
 void pool_replenish(struct pool *pool, bool warm);

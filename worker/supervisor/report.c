@@ -74,8 +74,8 @@ static int find_status(struct span ending, enum status *ret, struct error *err) 
         const char *ending;
         enum status status;
     } endings[] = {
-        {"ok", STATUS_OK},        {"error", STATUS_ERROR},  {"rejected", STATUS_REJECTED},
-        {"denied", STATUS_DENIED}, {"memory", STATUS_LIMIT}, {"output", STATUS_LIMIT},
+        {"ok", STATUS_OK},           {"error", STATUS_ERROR},  {"rejected", STATUS_REJECTED},
+        {"denied", STATUS_DENIED},   {"memory", STATUS_LIMIT}, {"output", STATUS_LIMIT},
         {"refused", STATUS_INVALID},
     };
     for (size_t i = 0; i < COUNT_OF(endings); i++)
@@ -119,11 +119,8 @@ static const struct handler {
     int (*take)(struct report *report, struct span payload, struct error *err);
 } handlers[] = {
     {CELL_WARMED, false, ignore}, /* it may have crossed the job on the way */
-    {CELL_EVENT, false, take_event},
-    {CELL_LINE, false, take_line},
-    {CELL_VALUE, true, take_value},
-    {CELL_ARTIFACT, true, take_artifact},
-    {CELL_RESULT, false, take_result},
+    {CELL_EVENT, false, take_event},      {CELL_LINE, false, take_line},     {CELL_VALUE, true, take_value},
+    {CELL_ARTIFACT, true, take_artifact}, {CELL_RESULT, false, take_result},
 };
 
 static const struct handler *find_handler(uint32_t kind) {

@@ -22,7 +22,8 @@ struct zygote {
     char *broken; /* why it said that it cannot start */
 };
 
-/* The only variables that pass from the worker's environment. They choose BLAS kernels, and hold no secret. */
+/* The only variables that pass from the worker's environment. They choose BLAS kernels, and hold no secret.
+ */
 static const char *const inherited[] = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"};
 
 struct environment {
@@ -55,8 +56,9 @@ static _Noreturn void become_zygote(char *const *argv, char *const *environment,
     int nothing = open("/dev/null", O_RDONLY);
     /* Its own session keeps the terminal, and a Ctrl-C meant for a graceful drain, away from cells. */
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor || chdir("/") < 0 ||
-        dup2(nothing, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 ||
-        dup2(socket, CELL_SOCKET_FD) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        dup2(nothing, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
+        dup2(output, STDERR_FILENO) < 0 || dup2(socket, CELL_SOCKET_FD) < 0 ||
+        sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         _exit(126);
     syscall(SYS_close_range, CELL_SOCKET_FD + 1, ~0U, 0);
     execve(argv[0], argv, environment);
@@ -108,8 +110,8 @@ static void on_exited(void *context, int status, const struct rusage *usage) {
     if (zygote->output.fd >= 0)
         on_output(zygote, EPOLLIN);
     on_message(zygote);
-    CLEANUP(free_pointer) char *why =
-        zygote->broken ? xstrdup(zygote->broken) : xasprintf("%s %s", path_zygote(), how);
+    CLEANUP(free_pointer)
+    char *why = zygote->broken ? xstrdup(zygote->broken) : xasprintf("%s %s", path_zygote(), how);
     zygote_stop(zygote);
     hooks.lost(hooks.context, why);
 }
@@ -118,8 +120,9 @@ int zygote_start(struct loop *loop, struct span configuration, const struct zygo
                  struct zygote **ret, struct error *err) {
     int sockets[2] = {-1, -1}, pipe[2] = {-1, -1};
     pid_t pid = -1;
-    if (access(path_zygote(), X_OK) == 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0 &&
-        pipe2(pipe, O_CLOEXEC) == 0 && fcntl(pipe[0], F_SETFL, O_NONBLOCK) == 0)
+    if (access(path_zygote(), X_OK) == 0 &&
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0 && pipe2(pipe, O_CLOEXEC) == 0 &&
+        fcntl(pipe[0], F_SETFL, O_NONBLOCK) == 0)
         pid = spawn(sockets[1], pipe[1]);
     close_fd(&sockets[1]);
     close_fd(&pipe[1]);

@@ -1,0 +1,245 @@
+#include "worker/frames/cache.h"
+
+#include "base/io.h"
+#include "base/log.h"
+#include "schemas/limits.h"
+#include "worker/frames/folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <time.h>
+#include <unistd.h>
+
+enum shelf {
+    IN_MEMORY,
+    SPILLED,
+    SHELVES,
+};
+
+struct cache {
+    struct folder shelves[SHELVES]; /* the first may be missing */
+    uint64_t cap;
+    atomic_uint_fast64_t hits, fills, evictions;
+};
+
+/* An entry is named by its key's digits. It is "DIGITS.part" while it is filled, and its claim is ".DIGITS".
+ */
+struct file_name {
+    char text[80];
+};
+
+static struct file_name file_name(const char *before, const struct hash *key, const char *after) {
+    struct file_name name;
+    snprintf(name.text, sizeof name.text, "%s%s%s", before, key->text + strlen(HASH_PREFIX), after);
+    return name;
+}
+
+int cache_new(const struct cache_options *options, struct cache **ret, struct error *err) {
+    struct cache *cache = xcalloc(1, sizeof *cache);
+    cache->cap = options->cap;
+    int result = folder_join(options->spill_parent, "paddock-spill", &cache->shelves[SPILLED], err);
+    if (result < 0) {
+        free(cache);
+        return result;
+    }
+    if (folder_join(options->memory_parent, "paddock-frames", &cache->shelves[IN_MEMORY], err) < 0)
+        log_event(LOG_WARNING, "cache.on_disk", "%s; frames are cached in %s instead", err->text,
+                  cache->shelves[SPILLED].path);
+    *ret = cache;
+    return 0;
+}
+
+void cache_free(struct cache *cache) {
+    for (int i = 0; cache && i < SHELVES; i++)
+        folder_leave(&cache->shelves[i]);
+    free(cache);
+}
+
+/* Opens and locks a file, unless someone unlinked it between the two. */
+static int open_locked(const struct folder *folder, const char *name, int flags, int lock) {
+    int fd = openat(folder->fd, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+    struct stat info;
+    if (fd < 0 || flock(fd, lock) < 0 || fstat(fd, &info) < 0) {
+        close_fd(&fd);
+        return -errno;
+    }
+    if (info.st_nlink > 0)
+        return fd;
+    close(fd);
+    return -EWOULDBLOCK;
+}
+
+int cache_open(struct cache *cache, const struct hash *key) {
+    for (const struct folder *shelf = cache->shelves; shelf < cache->shelves + SHELVES; shelf++) {
+        int fd =
+            shelf->path ? open_locked(shelf, file_name("", key, "").text, O_RDONLY, LOCK_SH | LOCK_NB) : -1;
+        if (fd < 0)
+            continue;
+        struct timespec now[2] = {{0, UTIME_OMIT}};
+        clock_gettime(CLOCK_REALTIME, &now[1]); /* finer than the file system's own stamps */
+        futimens(fd, now);
+        cache->hits++;
+        return fd;
+    }
+    return -ENOENT;
+}
+
+static const struct folder *first_shelf(const struct cache *cache) {
+    return &cache->shelves[cache->shelves[IN_MEMORY].path ? IN_MEMORY : SPILLED];
+}
+
+int cache_claim(struct cache *cache, const struct hash *key, struct error *err) {
+    int fd =
+        open_locked(first_shelf(cache), file_name(".", key, "").text, O_RDONLY | O_CREAT, LOCK_EX | LOCK_NB);
+    if (fd < 0)
+        error_set(err, "cannot write in %s: %s", first_shelf(cache)->path, strerror(-fd));
+    return fd;
+}
+
+void cache_unclaim(struct cache *cache, const struct hash *key, int claim) {
+    unlinkat(first_shelf(cache)->fd, file_name(".", key, "").text, 0);
+    close(claim);
+}
+
+struct entry {
+    struct file_name name;
+    uint64_t size;
+    struct timespec used;
+};
+
+struct listing {
+    struct buf entries;
+    size_t count;
+    uint64_t bytes;
+};
+
+static struct listing list_shelf(const struct folder *shelf) {
+    struct listing listing = {0};
+    DIR *names = shelf->path ? opendir(shelf->path) : NULL;
+    if (!names)
+        return listing;
+    for (struct dirent *name; (name = readdir(names));) {
+        struct stat info;
+        struct entry entry = {0};
+        size_t len = strlen(name->d_name);
+        if (name->d_name[0] == '.' || len >= sizeof entry.name.text ||
+            fstatat(shelf->fd, name->d_name, &info, 0) < 0)
+            continue;
+        memcpy(entry.name.text, name->d_name, len);
+        entry.size = (uint64_t)info.st_size;
+        entry.used = info.st_mtim;
+        buf_add(&listing.entries, &entry, sizeof entry);
+        listing.count++;
+        listing.bytes += entry.size;
+    }
+    closedir(names);
+    return listing;
+}
+
+static int compare_use(const void *left, const void *right) {
+    struct timespec a = ((const struct entry *)left)->used, b = ((const struct entry *)right)->used;
+    return a.tv_sec != b.tv_sec ? (a.tv_sec < b.tv_sec ? -1 : 1)
+                                : (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+}
+
+static bool evict(struct cache *cache, const struct folder *shelf, const char *name) {
+    CLEANUP(close_fd) int fd = open_locked(shelf, name, O_RDONLY, LOCK_EX | LOCK_NB);
+    if (fd < 0 || unlinkat(shelf->fd, name, 0) < 0)
+        return false;
+    cache->evictions++;
+    log_event(LOG_DEBUG, "cache.evicted", "%s", name);
+    return true;
+}
+
+static uint64_t free_space(const struct folder *shelf) {
+    struct statvfs info;
+    bool bounded = fstatvfs(shelf->fd, &info) == 0 && info.f_blocks > 0;
+    return bounded ? (uint64_t)info.f_bavail * info.f_frsize : UINT64_MAX / 2;
+}
+
+/* Evicts until `size` more bytes fit, and says whether they do. The cap gives way for the spill shelf, since
+ * the alternative is to fail a job. */
+static bool make_room(struct cache *cache, enum shelf which, uint64_t size) {
+    const struct folder *shelf = &cache->shelves[which];
+    struct listing listing = list_shelf(shelf);
+    struct entry *entries = (void *)listing.entries.data;
+    bool hopeless = size > free_space(shelf) + listing.bytes || (which == IN_MEMORY && size > cache->cap);
+    if (listing.count > 0)
+        qsort(entries, listing.count, sizeof *entries, compare_use);
+    for (size_t i = 0; i < listing.count && !hopeless; i++)
+        if ((listing.bytes + size > cache->cap || size > free_space(shelf)) &&
+            evict(cache, shelf, entries[i].name.text))
+            listing.bytes -= entries[i].size;
+    buf_free(&listing.entries);
+    return size <= free_space(shelf) && (which == SPILLED || listing.bytes + size <= cache->cap);
+}
+
+/* A new part file of its full size, so that other workers count it, and locked as in use. */
+static int reserve(struct cache *cache, enum shelf which, const char *part, uint64_t size) {
+    const struct folder *shelf = &cache->shelves[which];
+    if (!shelf->path)
+        return -ENOSPC;
+    CLEANUP(close_fd) int turn = open_locked(shelf, ".room", O_RDONLY | O_CREAT, LOCK_EX);
+    unlinkat(shelf->fd, part, 0); /* a killed worker's */
+    if (turn < 0 || !make_room(cache, which, size))
+        return -ENOSPC;
+    int fd = open_locked(shelf, part, O_WRONLY | O_CREAT | O_EXCL, LOCK_SH);
+    if (fd >= 0 && ftruncate(fd, (off_t)size) < 0)
+        close_fd(&fd);
+    return fd < 0 ? -ENOSPC : fd;
+}
+
+static int fill_shelf(struct cache *cache, enum shelf which, const struct hash *key, uint64_t size,
+                      cache_writer *write, void *context, struct error *err) {
+    const struct folder *shelf = &cache->shelves[which];
+    struct file_name part = file_name("", key, ".part");
+    CLEANUP(close_fd) int writable = reserve(cache, which, part.text, size);
+    if (writable < 0)
+        return -ENOSPC;
+    int result = write(context, writable, err);
+    int fd = result < 0 ? -1 : open_locked(shelf, part.text, O_RDONLY, LOCK_SH);
+    if (fd >= 0 && fchmod(fd, 0400) == 0 &&
+        renameat(shelf->fd, part.text, shelf->fd, file_name("", key, "").text) == 0)
+        return fd;
+    if (result >= 0)
+        result = fail_errno(err, "cannot write in %s", shelf->path);
+    close_fd(&fd);
+    unlinkat(shelf->fd, part.text, 0);
+    return result;
+}
+
+int cache_fill(struct cache *cache, const struct hash *key, uint64_t size, cache_writer *write, void *context,
+               struct error *err) {
+    double size_mb = (double)size / BYTES_PER_MB;
+    int result = fill_shelf(cache, IN_MEMORY, key, size, write, context, err);
+    if (result == -ENOSPC && cache->shelves[IN_MEMORY].path)
+        log_event(
+            LOG_WARNING, "cache.spilled",
+            "a frame of %.1f MB does not fit in %s, so it goes to disk in %s; raise --cache-mb, or give "
+            "the host more shared memory (Docker: --shm-size)",
+            size_mb, cache->shelves[IN_MEMORY].path, cache->shelves[SPILLED].path);
+    if (result == -ENOSPC)
+        result = fill_shelf(cache, SPILLED, key, size, write, context, err);
+    if (result == -ENOSPC)
+        return fail(err, ENOSPC, "the worker has no room for %.1f MB, in shared memory or on disk", size_mb);
+    cache->fills += result >= 0;
+    return result;
+}
+
+struct cache_stats cache_stats(struct cache *cache) {
+    struct cache_stats stats = {cache->cap, 0, 0, cache->hits, cache->fills, cache->evictions};
+    for (int i = 0; i < SHELVES; i++) {
+        struct listing listing = list_shelf(&cache->shelves[i]);
+        stats.bytes += listing.bytes;
+        stats.entries += listing.count;
+        buf_free(&listing.entries);
+    }
+    return stats;
+}

@@ -1,0 +1,53 @@
+/* The host's frame cache: one file per frame or window, which all its workers and cells share.
+ *
+ * Workers agree through flock alone, so a killed one leaves nothing to repair. A shared lock marks a file as
+ * in use, and lasts while any descriptor or mapping made from that open does, in the worker or in a cell.
+ * Eviction takes the least recently used file that it can lock exclusively.
+ *
+ * Files live in shared memory. One that does not fit there, or under the cap beside those in use, spills to
+ * disk, where the page cache shares it just the same. Every function may be called from any thread. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+#include "base/hash.h"
+
+struct cache;
+
+struct cache_options {
+    const char *memory_parent; /* such as /dev/shm */
+    const char *spill_parent;  /* such as /tmp */
+    uint64_t cap;              /* in bytes, for each of the two */
+};
+
+int cache_new(const struct cache_options *options, struct cache **ret, struct error *err);
+
+/* The host's last worker empties the cache. */
+void cache_free(struct cache *cache);
+
+/* A read-only descriptor that holds the entry in use, or -ENOENT. It never waits. */
+int cache_open(struct cache *cache, const struct hash *key);
+
+/* Takes the right to fill an entry, so that only one job on the host does. Gives a descriptor for
+ * cache_unclaim, or -EWOULDBLOCK where another has it. */
+int cache_claim(struct cache *cache, const struct hash *key, struct error *err);
+void cache_unclaim(struct cache *cache, const struct hash *key, int claim);
+
+/* Writes the entry's bytes to `fd`, from its start. */
+typedef int cache_writer(void *context, int fd, struct error *err);
+
+/* With the claim held: makes room, has `write` fill the entry, and publishes it. Gives what cache_open would,
+ * or -ENOSPC, or the writer's failure. It blocks. */
+int cache_fill(struct cache *cache, const struct hash *key, uint64_t size, cache_writer *write, void *context,
+               struct error *err);
+
+struct cache_stats {
+    uint64_t cap;
+    uint64_t bytes; /* on the host, with those spilled */
+    uint64_t entries;
+    uint64_t hits; /* of this worker, as are the next two */
+    uint64_t fills;
+    uint64_t evictions;
+};
+
+struct cache_stats cache_stats(struct cache *cache);

@@ -1,0 +1,35 @@
+/* Gets one entry of the cache without blocking the loop: from the cache, from whoever on the host is already
+ * filling it, or else by filling it, with a frame from Redis or with bytes that the caller makes. */
+#pragma once
+
+#include "base/loop.h"
+#include "queue/endpoint.h"
+#include "worker/frames/cache.h"
+
+struct supplier {
+    struct loop *loop;
+    struct cache *cache;
+    const struct endpoint *endpoint;
+    const char *queue;
+    int threads; /* that are still at work, and use all of the above */
+};
+
+struct supply;
+
+struct supply_hooks {
+    /* NULL for a stored frame, whose id is the key. Else it is the caller's turn to make the bytes, and then
+     * to call supply_provide or supply_cancel. */
+    void (*make)(void *context);
+    /* `fd` is the caller's, or a negative errno with `why`. The supply is gone. */
+    void (*done)(void *context, int fd, const char *why);
+    void *context;
+};
+
+/* The hooks run from the loop. Try cache_open first, which is quicker where it works. */
+struct supply *supply_start(struct supplier *supplier, const struct hash *key,
+                            const struct supply_hooks *hooks);
+
+/* Takes `fd`, and copies its whole content into the cache. */
+void supply_provide(struct supply *supply, int fd);
+
+void supply_cancel(struct supply *supply);

@@ -1,0 +1,255 @@
+#include "worker/supervisor/supervisor.h"
+
+#include "base/io.h"
+#include "base/log.h"
+#include "worker/supervisor/slot.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum {
+    /* Forking and warming spares would take a core from a short job, or from its reply on the way back. */
+    REPLENISH_AFTER_START_MS = 25,
+    REPLENISH_AFTER_FINISH_MS = 2,
+    /* How long a stopping worker waits for Redis to take back its jobs and its last replies. */
+    FAREWELL_MS = 5000,
+};
+
+enum phase {
+    SERVING,
+    DRAINING, /* running jobs may finish */
+    LEAVING,  /* they have been put back */
+    GONE,     /* there is no more waiting for Redis */
+};
+
+struct supervisor {
+    const struct supervisor_options *options;
+    char *name;
+    struct loop *loop;
+    struct consumer *consumer;
+    struct supplier supplier;
+    struct slot_context shared;
+    struct slot *slots;
+    int busy;
+    bool announced;
+    enum phase phase;
+    struct watch signals;
+    struct timer replenish;
+    struct timer deadline;
+    char *fatal;
+};
+
+static void replenish(void *context) {
+    struct supervisor *self = context;
+    /* With every slot busy, jobs are probably waiting, and a spare would be taken before it was warm. */
+    if (self->phase == SERVING)
+        stable_replenish(self->shared.stable, self->busy < self->options->slots);
+}
+
+static void count_busy(struct supervisor *self, int change) {
+    self->busy += change;
+    timer_start(&self->replenish, self->loop,
+                change > 0 ? REPLENISH_AFTER_START_MS : REPLENISH_AFTER_FINISH_MS, replenish, self);
+}
+
+static void log_job(enum log_level level, const char *event, const struct job *job, struct log_field detail) {
+    char iteration[24];
+    snprintf(iteration, sizeof iteration, "%" PRId64, job->iteration);
+    struct log_field fields[] = {{"run", job->run}, {"iteration", iteration}, {"id", job->id}, detail};
+    log_fields(level, event, fields, COUNT_OF(fields));
+}
+
+static void on_finished(void *context, struct lease *lease, struct outcome *outcome) {
+    struct supervisor *self = context;
+    struct job job = lease->job;
+    enum status status = outcome->status;
+    count_busy(self, -1);
+    consumer_finish(self->consumer, lease, outcome);
+    log_job(LOG_INFO, "job.finished", &job, (struct log_field){"status", status_names[status]});
+}
+
+static int on_vet(void *context, const struct job *job, struct error *err) {
+    const struct supervisor *self = context;
+    const struct policy *policy;
+    return slot_vet(self->options->policies, job, &policy, err);
+}
+
+static void on_start(void *context, struct lease *lease) {
+    struct supervisor *self = context;
+    if (self->phase != SERVING || self->busy == self->options->slots) {
+        consumer_release(self->consumer, lease);
+        return;
+    }
+    struct slot *slot = self->slots;
+    while (slot->lease)
+        slot++;
+    lease->owner = slot;
+    count_busy(self, 1);
+    slot_start(slot, lease);
+}
+
+static void on_revoke(void *context, struct lease *lease, const char *why) {
+    log_job(LOG_INFO, "job.stopped", &lease->job, (struct log_field){"reason", why});
+    slot_clear(lease->owner);
+    count_busy(context, -1);
+}
+
+static void advance(void *context) {
+    struct supervisor *self = context;
+    if (self->phase == GONE)
+        return;
+    self->phase++;
+    if (self->phase == DRAINING) {
+        log_event(LOG_INFO, "worker.draining",
+                  "%d running jobs have %g s to finish; signal again to put them back", self->busy,
+                  (double)self->options->grace_ms / 1000);
+        consumer_drain(self->consumer);
+        timer_start(&self->deadline, self->loop, self->fatal ? 0 : self->options->grace_ms, advance, self);
+    } else if (self->phase == LEAVING) {
+        for (struct slot *slot = self->slots; slot < self->slots + self->options->slots; slot++) {
+            struct lease *lease = slot->lease;
+            if (!lease)
+                continue;
+            on_revoke(self, lease, "the worker is stopping, and puts it back");
+            consumer_release(self->consumer, lease);
+        }
+        timer_start(&self->deadline, self->loop, FAREWELL_MS, advance, self);
+    }
+}
+
+static void on_signal(void *context, uint32_t events) {
+    struct supervisor *self = context;
+    struct signalfd_siginfo info;
+    if (read(self->signals.fd, &info, sizeof info) > 0)
+        advance(self);
+}
+
+static int watch_signals(struct supervisor *self, struct error *err) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
+        sigaddset(&set, SIGHUP);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(err, "cannot watch for signals");
+    watch_start(&self->signals, self->loop, fd, EPOLLIN, on_signal, self);
+    return 0;
+}
+
+static void on_stable_changed(void *context, const char *fatal) {
+    struct supervisor *self = context;
+    if (fatal && !self->fatal) {
+        self->fatal = xstrdup(fatal);
+        timer_start(&self->deadline, self->loop, 0, advance, self);
+    }
+    if (self->phase == SERVING)
+        consumer_claim_jobs(self->consumer, stable_is_ready(self->shared.stable));
+    timer_start(&self->replenish, self->loop, REPLENISH_AFTER_START_MS, replenish, self);
+}
+
+static char *make_name(void) {
+    char host[65] = "", nonce[7];
+    gethostname(host, sizeof host - 1);
+    random_hex(nonce, sizeof nonce);
+    return xasprintf("%s-%d-%s", host, getpid(), nonce);
+}
+
+static void put_offer(struct buf *out, const struct policy_set *policies) {
+    wire_put_map(out, policies->count);
+    for (size_t i = 0; i < policies->count; i++) {
+        wire_put_str(out, policies->items[i]->name);
+        wire_put_map(out, 2);
+        wire_put_str(out, "hash");
+        wire_put_str(out, policies->items[i]->hash.text);
+        wire_put_str(out, "limits");
+        limits_put(out, &policies->items[i]->limits);
+    }
+}
+
+static int open_parts(struct supervisor *self, struct span offer, struct error *err) {
+    const struct supervisor_options *options = self->options;
+    struct cache_options cache = {options->cache_parent, options->scratch_parent, options->cache_cap};
+    struct stable_options stable = {options->policies,     options->scratch_parent, options->slots,
+                                    options->landlock_abi, on_stable_changed,       self};
+    self->supplier = (struct supplier){self->loop, NULL, options->endpoint, options->queue};
+    self->shared = (struct slot_context){self->loop, options->policies,     NULL,        &self->supplier,
+                                         self->name, options->landlock_abi, on_finished, self};
+    if (watch_signals(self, err) < 0 || children_start(self->loop, err) < 0 ||
+        cache_new(&cache, &self->supplier.cache, err) < 0 ||
+        stable_new(self->loop, &stable, &self->shared.stable, err) < 0)
+        return -EINVAL;
+    self->consumer = consumer_new(self->loop, &(struct consumer_options){
+                                                  .endpoint = options->endpoint,
+                                                  .queue = options->queue,
+                                                  .worker = self->name,
+                                                  .slots = options->slots,
+                                                  .lease_ms = options->lease_ms,
+                                                  .dead_letter_cap = options->dead_letter_cap,
+                                                  .offer = offer,
+                                                  .vet = on_vet,
+                                                  .start = on_start,
+                                                  .revoke = on_revoke,
+                                                  .context = self,
+                                              });
+    return 0;
+}
+
+static bool is_ready(const struct supervisor *self) {
+    return self->phase == SERVING && stable_is_ready(self->shared.stable) &&
+           consumer_state(self->consumer).connected;
+}
+
+static void announce_once(struct supervisor *self) {
+    if (self->announced || !is_ready(self))
+        return;
+    self->announced = true;
+    log_event(LOG_INFO, "worker.ready", "%s serves the queue %s at %s with %d slots", self->name,
+              self->options->queue, endpoint_describe(self->options->endpoint), self->options->slots);
+}
+
+static int serve(struct supervisor *self, struct error *err) {
+    while (self->phase != GONE && !(consumer_state(self->consumer).drained && self->supplier.threads == 0)) {
+        loop_turn(self->loop);
+        announce_once(self);
+    }
+    struct consumer_state state = consumer_state(self->consumer);
+    if (self->fatal)
+        return fail(err, ECHILD, "jobs cannot be run: %s", self->fatal);
+    if (!state.drained || self->supplier.threads > 0)
+        return fail(err, ENOTCONN, "stopped without Redis; %zu jobs will run again when their leases end",
+                    state.undelivered);
+    consumer_free(self->consumer);
+    log_event(LOG_INFO, "worker.stopped", "%s has drained", self->name);
+    return 0;
+}
+
+int supervisor_run(const struct supervisor_options *options, struct error *err) {
+    struct supervisor self = {.options = options, .name = make_name(), .loop = loop_new()};
+    self.slots = xcalloc((size_t)options->slots, sizeof *self.slots);
+    for (int i = 0; i < options->slots; i++)
+        self.slots[i].shared = &self.shared;
+    CLEANUP(buf_free) struct buf offer = {0};
+    put_offer(&offer, options->policies);
+
+    int result = open_parts(&self, buf_span(&offer), err);
+    if (result == 0)
+        result = serve(&self, err);
+
+    stable_free(self.shared.stable);
+    if (self.supplier.threads == 0)
+        cache_free(self.supplier.cache);
+    loop_free(self.loop);
+    free(self.slots);
+    free(self.name);
+    free(self.fatal);
+    return result;
+}

@@ -1,0 +1,22 @@
+/* A worker: it fills its slots from the queue until it is told to stop. */
+#pragma once
+
+#include "queue/endpoint.h"
+#include "worker/policies/policy.h"
+
+struct supervisor_options {
+    const struct endpoint *endpoint;
+    const char *queue;
+    const struct policy_set *policies;
+    int slots;
+    int64_t lease_ms;
+    int64_t grace_ms; /* how long running jobs may go on after SIGTERM */
+    int64_t dead_letter_cap;
+    int landlock_abi;
+    const char *cache_parent;
+    uint64_t cache_cap;
+    const char *scratch_parent;
+};
+
+/* Returns 0 once it has drained. On a failure, threads may still be using `options`: leave with _exit. */
+int supervisor_run(const struct supervisor_options *options, struct error *err);
