@@ -6,7 +6,7 @@
 /* paddock_cell/denials.py looks for this attribute. */
 #define DENIAL_MARK "_paddock_denial_hint"
 
-PyObject *raise_denial(PyObject *type, const char *message, const char *hint) {
+static PyObject *raise_denial(PyObject *type, const char *message, const char *hint) {
     OWNED PyObject *text = str_of_span(span_of(message));
     OWNED PyObject *advice = str_of_span(span_of(hint));
     OWNED PyObject *exception = text && advice ? PyObject_CallOneArg(type, text) : NULL;

@@ -34,3 +34,7 @@ PyObject *import_from(const char *module, const char *name);
 /* Borrows a str's UTF-8. Absent for NULL, for any other type, and for text with lone surrogates. */
 struct span span_of_str(PyObject *text);
 PyObject *str_of_span(struct span text);
+
+static inline struct span span_of_bytes(PyObject *bytes) {
+    return span_at(PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes));
+}

@@ -1,0 +1,97 @@
+"""Tells whether an exception stands for something that was forbidden."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import JOB_FILENAME
+from .tracebacks import message_of
+
+_MARK = "_paddock_denial_hint"  # set by denial.c
+_MOST_CAUSES = 20
+# pandas, NumPy and Arrow look before they open, or open natively, and then name the path only in their text.
+_PATH_IN_TEXT = re.compile(
+    r"Cannot save file into a non-existent directory: '(.+)'"
+    r"|File (.+) does not exist"
+    r"|(.+) not found\.$"
+    r"|.*(?:open local file|information for path|create directory|list directory) '(.+?)'"
+    r"|(/.*)$"
+)
+_NETWORK_FILES = ("/socket.py", "/ssl.py", "/asyncio/", "/http/", "/urllib/")
+_PROCESS_FILES = ("/subprocess.py", "/multiprocessing/")
+
+
+class Denial(NamedTuple):
+    rule: str | None = None  # with a subject, where its event may not have been sent yet
+    subject: str = ""
+    hint: str | None = None  # the runtime layer's own
+
+
+def find(error: BaseException, scratch: str) -> Denial | None:
+    """The denial behind `error`. `scratch` holds every path that the job may use."""
+    for cause in _causes(error):
+        hint = vars(cause).get(_MARK)
+        if isinstance(hint, str):
+            return Denial(hint=hint)
+        if isinstance(cause, OSError) and (denial := _refused_by_kernel(cause, scratch)):
+            return denial
+    return None
+
+
+def paths_of(error: OSError) -> list[str]:
+    named = [name for name in (error.filename, error.filename2) if isinstance(name, str | bytes | os.PathLike)]
+    if named:
+        return [os.fsdecode(name) for name in named]
+    match = _PATH_IN_TEXT.match(message_of(error))
+    return [match[match.lastindex or 0]] if match else []
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """`error` and what it wraps. One that the job caught, before it failed in another way, is not among them."""
+    causes = [error]
+    for cause in causes:
+        yield cause
+        context = cause.__context__
+        if cause.__cause__ is not None:
+            causes.append(cause.__cause__)
+        elif context is not None and not _caught_by_job(context):
+            causes.append(context)
+        if isinstance(cause, BaseExceptionGroup):
+            causes += cause.exceptions
+        del causes[_MOST_CAUSES:]
+
+
+def _caught_by_job(error: BaseException) -> bool:
+    trace = error.__traceback__
+    return trace is not None and trace.tb_frame.f_code.co_filename == JOB_FILENAME
+
+
+def _refused_by_kernel(error: OSError, scratch: str) -> Denial | None:
+    paths = paths_of(error)
+    for path in paths:
+        if _is_outside(path, scratch) and error.errno in (errno.EACCES, errno.ENOENT, errno.EXDEV, errno.EROFS, None):
+            return Denial("file", path)
+    if error.errno not in (errno.EPERM, errno.EACCES):
+        return None
+    return Denial(_rule_by_origin(error), paths[0] if paths else "")
+
+
+def _is_outside(path: str, scratch: str) -> bool:
+    return "\0" not in path and os.path.commonpath([os.path.realpath(path), scratch]) != scratch
+
+
+def _rule_by_origin(error: OSError) -> str | None:
+    """None where the system call's own event says it all."""
+    text = message_of(error)
+    if "the network is out of reach" in text:
+        return "network"
+    if "cannot start a process" in text:
+        return "process"
+    trace, origin = error.__traceback__, ""
+    while trace:
+        trace, origin = trace.tb_next, trace.tb_frame.f_code.co_filename
+    if any(part in origin for part in _NETWORK_FILES):
+        return "network"
+    return "process" if any(part in origin for part in _PROCESS_FILES) else None

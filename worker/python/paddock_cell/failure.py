@@ -1,0 +1,82 @@
+"""Decides how a cell ends on an exception, and puts its error into words."""
+
+import errno
+import opcode
+import os
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from paddock.glue.calls import Refused
+from paddock.glue.text import valid_utf8
+from paddock.glue.values import Unsendable
+
+from . import JOB_FILENAME, denials, hints, tracebacks
+
+# Requests so large that nothing tries to allocate them, and a library that there was no room to load.
+_TOO_LARGE = re.compile(
+    r"array is too big|Maximum allowed (dimension|size) exceeded|iterator is too large"
+    r"|(string|bytes) (is|are) too (long|large)|failed to map segment"
+)
+
+
+class Failure(NamedTuple):
+    """failure.c reads these by name."""
+
+    ending: str
+    type: str
+    message: str
+    line: int
+    traceback: str
+    hint: str | None = None
+    rule: str | None = None
+    subject: str = ""
+
+
+def describe(error: BaseException, frames: hints.Frames | None, scratch: bytes) -> Failure:
+    failure = Failure(
+        ending="error",
+        type=valid_utf8(type(error).__name__),
+        message=tracebacks.message_of(error),
+        line=tracebacks.line_of(error),
+        traceback=tracebacks.render(error),
+    )
+    if isinstance(error, Refused):
+        return failure._replace(ending="refused")
+    if isinstance(error, Unsendable):
+        return failure._replace(hint="Set `result` to plain data, DataFrames, Series or arrays, nested as you like.")
+    if _is_out_of_memory(error, failure.message):
+        return failure._replace(ending="memory")
+    denial = denials.find(error, os.fsdecode(scratch))
+    if denial is None:
+        return failure._replace(hint=_attempt(lambda: hints.for_error(error, frames or {})))
+    hint = denial.hint or _attempt(lambda: hints.for_denial(denial.rule, frames or {}))
+    return failure._replace(ending="denied", hint=hint, rule=denial.rule, subject=valid_utf8(denial.subject))
+
+
+def _attempt(hint: Callable[[], str | None]) -> str | None:
+    try:
+        text = hint()
+    except Exception:  # a hint looks at the job's own objects, which can raise anything
+        return None
+    return text and valid_utf8(text)
+
+
+def _is_out_of_memory(error: BaseException, message: str) -> bool:
+    if isinstance(error, OSError):
+        telling = error.errno == errno.ENOMEM
+    elif isinstance(error, ValueError | OverflowError | ImportError):
+        telling = bool(_TOO_LARGE.search(message))
+    else:
+        telling = isinstance(error, MemoryError)
+    return telling and not _raised_by_job(error)
+
+
+def _raised_by_job(error: BaseException) -> bool:
+    """Whether it began at a `raise` statement of the job's, and so says nothing of the cell's state."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if trace is None or trace.tb_frame.f_code.co_filename != JOB_FILENAME:
+        return False
+    return trace.tb_frame.f_code.co_code[trace.tb_lasti] == opcode.opmap["RAISE_VARARGS"]

@@ -1,0 +1,11 @@
+/* Work done ahead of jobs, in small steps. Each function returns as soon as a message waits, and goes on from
+ * there when it is called again. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Makes the lazy imports, fills caches and lets the interpreter specialise hot code, for all cells to inherit. */
+void warm_zygote(void);
+
+/* Takes the page faults that a job would otherwise wait for. True once all is done. */
+bool warm_spare(void);

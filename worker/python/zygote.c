@@ -1,0 +1,70 @@
+#include "worker/python/runtime.h"
+
+#include "worker/python/zygote.h"
+
+#include "worker/confine/confine.h"
+#include "worker/python/audit.h"
+#include "worker/python/cell.h"
+#include "worker/python/channel.h"
+#include "worker/python/fork.h"
+#include "worker/python/signals.h"
+#include "worker/python/warm.h"
+
+static int prepare_confinement(struct wire_item configuration, struct error *err) {
+    size_t count = (size_t)PyList_GET_SIZE(runtime.read_paths);
+    CLEANUP(free_pointer) const char **paths = xcalloc(count, sizeof *paths);
+    for (size_t i = 0; i < count; i++)
+        paths[i] = PyBytes_AsString(PyList_GET_ITEM(runtime.read_paths, i));
+    struct confine_options options = {
+        .landlock_abi = (int)wire_get(configuration, "landlock_abi").integer,
+        .read_paths = paths,
+        .read_path_count = count,
+        .on_denial = audit_native_denial,
+    };
+    return confine_prepare(&options, err);
+}
+
+static int start(struct wire_item configuration, struct error *err) {
+    int r = runtime_start(configuration, err);
+    if (r == 0)
+        r = audit_prepare(err);
+    if (r == 0)
+        r = signals_prepare(err);
+    if (r == 0)
+        r = fork_prepare(err);
+    return r < 0 ? r : prepare_confinement(configuration, err);
+}
+
+static void fork_cell(struct message *request) {
+    pid_t pid = request->fd_count == 3 ? fork_sibling() : -EINVAL;
+    if (pid == 0)
+        cell_main(buf_str(&request->payload), request->fds);
+    if (pid < 0) /* The supervisor sees the new socket close, and asks again. */
+        fprintf(stderr, "cannot fork a cell: %s\n", strerror(-pid));
+    for (size_t i = 0; i < request->fd_count; i++)
+        close(request->fds[i]);
+}
+
+int zygote_main(void) {
+    static struct message message;
+    struct stat socket;
+    if (fstat(CELL_SOCKET_FD, &socket) < 0 || !S_ISSOCK(socket.st_mode)) {
+        fputs("paddock-zygote is started by `paddock worker`, not by hand\n", stderr);
+        return 2;
+    }
+    channel_receive(&message);
+    if (message.kind != ZYGOTE_CONFIGURE)
+        channel_give_up("the zygote's first message was not its configuration");
+    struct error err;
+    if (start(wire_read(buf_span(&message.payload)), &err) < 0)
+        channel_give_up(err.text);
+    channel_send(ZYGOTE_READY, span_of_bytes(runtime.versions));
+
+    for (;;) {
+        warm_zygote();
+        channel_receive(&message);
+        if (message.kind != ZYGOTE_FORK)
+            channel_give_up("the zygote was sent a message that it does not know");
+        fork_cell(&message);
+    }
+}
