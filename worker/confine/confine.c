@@ -1,0 +1,113 @@
+#include "worker/confine/confine.h"
+
+#include "schemas/cell.h"
+#include "worker/confine/filter.h"
+#include "worker/confine/landlock.h"
+#include "worker/confine/refusals.h"
+#include "worker/confine/rlimits.h"
+
+#include <limits.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    CALL_CLOSE_RANGE = 436, /* on every architecture; older headers lack it */
+};
+
+struct step {
+    const char *name;
+    int (*take)(struct error *err);
+};
+
+static pid_t supervisor;
+static int gauge;
+
+/* Nothing can bring them back: only exec could, and both no_new_privs and the filter are in its way. */
+static int drop_capabilities(struct error *err) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capset, &header, none) < 0 ? fail_errno(err, "capset") : 0;
+}
+
+/* RLIMIT_CORE alone does not stop a dump that core_pattern pipes to a program. */
+static int forbid_core_dumps(struct error *err) {
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
+        return fail_errno(err, "setrlimit");
+    return prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L) < 0 ? fail_errno(err, "prctl") : 0;
+}
+
+static int forbid_new_privileges(struct error *err) {
+    return prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 ? fail_errno(err, "prctl") : 0;
+}
+
+static int die_with_supervisor(struct error *err) {
+    if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL, 0L, 0L, 0L) < 0)
+        return fail_errno(err, "prctl");
+    /* Had it died since the fork, no signal would ever come. */
+    return getppid() == supervisor ? 0 : fail(err, ESRCH, "the supervisor is gone");
+}
+
+static int open_gauge(struct error *err) {
+    return gauge = rlimits_open_gauge(err);
+}
+
+static void close_between(int first, int last) {
+    if (first > last || syscall(CALL_CLOSE_RANGE, first, last, 0) == 0)
+        return;
+    /* Linux before 5.9 lacks the call. */
+    for (long fd = first, end = sysconf(_SC_OPEN_MAX); fd <= last && fd < end; fd++)
+        close((int)fd);
+}
+
+static int close_inherited(struct error *err) {
+    if (gauge <= CELL_SOCKET_FD)
+        return fail(err, EBADF, "descriptor %d was not in place", gauge);
+    close_between(CELL_SOCKET_FD + 1, gauge - 1);
+    close_between(gauge + 1, INT_MAX);
+    return 0;
+}
+
+/* Cells inherit all of these. */
+static const struct step zygote_steps[] = {
+    {"capabilities", drop_capabilities},
+    {"readable paths", landlock_check_reach},
+    {"core dumps", forbid_core_dumps},
+    {"no_new_privs", forbid_new_privileges}, /* seccomp and Landlock need it */
+    {"seccomp", filter_prepare},             /* last: it forbids the calls above */
+};
+
+static const struct step cell_steps[] = {
+    {"parent-death signal",
+     die_with_supervisor},            /* a change of user would clear it; the filter allows none */
+    {"memory gauge", open_gauge},     /* Landlock hides /proc */
+    {"Landlock", landlock_enter},     /* it needs descriptors that the zygote opened */
+    {"descriptors", close_inherited}, /* there is no exec, so O_CLOEXEC does not help */
+    {"refusals", refusals_enter},
+    {"seccomp", filter_enter}, /* last: it forbids Landlock's calls */
+};
+
+static int take_steps(const struct step *steps, size_t count, struct error *err) {
+    for (size_t i = 0; i < count; i++) {
+        int result = steps[i].take(err);
+        if (result < 0)
+            return fail(err, -result, "confinement failed at %s: %s", steps[i].name, err->text);
+    }
+    return 0;
+}
+
+int confine_prepare(const struct confine_options *options, struct error *err) {
+    supervisor = getppid();
+    int result = landlock_prepare(options, err);
+    if (result == 0)
+        result = refusals_prepare(options, err);
+    return result < 0 ? result : take_steps(zygote_steps, COUNT_OF(zygote_steps), err);
+}
+
+int confine_cell(const char *scratch, struct error *err) {
+    if (chdir(scratch) < 0)
+        return fail_errno(err, "cannot enter the scratch folder %s", scratch);
+    return take_steps(cell_steps, COUNT_OF(cell_steps), err);
+}

@@ -1,0 +1,13 @@
+/* Which files a cell may open. */
+#pragma once
+
+#include "worker/confine/confine.h"
+
+/* In the zygote: opens each readable path once, for all its cells. */
+int landlock_prepare(const struct confine_options *options, struct error *err);
+
+/* After the zygote has dropped its capabilities: fails where that has put a readable path out of reach. */
+int landlock_check_reach(struct error *err);
+
+/* In a cell: leaves it those paths to read, and its working folder to write. */
+int landlock_enter(struct error *err);

@@ -1,0 +1,73 @@
+#include "worker/confine/rlimits.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "worker/confine/confine.h"
+#include "worker/confine/filter.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    /* Room for a job's frames and its own files. It also bounds what pipes can hold outside RLIMIT_AS. */
+    OPEN_FILES = 512,
+    /* RLIMIT_CPU counts whole seconds: one for rounding up, and one for the supervisor to act first. */
+    CPU_SLACK_S = 2,
+};
+
+static int gauge = -1;
+
+int rlimits_open_gauge(struct error *err) {
+    gauge = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    return gauge < 0 ? fail_errno(err, "cannot open /proc/self/statm") : gauge;
+}
+
+int rlimits_change(int resource, const struct rlimit *wanted, struct rlimit *ret_old) {
+    return syscall(SYS_prlimit64, 0L, (long)resource, wanted, ret_old, FILTER_LIMIT_PASS) < 0 ? -errno : 0;
+}
+
+static rlim_t at_most(double wanted, rlim_t most) {
+    return wanted < (double)most ? (rlim_t)wanted : most;
+}
+
+/* Where the worker was started under a lower limit, that one stays. */
+static int lower(int resource, double soft, double hard) {
+    struct rlimit old;
+    int result = rlimits_change(resource, NULL, &old);
+    if (result < 0)
+        return result;
+    return rlimits_change(resource,
+                          &(struct rlimit){at_most(soft, old.rlim_max), at_most(hard, old.rlim_max)}, NULL);
+}
+
+int confine_limits(const struct limits *limits, double file_mb, struct error *err) {
+    char pages[32] = {0};
+    ssize_t got = read(gauge, pages, sizeof pages - 1);
+    close_fd(&gauge);
+    if (got <= 0)
+        return fail_errno(err, "cannot read the size of the cell's address space");
+
+    double held = (double)strtoull(pages, NULL, 10) * getpagesize();
+    double memory = held + limits->of[LIMIT_MEMORY_MB] * BYTES_PER_MB;
+    double cpu =
+        (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_S + limits->of[LIMIT_CPU_S] + CPU_SLACK_S;
+    const struct {
+        int resource;
+        const char *name;
+        double soft, hard;
+    } wanted[] = {
+        {RLIMIT_AS, "RLIMIT_AS", memory, memory},
+        {RLIMIT_CPU, "RLIMIT_CPU", cpu, cpu + 1}, /* SIGXCPU can be caught; the hard limit is a SIGKILL */
+        {RLIMIT_FSIZE, "RLIMIT_FSIZE", file_mb * BYTES_PER_MB, file_mb * BYTES_PER_MB},
+        {RLIMIT_NOFILE, "RLIMIT_NOFILE", OPEN_FILES, OPEN_FILES},
+    };
+    for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+        int result = lower(wanted[i].resource, wanted[i].soft, wanted[i].hard);
+        if (result < 0)
+            return fail(err, -result, "cannot set %s: %s", wanted[i].name, strerror(-result));
+    }
+    return 0;
+}

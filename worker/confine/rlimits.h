@@ -1,0 +1,13 @@
+/* A cell's resource limits. confine_limits sets them. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/resource.h>
+
+/* In a cell, before Landlock hides /proc: opens the file that tells the size of its address space, and
+ * returns its descriptor, which must stay open until confine_limits. */
+int rlimits_open_gauge(struct error *err);
+
+/* prlimit on this process, past the filter. Async-signal-safe. Returns 0 or a negative errno. */
+int rlimits_change(int resource, const struct rlimit *wanted, struct rlimit *ret_old);
