@@ -36,6 +36,14 @@ static void add_heading(struct buf *out, struct span code, const char *filename,
     buf_add_str(out, source.len > MAX_SHOWN_BYTES ? " …\n" : "\n");
 }
 
+static void add_note(struct buf *out, struct span label, struct wire_item about) {
+    buf_add_str(out, "      = ");
+    text_add_printable(out, label, false);
+    buf_add_str(out, ": ");
+    text_add_printable(out, wire_get_str(about, "message"), false);
+    buf_add_str(out, "\n");
+}
+
 void print_findings(struct span code, const char *filename, struct wire_item events) {
     CLEANUP(buf_free) struct buf out = {0};
     int64_t shown = -1;
@@ -45,13 +53,17 @@ void print_findings(struct span code, const char *filename, struct wire_item eve
         if (line != shown)
             add_heading(&out, code, filename, line);
         shown = line;
-        buf_add_str(&out, "      = ");
-        text_add_printable(&out, wire_get_str(event, "layer"), false);
-        buf_add_str(&out, "/");
-        text_add_printable(&out, wire_get_str(event, "rule"), false);
-        buf_add_str(&out, ": ");
-        text_add_printable(&out, wire_get_str(event, "message"), false);
-        buf_add_str(&out, "\n");
+        CLEANUP(free_pointer)
+        char *label = xasprintf("%.*s/%.*s", SPAN_ARGS(wire_get_str(event, "layer")),
+                                SPAN_ARGS(wire_get_str(event, "rule")));
+        add_note(&out, span_of(label), event);
     }
+    fputs(buf_str(&out), stdout);
+}
+
+void print_error_line(struct span code, const char *filename, struct wire_item error) {
+    CLEANUP(buf_free) struct buf out = {0};
+    add_heading(&out, code, filename, wire_get(error, "line").integer);
+    add_note(&out, wire_get_str(error, "type"), error);
     fputs(buf_str(&out), stdout);
 }

@@ -50,6 +50,9 @@ const struct policy *policy_set_find(const struct policy_set *set, const char *n
 int policy_parse(struct span json, struct policy **ret, struct error *err);
 void policy_free(struct policy *policy);
 
+/* The builtins that a policy can list: those that the built-in `research` allows or forbids. To be freed. */
+struct names policy_python_builtins(void);
+
 bool policy_same_environment(const struct policy *a, const struct policy *b);
 
 /* Whether `code` looks as if it needs `preload_on_demand`, judged by its text alone, in microseconds: it

@@ -18,7 +18,6 @@ static const char *const built_in[] = {"worker/policies/research.json", "worker/
 
 struct loader {
     struct policy_set set;
-    struct names python_builtins; /* all that the built-in policies allow or forbid */
     struct error *err;
 };
 
@@ -34,16 +33,25 @@ static void set_put(struct policy_set *set, struct policy *policy) {
     set->items[set->count++] = policy;
 }
 
-static void learn_builtins(struct loader *loader, const struct names *names) {
-    for (size_t i = 0; i < names->count; i++)
-        names_add(&loader->python_builtins, names->items[i], "");
+struct names policy_python_builtins(void) {
+    struct policy *research;
+    struct error err;
+    if (policy_parse(embedded(built_in[0]), &research, &err) < 0)
+        abort(); /* it is compiled in */
+    struct names all = research->builtins;
+    research->builtins = (struct names){0};
+    for (size_t i = 0; i < research->forbidden_calls.count; i++)
+        names_add(&all, research->forbidden_calls.items[i], "");
+    policy_free(research);
+    return all;
 }
 
 static int check_builtins(struct loader *loader, const char *key, const struct names *names) {
+    CLEANUP(names_free) struct names known = policy_python_builtins();
     for (size_t i = 0; i < names->count; i++)
-        if (!names_have(&loader->python_builtins, names->items[i]))
+        if (!names_have(&known, names->items[i]))
             return fail(loader->err, EINVAL, "\"%s\": \"%.200s\" is not a builtin; did you mean \"%s\"?", key,
-                        names->items[i], names_nearest(&loader->python_builtins, names->items[i]));
+                        names->items[i], names_nearest(&known, names->items[i]));
     return 0;
 }
 
@@ -51,12 +59,9 @@ static int load_built_in(struct loader *loader, const char *path) {
     struct policy *policy;
     int r = policy_read(&(struct policy_source){.json = embedded(path), .default_name = ""}, &loader->set,
                         &policy, loader->err);
-    if (r < 0)
-        return r;
-    learn_builtins(loader, &policy->builtins);
-    learn_builtins(loader, &policy->forbidden_calls);
-    set_put(&loader->set, policy);
-    return 0;
+    if (r == 0)
+        set_put(&loader->set, policy);
+    return r;
 }
 
 static bool ends_in_json(const char *name) {
@@ -142,7 +147,6 @@ int policy_set_load(const char *const *paths, size_t path_count, struct policy_s
         r = list_files(paths[i], &files, err);
     if (r == 0)
         r = load_files(&loader, &files);
-    names_free(&loader.python_builtins);
     if (r < 0)
         policy_set_free(&loader.set);
     else
