@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "queue/conn.h"
+#include "queue/upload.h"
 
 struct frame_info {
     char *name; /* NULL where it was asked for by id */
@@ -14,16 +14,18 @@ struct frame_info {
     int64_t created_ms;
     struct buf summary; /* the header's packed summary */
     struct buf made_by; /* packed {run, iteration, id} of the job that kept it, or empty */
+    struct upload stored; /* where its bytes are */
 };
 
 void frame_info_free(struct frame_info *info);
 
-/* Told how far a transfer has come. */
-typedef void frame_progress(void *context, uint64_t done, uint64_t total);
-
 /* Checks `bytes`, uploads them unless Redis has them, and points `name` at them. `progress` may be NULL. */
-int frames_put(struct conn *conn, const char *name, struct span bytes, frame_progress *progress, void *context,
+int frames_put(struct conn *conn, const char *name, struct span bytes, transfer_progress *progress, void *context,
                struct frame_info *ret, struct error *err);
+
+/* The same with no name, also into a full Redis, for a job's `keep`. The finish script must follow soon.
+ * -EBADMSG where `bytes` are no frame. */
+int frames_stage(struct conn *conn, struct span bytes, struct hash *ret_id, struct error *err);
 
 /* `ref` is a name or an id. With a `run`, that run's kept names come first. */
 int frames_stat(struct conn *conn, const char *ref, const char *run, struct frame_info *ret, struct error *err);

@@ -47,6 +47,10 @@ void wire_put_text(struct buf *out, struct span text) {
     buf_add_span(out, text);
 }
 
+void wire_put_str_head(struct buf *out, size_t len) {
+    msgpack_pack_str(PACKER(out), len);
+}
+
 void wire_put_bin(struct buf *out, struct span bytes) {
     msgpack_pack_bin(PACKER(out), bytes.len);
     buf_add_span(out, bytes);

@@ -1,0 +1,90 @@
+/* Parsing messages, and telling the admit script what they hold. */
+#include "queue/consumer/parts.h"
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "schemas/digest.h"
+
+enum {
+    GENERATED_ID_DIGITS = 20,
+};
+
+static const char *const dead_letter_modes[] = {
+    [DEAD_LETTER_FAULTS] = "faults",
+    [DEAD_LETTER_ALL] = "all",
+    [DEAD_LETTER_NONE] = "none",
+};
+
+static void add_who(struct request *request, const struct job *job) {
+    CLEANUP(buf_free) struct buf who = {0};
+    reply_put_who(&who, job);
+    request_add_str(request, job->answerable ? job->run : "");
+    request_add_str(request, job->id);
+    request_add_int(request, job->iteration);
+    request_add(request, buf_span(&who));
+    request_add(request, job->meta.data ? job->meta : span_of("\xc0"));
+}
+
+static void add_refs(struct request *request, const struct job *job) {
+    CLEANUP(buf_free) struct buf refs = {0};
+    for (size_t i = 0; i < job->frame_count; i++)
+        buf_printf(&refs, "%s%.*s", i ? " " : "", SPAN_ARGS(job->frames[i].ref));
+    request_add(request, buf_span(&refs));
+}
+
+static void add_problem(struct request *request, const struct job *job, const char *problem) {
+    CLEANUP(buf_free) struct buf mended = {0};
+    text_add_utf8(&mended, span_of(problem));
+    request_add(request, buf_span(&mended));
+    log_event(job->answerable ? LOG_INFO : LOG_WARNING, "job.invalid", "message %s%s: %s", job->id,
+              job->answerable ? "" : " names no reply key, and goes to the dead letters", problem);
+}
+
+/* The values that admit.lua lists as PARSED. */
+static void add_message(struct consumer *consumer, struct request *request, struct span message) {
+    CLEANUP(job_free) struct job job = {0};
+    struct error err;
+    bool oversized = message.len > JOB_MAX_BYTES;
+    bool parsed = job_parse(message, &job, &err) == 0;
+    bool sound = parsed && consumer->options.vet(consumer->options.context, &job, &err) == 0;
+    if (!job.id[0])
+        random_hex(job.id, GENERATED_ID_DIGITS + 1);
+    uint32_t drawn_seed = 0;
+    if (job.seed < 0)
+        random_bytes(&drawn_seed, sizeof drawn_seed);
+    struct hash digest =
+        parsed ? digest_job(message) : hash_of(span_at(message.data, oversized ? JOB_MAX_BYTES : message.len));
+
+    if (oversized)
+        request_add_int(request, consumer->intake.oversized);
+    else
+        request_add(request, message);
+    request_add_int(request, (int64_t)message.len);
+    if (sound)
+        request_add_str(request, "");
+    else
+        add_problem(request, &job, err.text);
+    request_add_int(request, !parsed);
+    add_who(request, &job);
+    request_add_str(request, digest.text);
+    request_add_int(request, job.priority);
+    request_add_int(request, job.seed < 0 ? drawn_seed : job.seed);
+    request_add_str(request, job.policy);
+    request_add_int(request, job.ttl_s);
+    request_add_str(request, dead_letter_modes[job.dead_letter]);
+    add_refs(request, &job);
+}
+
+void admit_messages(struct consumer *consumer, struct buf *messages, size_t count,
+                    void (*done)(struct call *call, const redisReply *result)) {
+    struct call *call = call_begin(consumer, "admit", NULL);
+    call->messages = xcalloc(count, sizeof *messages);
+    call->message_count = count;
+    call->done = done;
+    for (size_t i = 0; i < count; i++) {
+        call->messages[i] = buf_take(&messages[i]);
+        add_message(consumer, &call->request, buf_span(&call->messages[i]));
+    }
+    call_send(call);
+}

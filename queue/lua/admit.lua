@@ -1,0 +1,106 @@
+#!lua flags=allow-oom
+-- Takes messages that a worker has parsed out of `triage`, and makes each a pending job or answers it.
+-- ARGV, after the worker's: the values of PARSED for each message. Result: how many still wait in `in`.
+--include common frames jobs dead settle claims tombstones
+
+local PARSED = {
+  'message', 'size', 'problem', 'unfit', 'run', 'id', 'iteration', 'who', 'meta', 'digest', 'priority', 'seed',
+  'policy', 'ttl_s', 'dead_letter', 'refs',
+}
+local batch = (#ARGV - OWN_ARGS + 1) / #PARSED
+local triage = prefix .. 'triage'
+local has_tombstones = call('ZCARD', prefix .. 'tombstones') > 0
+
+local function parsed_job(position)
+  local job = {v = JOB_FORMAT, queued_us = now_us, attempt = 0, lost = 0, replay = 0}
+  for i, field in ipairs(PARSED) do
+    job[field] = ARGV[OWN_ARGS + (position - 1) * #PARSED + i - 1]
+  end
+  job.name = job.run .. ':' .. job.id
+  job.problem = job.problem ~= '' and job.problem
+  job.unfit = job.unfit == '1' and 'its message is not a valid job'
+  return job
+end
+
+local function refuse(job, problem, hint)
+  return settle(job, verdict(job, 'invalid', 'InvalidJob', problem, hint), worker.dead_cap)
+end
+
+local function accept(job)
+  job.seq = count('seq', 1)
+  if batch == 1 and worker.free > 0 and call('EXISTS', prefix .. 'runs', prefix .. 'last-tries') == 0 then
+    grant(job)
+  else
+    write_job('job:' .. job.name, job)
+    enqueue(job)
+  end
+end
+
+-- Gives the entry of the dead letter, if it made one.
+local function admit(job, place)
+  local cancelled = has_tombstones and pass_tombstones(job, place)
+  if job.run == '' then
+    return refuse(job, job.problem)
+  end
+  local clash = misfit('job:' .. job.name, 'hash')
+    or misfit('ready:' .. job.run, 'zset') or misfit('running:' .. job.run, 'zset')
+  local owner = not clash and owner_of(job.name)
+  if owner == job.digest then
+    count('repeats', 1)
+  elseif clash or owner then
+    job.intruder = true
+    return refuse(job, clash or 'a different job of this run already has the id "' .. job.id .. '"',
+      owner and 'Give each job an id of its own, or leave the id out.')
+  elseif job.problem then
+    return refuse(job, job.problem)
+  elseif cancelled then
+    return settle(job, cancellation(job), worker.dead_cap)
+  else
+    local missing = bind_frames(job)
+    if missing then
+      return refuse(job, missing, '`paddock frame ls` lists the frames, and `paddock frame put` stores one.')
+    end
+    in_hand[job.name] = job.position
+    accept(job)
+  end
+end
+
+-- Two workers may have read the same message, one of them sweeping. Whoever removes it admits it.
+local function admit_if_there(job)
+  local index = call('LPOS', triage, job.message, 'RANK', -1)
+  if index then
+    admit(job, has_tombstones and call('LLEN', triage) - 1 - index)
+    call('LREM', triage, -1, job.message)
+  end
+end
+
+-- A message past the size limit would stall Redis on its way through Lua, so it is known by its place: the
+-- worker saw it as the oldest in `triage`, and sends in its stead the counter `oversized` as read before that.
+-- Only this function can remove such a message, so it is still there if the counter has not moved.
+local function admit_oversized(job)
+  local length = call('LLEN', triage)
+  if length == 0 or counter('oversized') ~= tonumber(job.message) then
+    return
+  end
+  job.message = ''
+  local entry = admit(job, 0)
+  count('oversized', 1)
+  if entry then
+    local kept = prefix .. 'dead-message:' .. entry
+    call(length == 1 and 'RENAME' or 'COPY', triage, kept)
+    call('LTRIM', kept, -1, -1)
+    call('HSET', prefix .. 'dead:' .. entry, 'oversized', 1)
+  end
+  call('LTRIM', triage, 0, -2)
+end
+
+for position = 1, batch do
+  local job = parsed_job(position)
+  job.position = position
+  if #job.message == tonumber(job.size) then
+    admit_if_there(job)
+  else
+    admit_oversized(job)
+  end
+end
+return fill_slots(length_of('in'))

@@ -1,0 +1,48 @@
+#!lua flags=allow-oom
+-- Ends a job with the reply that its worker packed. Safe to repeat, since the first call ends the lease.
+-- Result: "done"; "stale" where the lease is no longer that one; "missing" where an upload must be repeated.
+--include common frames jobs dead settle claims
+
+local EVENTS_CAP, RECENT_CODE_CAP = 100000, 300
+
+local name, token, status, reply, reason, run_ms, packed_events, code, upload, chunks, keep, kept_id =
+  unpack(ARGV, OWN_ARGS)
+
+local job = load_job(name)
+if not job or job.token ~= token then
+  return fill_slots('stale')
+end
+if not has_chunks(upload, chunks) or keep ~= '' and not resolve_frame(kept_id) then
+  return fill_slots('missing')
+end
+
+local events, layers, seen = cmsgpack.unpack(packed_events), {}, {}
+for _, event in ipairs(events) do
+  if not seen[event.layer] then
+    seen[event.layer] = true
+    layers[#layers + 1] = event.layer
+  end
+end
+
+local ending = {status = status, reply = reply, reason = reason, run_ms = tonumber(run_ms), layers = layers}
+local _, recent = settle(job, ending, worker.dead_cap)
+end_lease(job)
+each_chunk('EXPIRE', upload, chunks, job.ttl_s)
+
+if keep ~= '' then
+  local key = prefix .. 'kept:' .. job.run .. ':' .. keep
+  call('SET', key, next_name_entry(call('GET', key), kept_id), 'EX', job.ttl_s)
+  call('HSETNX', prefix .. 'frame:' .. kept_id, 'made_by', encode(record({}, job)))
+  hold_frame(kept_id, job.ttl_s * 1000)
+end
+
+-- The reply has the events too, so a stream that someone has overwritten is no reason to fail.
+for _, event in ipairs(events) do
+  redis.pcall('XADD', prefix .. 'events', 'MAXLEN', '~', EVENTS_CAP, '*',
+    'run', job.run, 'iteration', job.iteration, 'id', job.id, 'attempt', job.attempt, 'layer', event.layer,
+    'rule', event.rule, 'subject', event.subject or '', 'line', event.line or '', 'message', event.message or '')
+end
+if type(recent) == 'string' then
+  redis.pcall('XADD', prefix .. 'recent-code', 'MAXLEN', '~', RECENT_CODE_CAP, recent, 'code', code)
+end
+return fill_slots('done')

@@ -1,0 +1,88 @@
+-- What every script starts with: its keys, Redis's clock, the layout check, and a msgpack writer.
+-- schemas/keys.md describes the keys, and how the files of lib/ get into a script.
+
+local call = redis.call
+local prefix = string.sub(KEYS[1], 1, -#'in' - 1)
+
+local LAYOUT = '1'
+local layout = call('GET', prefix .. 'layout')
+if layout and layout ~= LAYOUT then
+  return redis.error_reply('ERR this queue has layout version ' .. layout .. ', and this paddock knows ' .. LAYOUT)
+end
+
+local clock = call('TIME')
+local now_us = clock[1] * 1000000 + clock[2]
+local now = math.floor(now_us / 1000)
+
+local function type_of(key)
+  return call('TYPE', prefix .. key).ok
+end
+
+-- Says what is wrong where someone has put a value of another type under one of our keys.
+local function misfit(key, wanted)
+  local found = type_of(key)
+  if found ~= wanted and found ~= 'none' then
+    return 'the key ' .. prefix .. key .. ' holds a ' .. found .. ', and must be a ' .. wanted
+  end
+end
+
+-- A script that fails half way is not rolled back, so this comes before the first write.
+local function expect(wanted, ...)
+  for _, key in ipairs({...}) do
+    local problem = misfit(key, wanted)
+    if problem then
+      error({err = 'WRONGTYPE ' .. problem})
+    end
+  end
+end
+
+-- The length of a list that outsiders write to, and so may have given another type.
+local function length_of(key)
+  return tonumber(redis.pcall('LLEN', prefix .. key)) or 0
+end
+
+local function count(counter, by)
+  return call('HINCRBY', prefix .. 'counters', counter, by)
+end
+
+local function counter(name)
+  return tonumber(call('HGET', prefix .. 'counters', name)) or 0
+end
+
+local function read_hash(key, fields)
+  local values, found = call('HMGET', prefix .. key, unpack(fields)), {}
+  for i, field in ipairs(fields) do
+    found[field] = values[i] or nil
+  end
+  return found
+end
+
+-- cmsgpack cannot copy packed bytes, keep a map's order, or tell an empty map from an empty list. Here a value
+-- is a string, a number, false for nil, or {bytes} for what is packed already, as `list` and `record` give it.
+local function encode(value)
+  if type(value) == 'table' then
+    return value[1]
+  end
+  return value and cmsgpack.pack(value) or '\192'
+end
+
+local function boolean(value)
+  return {value and '\195' or '\194'}
+end
+
+local function container(head, values)
+  local parts = {head}
+  for i, value in ipairs(values) do
+    parts[i + 1] = encode(value)
+  end
+  return {table.concat(parts)}
+end
+
+local function list(values)
+  return container(struct.pack('>BI4', 0xdd, #values), values)
+end
+
+-- A map of the keys and values that alternate in `fields`, after a job's id, run and iteration if one is given.
+local function record(fields, job)
+  return container(struct.pack('>BI2', 0xde, #fields / 2 + (job and 3 or 0)) .. (job and job.who or ''), fields)
+end

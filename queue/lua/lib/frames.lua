@@ -1,0 +1,82 @@
+-- A frame's life. Names, pending jobs and dead letters count in its `refs`. Kept replies and fresh uploads
+-- hold it until a time instead, in `frame-expiry`. It goes when it has neither.
+
+-- Long enough to finish reading a version whose name has just moved on.
+local FRAME_GRACE_MS = 60000
+
+local function hold_frame(id, ms)
+  call('ZADD', prefix .. 'frame-expiry', 'GT', now + ms, id)
+end
+
+-- `ids` is a list with spaces between, or nil.
+local function ref_frames(ids, by)
+  for id in string.gmatch(ids or '', '%S+') do
+    if call('HINCRBY', prefix .. 'frame:' .. id, 'refs', by) <= 0 then
+      hold_frame(id, FRAME_GRACE_MS)
+    end
+  end
+end
+
+-- A name's entry is "id version created_ms".
+local function parse_name(entry)
+  return string.match(entry or '', '^(%S+) (%d+) (%d+)$')
+end
+
+local function next_name_entry(old_entry, id)
+  local _, version = parse_name(old_entry)
+  return id .. ' ' .. (version or 0) + 1 .. ' ' .. now
+end
+
+-- Gives the id and, for a name, its version and time. A run's kept names come before the queue's.
+local function resolve_frame(ref, run)
+  local id, version, created = ref, nil, nil
+  if not string.find(ref, ':', 1, true) then
+    id, version, created = parse_name(run ~= '' and call('GET', prefix .. 'kept:' .. run .. ':' .. ref)
+      or call('HGET', prefix .. 'frame-names', ref))
+  end
+  if id and call('HEXISTS', prefix .. 'frame:' .. id, 'size') == 1 then
+    return id, version, created
+  end
+end
+
+local function chunk_key(upload, index)
+  return prefix .. 'chunk:' .. upload .. ':' .. index
+end
+
+-- An upload's chunks expire until it is committed, and a restart of Redis may have lost some.
+local function has_chunks(upload, chunks)
+  for index = 0, chunks - 1 do
+    if call('EXISTS', chunk_key(upload, index)) == 0 then
+      return false
+    end
+  end
+  return true
+end
+
+local function each_chunk(command, upload, chunks, ...)
+  for index = 0, chunks - 1 do
+    call(command, chunk_key(upload, index), ...)
+  end
+end
+
+-- Deletes the frame unless something refers to it, and gives the number of chunks that went.
+local function collect_frame(id)
+  call('ZREM', prefix .. 'frame-expiry', id)
+  local frame = read_hash('frame:' .. id, {'refs', 'upload', 'chunks'})
+  if (tonumber(frame.refs) or 0) > 0 then
+    return 0
+  end
+  each_chunk('UNLINK', frame.upload, frame.chunks or 0)
+  call('UNLINK', prefix .. 'frame:' .. id)
+  return frame.chunks or 0
+end
+
+local function collect_frames()
+  local budget = 256
+  for _, id in ipairs(call('ZRANGE', prefix .. 'frame-expiry', '-inf', now, 'BYSCORE', 'LIMIT', 0, budget)) do
+    budget = budget - collect_frame(id)
+    if budget <= 0 then
+      return
+    end
+  end
+end
