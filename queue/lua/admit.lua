@@ -42,8 +42,7 @@ local function admit(job, place)
   if job.run == '' then
     return refuse(job, job.problem)
   end
-  local clash = misfit('job:' .. job.name, 'hash')
-    or misfit('ready:' .. job.run, 'zset') or misfit('running:' .. job.run, 'zset')
+  local clash = key_clash(job)
   local owner = not clash and owner_of(job.name)
   if owner == job.digest then
     count('repeats', 1)

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's regular call: it renews its leases, reaps those of others, and learns how the queue stands.
 -- ARGV: the nine values below, then the name and token of each lease. Answer: a packed map.
---include common frames jobs dead settle tombstones
+--include common frames jobs dead settle
 
 local name, lease_ms, dead_cap, slots, state, offer, offer_digest, may_reap, is_hello = unpack(ARGV, 1, 9)
 local FIRST_LEASE = 10
@@ -116,7 +116,6 @@ if unread == 0 then
   call('DEL', prefix .. 'tombstones')
 end
 
-local oldest = call('ZRANGE', prefix .. 'waiting', 0, 0, 'WITHSCORES')[2]
 return encode(record({
   'gone', list(gone),
   'reaped', list(reaped),
@@ -125,7 +124,7 @@ return encode(record({
   'triage', length_of('triage'),
   'waiting', call('ZCARD', prefix .. 'waiting'),
   'running', call('ZCARD', prefix .. 'leases'),
-  'oldest_wait_ms', oldest and math.max(now - oldest, 0) or 0,
+  'oldest_wait_ms', oldest_wait_ms(),
   'dead_letters', call('ZCARD', prefix .. 'dead'),
   'dead_dropped', counter('dead_dropped'),
 }))

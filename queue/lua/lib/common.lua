@@ -41,6 +41,15 @@ local function length_of(key)
   return tonumber(redis.pcall('LLEN', prefix .. key)) or 0
 end
 
+local function unread_messages()
+  return length_of('in') + length_of('triage')
+end
+
+local function oldest_wait_ms()
+  local oldest = call('ZRANGE', prefix .. 'waiting', 0, 0, 'WITHSCORES')[2]
+  return oldest and math.max(now - oldest, 0) or 0
+end
+
 local function count(counter, by)
   return call('HINCRBY', prefix .. 'counters', counter, by)
 end

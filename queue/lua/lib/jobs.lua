@@ -18,6 +18,11 @@ local function expect_queue()
   expect('hash', 'counters')
 end
 
+local function key_clash(job)
+  return misfit('job:' .. job.name, 'hash')
+    or misfit('ready:' .. job.run, 'zset') or misfit('running:' .. job.run, 'zset')
+end
+
 local function load_job(name)
   local job = read_hash('job:' .. name, JOB_FIELDS)
   job.name, job.stored = name, true

@@ -4,10 +4,6 @@
 -- in that line plus the counter `read`. A tombstone names a run or a job, and its score is the first number
 -- that it spares. The counter moves only while there are tombstones.
 
-local function unread_messages()
-  return length_of('in') + length_of('triage')
-end
-
 local function add_tombstone(name)
   local unread = unread_messages()
   if unread > 0 then

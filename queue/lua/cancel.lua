@@ -1,0 +1,61 @@
+#!lua flags=allow-oom
+-- Cancels a job, or a run's jobs, that were sent before now. A large run takes several calls.
+-- ARGV: the run; the id, or "" for all; after the first call, the last answer's `resume`.
+-- Answer, packed: {cancelled, unread: messages still to be checked, ended: the one job had ended already,
+-- resume: nil when done}.
+--include common frames jobs dead settle tombstones
+
+local BATCH = 128
+local run, id, resume = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local cancelled = 0
+
+local function cancel(name)
+  local job = load_job(name)
+  if not job then
+    return
+  end
+  -- A cancelled job makes a dead letter only if its reply key is unusable, which is no reason to drop others.
+  settle(job, cancellation(job), math.huge)
+  if job.token then
+    end_lease(job)
+    wake({job.worker}, 'check')
+  else
+    dequeue(job)
+  end
+  cancelled = cancelled + 1
+end
+
+local function cancel_range(key, first, last)
+  local ids = call('ZRANGE', prefix .. key .. run, first, last, 'BYSCORE', 'LIMIT', 0, math.max(BATCH - cancelled, 0))
+  for _, found in ipairs(ids) do
+    cancel(run .. ':' .. found)
+  end
+end
+
+-- Waiting jobs go first, or they would take the slots that the running ones give up.
+local function cancel_run(last_seq)
+  for priority = 0, 2 do
+    cancel_range('ready:', priority * PRIORITY_STEP, priority * PRIORITY_STEP + last_seq)
+  end
+  for _, name in ipairs(call('ZRANGE', prefix .. 'last-tries', 0, last_seq, 'BYSCORE')) do
+    if string.sub(name, 1, #run + 1) == run .. ':' then
+      cancel(name)
+    end
+  end
+  cancel_range('running:', 0, last_seq)
+  return cancelled >= BATCH and last_seq
+end
+
+expect_queue()
+local name = id == '' and run or run .. ':' .. id
+local ended, unread = false, 0
+if id == '' then
+  unread = resume and 0 or add_tombstone(name)
+  resume = cancel_run(resume or counter('seq'))
+else
+  cancel(name)
+  ended = cancelled == 0 and owner_of(name)
+  unread = cancelled == 0 and not ended and add_tombstone(name) or 0
+end
+rank_run(run)
+return encode(record({'cancelled', cancelled, 'unread', unread, 'ended', boolean(ended), 'resume', resume or false}))

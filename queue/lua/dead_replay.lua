@@ -1,0 +1,65 @@
+#!lua flags=allow-oom
+-- Makes a dead letter a waiting job again, with the frames and seed that it had. The entry goes in the same
+-- step, so of two who replay it at once, one is refused.
+-- ARGV: the entry; a packed map of limits to change, or "".
+-- Answer, packed: {id, run, iteration, entry, attempt and replay: as its next reply will have them}, or {refused}.
+--include common frames jobs dead
+
+local entry = ARGV[1]
+local key = 'dead:' .. entry
+
+local function changed_limits(job)
+  local limits = job.limits and cmsgpack.unpack(job.limits) or {}
+  for limit, value in pairs(ARGV[2] ~= '' and cmsgpack.unpack(ARGV[2]) or {}) do
+    limits[limit] = value
+  end
+  return limits
+end
+
+-- Any worker may take the job, so all must allow it. The one that does checks again.
+local function excess(job, limits)
+  for _, worker in ipairs(call('ZRANGE', prefix .. 'workers', now, '+inf', 'BYSCORE')) do
+    local offer = call('HGET', prefix .. 'worker:' .. worker, 'offer')
+    local policy = offer and cmsgpack.unpack(offer)[job.policy]
+    for limit, value in pairs(policy and limits or {}) do
+      local most = policy.limits[limit]
+      if most and value > most then
+        return limit .. ' is ' .. value .. ', and worker ' .. worker .. ' allows at most ' .. most
+      end
+    end
+  end
+end
+
+local function id_taken(job)
+  local owner = owner_of(job.name)
+  if owner and owner ~= job.digest then
+    return 'a different job of its run has its id'
+  end
+  return type_of('job:' .. job.name) ~= 'none' and 'a job with its id is waiting or running'
+end
+
+expect_queue()
+expect_dead()
+local job = read_hash(key, JOB_FIELDS)
+if not job.id then
+  return encode(record({'refused', 'it has been replayed or purged meanwhile'}))
+end
+job.name = job.run .. ':' .. job.id
+local limits = changed_limits(job)
+local refused = call('HGET', prefix .. key, 'unfit') or key_clash(job) or id_taken(job) or excess(job, limits)
+  or not job.frames and bind_frames(job)
+if refused then
+  return encode(record({'refused', refused}))
+end
+
+unlist_dead(entry)
+job.seq, job.queued_us, job.lost, job.replay = count('seq', 1), now_us, 0, job.replay + 1
+call('HDEL', prefix .. key, 'status', 'reason', 'reply', 'died_ms', 'bytes')
+call('HSET', prefix .. key, 'seq', job.seq, 'queued_us', now_us, 'lost', 0, 'replay', job.replay, 'frames', job.frames)
+if next(limits) then
+  call('HSET', prefix .. key, 'limits', cmsgpack.pack(limits))
+end
+call('RENAME', prefix .. key, prefix .. 'job:' .. job.name)
+enqueue(job)
+wake_idle(1)
+return encode(record({'entry', tonumber(entry), 'attempt', job.attempt + 1, 'replay', job.replay}, job))

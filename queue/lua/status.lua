@@ -1,0 +1,92 @@
+#!lua flags=no-writes
+-- How the queue stands. ARGV: the most runs to list. Answer: a packed map; schemas/keys.md has its fields.
+--include common
+
+local function live_workers()
+  local workers, slots, first_digest, agree = {}, 0, nil, true
+  for _, name in ipairs(call('ZRANGE', prefix .. 'workers', now, '+inf', 'BYSCORE')) do
+    local worker = read_hash('worker:' .. name, {'slots', 'busy', 'state', 'lease_ms', 'offer', 'offer_digest', 'seen_ms'})
+    if worker.slots then
+      slots = slots + worker.slots
+      first_digest = first_digest or worker.offer_digest
+      agree = agree and worker.offer_digest == first_digest
+      workers[#workers + 1] = record({
+        'name', name,
+        'state', worker.state,
+        'slots', tonumber(worker.slots),
+        'busy', tonumber(worker.busy),
+        'lease_ms', tonumber(worker.lease_ms),
+        'seen_ms', tonumber(worker.seen_ms),
+        'offer_digest', worker.offer_digest,
+        'offer', {worker.offer},
+      })
+    end
+  end
+  return workers, slots, agree
+end
+
+-- Those that hold slots or have a last try waiting, and then the others in the order that they will be served.
+local function busy_runs(limit)
+  local names, last_tries, total = {}, {}, call('ZCARD', prefix .. 'runs')
+  local function add(run)
+    if not last_tries[run] then
+      names[#names + 1], last_tries[run] = run, 0
+      total = total + (call('ZSCORE', prefix .. 'runs', run) and 0 or 1)
+    end
+  end
+  for _, key in ipairs({'leases', 'last-tries'}) do
+    for _, name in ipairs(call('ZRANGE', prefix .. key, 0, -1)) do
+      local run = string.match(name, '^[^:]*')
+      add(run)
+      last_tries[run] = last_tries[run] + (key == 'last-tries' and 1 or 0)
+    end
+  end
+  for _, run in ipairs(call('ZRANGE', prefix .. 'runs', 0, limit)) do
+    add(run)
+  end
+
+  local runs = {}
+  for i = 1, math.min(#names, limit) do
+    runs[i] = record({
+      'run', names[i],
+      'waiting', call('ZCARD', prefix .. 'ready:' .. names[i]) + last_tries[names[i]],
+      'running', call('ZCARD', prefix .. 'running:' .. names[i]),
+    })
+  end
+  return runs, total
+end
+
+local counters = call('HGETALL', prefix .. 'counters')
+
+local function counts_of(group)
+  local fields = {}
+  for i = 1, #counters, 2 do
+    local name = string.match(counters[i], '^' .. group .. ':(.*)')
+    if name then
+      fields[#fields + 1] = name
+      fields[#fields + 1] = tonumber(counters[i + 1])
+    end
+  end
+  return record(fields)
+end
+
+local workers, slots, agree = live_workers()
+local runs, run_count = busy_runs(tonumber(ARGV[1]))
+return encode(record({
+  'queue', string.match(prefix, '{(.*)}'),
+  'now_ms', now,
+  'workers', list(workers),
+  'workers_agree', boolean(agree),
+  'slots', slots,
+  'unread', unread_messages(),
+  'waiting', call('ZCARD', prefix .. 'waiting'),
+  'running', call('ZCARD', prefix .. 'leases'),
+  'oldest_wait_ms', oldest_wait_ms(),
+  'runs', list(runs),
+  'run_count', run_count,
+  'dead_letters', call('ZCARD', prefix .. 'dead'),
+  'dead_dropped', counter('dead_dropped'),
+  'ended', counts_of('status'),
+  'layers', counts_of('layer'),
+  'repeats', counter('repeats'),
+}))
