@@ -83,6 +83,7 @@ static int read_options(const struct args *args, struct supervisor_options *ret,
         .dead_letter_cap = dead_letter_cap,
         .landlock_abi = abi < abi_cap ? abi : (int)abi_cap,
         .cache_parent = text_or(args_text(args, "cache-dir"), "/dev/shm"),
+        .config_path = text_or(args_text(args, "config"), getenv("PADDOCK_CONFIG")),
         .cache_cap = (uint64_t)(cache_mb * BYTES_PER_MB),
         .scratch_parent = text_or(args_text(args, "scratch-dir"), text_or(getenv("TMPDIR"), "/tmp")),
     };

@@ -12,7 +12,7 @@ struct confine_options {
     size_t read_path_count;
 
     /* What no cell may read: the scratch root, the frame cache, the config. Landlock cannot leave a hole in a
-     * readable folder, so a set-up in which these overlap a readable path is refused. */
+     * readable folder, so a set-up in which one of these lies in a readable path is refused. */
     const char *const *private_paths;
     size_t private_path_count;
 

@@ -114,9 +114,9 @@ static void grant(const char *name, uint64_t rights) {
 static int check_private(const char *name, struct error *err) {
     CLEANUP(free_pointer) char *path = realpath(name, NULL);
     for (size_t i = 0; path && i < grant_count; i++)
-        if (lies_in(path, grants[i].path) || lies_in(grants[i].path, path))
+        if (lies_in(path, grants[i].path))
             return fail(err, EINVAL,
-                        "%s must be hidden from jobs, but overlaps %s, which they may read. Move it, or "
+                        "%s must be hidden from jobs, but lies in %s, which they may read. Move it, or "
                         "narrow the policy's read_paths or python_path",
                         path, grants[i].path);
     return 0;

@@ -15,10 +15,16 @@ static int prepare_confinement(struct wire_item configuration, struct error *err
     CLEANUP(free_pointer) const char **paths = xcalloc(count, sizeof *paths);
     for (size_t i = 0; i < count; i++)
         paths[i] = PyBytes_AsString(PyList_GET_ITEM(runtime.read_paths, i));
+    struct wire_item hidden = wire_get(configuration, "private_paths"), path;
+    CLEANUP(free_pointer) const char **private_paths = xcalloc(hidden.count, sizeof *private_paths);
+    for (size_t i = 0; wire_next(&hidden.body, &path); i++)
+        private_paths[i] = span_dup(path.body);
     struct confine_options options = {
         .landlock_abi = (int)wire_get(configuration, "landlock_abi").integer,
         .read_paths = paths,
         .read_path_count = count,
+        .private_paths = private_paths,
+        .private_path_count = hidden.count,
         .on_denial = audit_native_denial,
     };
     return confine_prepare(&options, err);

@@ -53,8 +53,14 @@ static void put_configuration(struct buf *out, const struct stable *stable, cons
     wire_put_bool(out, full);
     wire_put_str(out, "landlock_abi");
     wire_put_int(out, stable->options.landlock_abi);
-    wire_put_str(out, "scratch_root");
+    wire_put_str(out, "private_paths");
+    wire_put_array(out, 1 + COUNT_OF(stable->options.private_paths));
     wire_put_str(out, stable->own_scratch.path);
+    for (size_t i = 0; i < COUNT_OF(stable->options.private_paths); i++) {
+        const char *path = stable->options.private_paths[i];
+        CLEANUP(free_pointer) char *absolute = path ? realpath(path, NULL) : NULL;
+        wire_put_str(out, absolute ? absolute : "");
+    }
 }
 
 static void on_full_changed(void *context, const char *fatal) {

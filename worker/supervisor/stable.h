@@ -19,6 +19,10 @@ struct stable_options {
     /* As a pool's, for the lean ones. */
     void (*changed)(void *context, const char *fatal);
     void *context;
+
+    /* What must be hidden from cells besides each other's folders: the frame cache and the config, or NULL.
+     */
+    const char *private_paths[2];
 };
 
 /* Needs children_start. */

@@ -16,6 +16,7 @@ struct supervisor_options {
     const char *cache_parent;
     uint64_t cache_cap;
     const char *scratch_parent;
+    const char *config_path; /* NULL where there is none */
 };
 
 /* Returns 0 once it has drained. On a failure, threads may still be using `options`: leave with _exit. */
