@@ -41,7 +41,7 @@ void cells_await_removal(struct loop *loop) {
 }
 
 static void close_streams(struct cell *cell) {
-    channel_close(&cell->channel);
+    channel_shut(&cell->channel);
     close_fd(&cell->pipes[0]);
     close_fd(&cell->pipes[1]);
 }
@@ -128,7 +128,7 @@ static int open_streams(struct cell *cell, int theirs[3]) {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
         return -errno;
-    channel_open(&cell->channel, cell->loop, sockets[0], on_readable, cell);
+    channel_init(&cell->channel, cell->loop, sockets[0], on_readable, cell);
     theirs[0] = sockets[1];
     for (int i = 0; i < 2; i++) {
         int pipe[2];

@@ -27,13 +27,13 @@ static void on_ready(void *context, uint32_t events) {
         channel->readable(channel->context);
 }
 
-void channel_open(struct channel *channel, struct loop *loop, int fd, void (*readable)(void *context),
+void channel_init(struct channel *channel, struct loop *loop, int fd, void (*readable)(void *context),
                   void *context) {
     *channel = (struct channel){.fd = fd, .readable = readable, .context = context};
     watch_start(&channel->watch, loop, fd, EPOLLIN, on_ready, channel);
 }
 
-void channel_close(struct channel *channel) {
+void channel_shut(struct channel *channel) {
     if (!channel_is_open(channel))
         return;
     watch_stop(&channel->watch);
@@ -88,6 +88,6 @@ struct span channel_receive(struct channel *channel) {
     if (got > 0)
         return span_at(bytes, (size_t)got);
     if (got == 0 || errno != EAGAIN)
-        channel_close(channel);
+        channel_shut(channel);
     return (struct span){0};
 }

@@ -15,9 +15,9 @@ struct channel {
 };
 
 /* Takes `fd`. */
-void channel_open(struct channel *channel, struct loop *loop, int fd, void (*readable)(void *context),
+void channel_init(struct channel *channel, struct loop *loop, int fd, void (*readable)(void *context),
                   void *context);
-void channel_close(struct channel *channel);
+void channel_shut(struct channel *channel);
 
 /* Sends what the socket takes now, and the rest when it can. The descriptors go at once or not at all, so
  * they stay the caller's: it fails with -EAGAIN where the socket is full, and -EPIPE where the other end is

@@ -137,7 +137,7 @@ int zygote_start(struct loop *loop, struct span configuration, const struct zygo
     zygote->child = (struct child){.pid = pid, .exited = on_exited, .context = zygote};
     child_adopt(&zygote->child);
     watch_start(&zygote->output, loop, pipe[0], EPOLLIN, on_output, zygote);
-    channel_open(&zygote->channel, loop, sockets[0], on_message, zygote);
+    channel_init(&zygote->channel, loop, sockets[0], on_message, zygote);
     channel_send(&zygote->channel, ZYGOTE_CONFIGURE, configuration, NULL, 0); /* if this fails, it has died */
     *ret = zygote;
     return 0;
@@ -148,7 +148,7 @@ void zygote_stop(struct zygote *zygote) {
         return;
     child_signal(&zygote->child, SIGKILL);
     child_forget(&zygote->child);
-    channel_close(&zygote->channel);
+    channel_shut(&zygote->channel);
     close_output(zygote);
     inbox_free(&zygote->inbox);
     free(zygote->broken);
