@@ -3,11 +3,11 @@
 #include "base/io.h"
 #include "base/paths.h"
 #include "cli/command.h"
+#include "cli/spawn.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -33,26 +33,10 @@ static int spawn_python(const char *const *words, int input, int output, pid_t *
     for (size_t i = 0; i < COUNT_OF(start) + count; i++)
         argv[i] = i < COUNT_OF(start) ? start[i] : words[i - COUNT_OF(start)];
 
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    if (input >= 0)
-        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    if (output >= 0)
-        posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-
-    /* A command that reads its signals from a descriptor has them blocked, and Ctrl-C must reach the child.
-     */
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
-    int code = posix_spawnp(ret_pid, path_python(), &actions, &attributes, (char *const *)argv, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return -code;
+    /* An export that was killed would leave half a file, so that one is left to finish. */
+    int death_signal = strcmp(words[0], "export") == 0 ? 0 : SIGKILL;
+    *ret_pid = spawn_tied(&(struct spawn){argv, (const char *const *)environ, {input, output, -1}, death_signal});
+    return *ret_pid < 0 ? *ret_pid : 0;
 }
 
 static int open_pipe(int *ret_read, int *ret_write, struct error *err) {

@@ -61,6 +61,7 @@ int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of characters in tables */
     /* A write to a closed pipe or socket fails, and we clean up. Unlike SIG_IGN, a handler ends at exec. */
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL);
+    signal(SIGCHLD, SIG_DFL); /* where it comes ignored, no child's exit status can be had */
 
     int status = dispatch(&words);
     struct error err;

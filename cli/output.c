@@ -41,10 +41,11 @@ int print_through_glue(const char *command, struct span packed, struct error *er
 
 int print_json(struct span packed, struct error *err) {
     CLEANUP(buf_free) struct buf text = {0};
-    if (!json_add_plain(&text, wire_read(packed)))
-        return print_through_glue("json", packed, err);
-    buf_add_str(&text, "\n");
-    fwrite(text.data, 1, text.len, stdout);
+    struct wire_item value;
+    for (struct span rest = packed; wire_next(&rest, &value); buf_add_str(&text, "\n"))
+        if (!json_add_plain(&text, value))
+            return print_through_glue("json", packed, err);
+    fputs(buf_str(&text), stdout);
     return output_flush(err);
 }
 

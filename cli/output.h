@@ -3,8 +3,8 @@
 
 #include "schemas/wire.h"
 
-/* Prints a packed value as one line of strict JSON. Extension values, which only pandas can read, go through
- * the Python glue; anything else is done here. */
+/* Prints each value in `packed` as one line of strict JSON. Extension values, which only pandas can read, go
+ * through the Python glue; anything else is done here. */
 int print_json(struct span packed, struct error *err);
 
 /* Has the glue print a packed value: `command` is "show" or "json". */

@@ -31,6 +31,13 @@ void strings_add_split(struct strings *list, const char *text) {
     strings_add(list, start);
 }
 
+size_t strings_find(const struct strings *list, struct span text) {
+    size_t i = 0;
+    while (i < list->count && !span_is(text, list->items[i]))
+        i++;
+    return i;
+}
+
 const char *const *strings_view(const struct strings *list) {
     return (const char *const *)list->items;
 }

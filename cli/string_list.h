@@ -14,5 +14,8 @@ void strings_add(struct strings *list, const char *text);
 /* Adds the parts of `text` between commas. A comma inside brackets or double quotes parts nothing. */
 void strings_add_split(struct strings *list, const char *text);
 
+/* The place of `text`, or the list's count where it is not there. */
+size_t strings_find(const struct strings *list, struct span text);
+
 const char *const *strings_view(const struct strings *list);
 void strings_free(struct strings *list);

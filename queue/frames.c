@@ -108,6 +108,14 @@ int frames_stage(struct conn *conn, struct span bytes, struct hash *ret_id, stru
     return result;
 }
 
+int frames_hold(struct conn *conn, int hold_s, struct span bytes, transfer_progress *progress, void *context,
+                struct frame_info *ret, struct error *err) {
+    struct put put = {.name = "", .hold_s = hold_s, .bytes = bytes, .upload = upload_new()};
+    put.upload.progress = progress;
+    put.upload.context = context;
+    return store(conn, &put, ret, err);
+}
+
 static int no_such_frame(const char *ref, struct error *err) {
     return fail(err, ENOENT, "there is no frame \"%s\"", ref);
 }

@@ -27,6 +27,10 @@ int frames_put(struct conn *conn, const char *name, struct span bytes, transfer_
  * -EBADMSG where `bytes` are no frame. */
 int frames_stage(struct conn *conn, struct span bytes, struct hash *ret_id, struct error *err);
 
+/* The same with no name, for a job's own file. Redis keeps it for `hold_s`, and while a job refers to it. */
+int frames_hold(struct conn *conn, int hold_s, struct span bytes, transfer_progress *progress, void *context,
+                struct frame_info *ret, struct error *err);
+
 /* `ref` is a name or an id. With a `run`, that run's kept names come first. */
 int frames_stat(struct conn *conn, const char *ref, const char *run, struct frame_info *ret, struct error *err);
 

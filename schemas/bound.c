@@ -40,6 +40,19 @@ static bool take_date(struct span *rest, int64_t *ret) {
     return date.tm_mon == month - 1 && date.tm_mday == day; /* timegm carries 30 February into March */
 }
 
+/* 2024 or 2024-01. */
+static bool parse_period(struct span text, struct bound *ret) {
+    int year, month = 0;
+    if (!take_number(&text, 4, 9999, &year) || year == 0)
+        return false;
+    if (text.len > 0 && !(skip(&text, '-') && take_number(&text, 2, 12, &month) && month > 0 && text.len == 0))
+        return false;
+    struct tm first = {.tm_year = year - 1900, .tm_mon = month ? month - 1 : 0, .tm_mday = 1};
+    struct tm next = {.tm_year = year - 1900, .tm_mon = month ? month : 12, .tm_mday = 1};
+    *ret = (struct bound){timegm(&first), timegm(&next) - 1, false};
+    return true;
+}
+
 /* Hours and then up to `parts` - 1 finer parts, with or without colons. Gives how many there were, or 0. */
 static int take_clock(struct span *rest, int parts, int64_t *ret) {
     int number, taken = 1;
@@ -66,6 +79,8 @@ static bool take_time(struct span *rest, int64_t *ret) {
 
 bool bound_parse(struct span text, struct bound *ret) {
     int64_t date, time_of_day, offset = 0;
+    if (parse_period(text, ret))
+        return true;
     if (!take_date(&text, &date))
         return false;
     if (text.len == 0) {

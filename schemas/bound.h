@@ -1,4 +1,4 @@
-/* A window's `since` or `until`: an ISO 8601 date, perhaps with a time and an offset. */
+/* A window's `since` or `until`: an ISO 8601 year, month or date, or a time with or without an offset. */
 #pragma once
 
 #include "base/buf.h"

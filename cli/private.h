@@ -1,0 +1,20 @@
+/* A Redis and a worker for one command alone, which leave nothing behind. A process has at most one pair. */
+#pragma once
+
+#include "cli/command.h"
+
+/* The worker's flags that a user may want to pass on. --limit is passed on too, where the command has it. */
+extern const struct option private_options[];
+
+/* Starts both, and waits for neither. `slots` is the default for --slots, or 0 for the worker's own. From here
+ * on, a signal that ends the process cleans up first. Call it before opening anything that a fork must not hold. */
+int private_start(const struct args *args, int slots, struct error *err);
+
+const char *private_url(void);
+
+/* These give -ECHILD where Redis or the worker has failed, and the user has been told why. */
+int private_await_redis(struct error *err);
+int private_stop(void); /* does nothing where there is no pair */
+
+/* Has one byte to read once the worker is ready, and closes if the pair fails. */
+int private_socket(void);
