@@ -1,0 +1,54 @@
+/* A job, as anyone who can write to the queue might send it. */
+#include "tests/fuzz/fuzz.h"
+
+#include "schemas/job.h"
+
+#include <math.h>
+
+static bool is_absent_or_name(const char *name) {
+    return !name[0] || job_name_is_valid(span_of(name));
+}
+
+/* These go into Redis keys and into the reply, also when the job is refused. */
+static void check_address(const struct job *job, struct span message) {
+    REQUIRE(!job->answerable || (job_name_is_valid(span_of(job->run)) && job->iteration >= 0));
+    REQUIRE(is_absent_or_name(job->id));
+    REQUIRE(job->ttl_s > 0);
+    REQUIRE(is_absent_or_within(job->meta, message));
+    REQUIRE(!job->meta.data || (job->meta.len <= JOB_MAX_META && is_sound(job->meta, WIRE_MAP)));
+}
+
+static void check_frame(const struct job_frame *frame, struct span message) {
+    const struct span texts[] = {frame->variable, frame->ref, frame->since, frame->until};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        REQUIRE(is_absent_or_within(texts[i], message) && text_is_utf8(texts[i]));
+    REQUIRE(frame->variable.len > 0 && frame->ref.len > 0);
+    REQUIRE(!frame->columns.data || is_sound(frame->columns, WIRE_ARRAY));
+    REQUIRE(isfinite(frame->lag_s) && frame->lag_s >= 0);
+}
+
+static void check_accepted(const struct job *job, struct span message) {
+    REQUIRE(job->answerable);
+    REQUIRE(is_absent_or_within(job->code, message) && text_is_utf8(job->code));
+    REQUIRE(!job->params.data || is_sound(job->params, WIRE_MAP));
+    REQUIRE(job_name_is_valid(span_of(job->policy)) && is_absent_or_name(job->keep));
+    REQUIRE(job->seed >= -1 && job->seed <= UINT32_MAX);
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        REQUIRE(isfinite(job->limits.of[i]) && job->limits.of[i] >= 0);
+    REQUIRE(job->frame_count <= JOB_MAX_FRAMES);
+    for (size_t i = 0; i < job->frame_count; i++)
+        check_frame(&job->frames[i], message);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct span message = span_at(data, size);
+    struct error err = {""};
+    struct job job;
+    if (job_parse(message, &job, &err) == 0)
+        check_accepted(&job, message);
+    else
+        REQUIRE(explains(&err));
+    check_address(&job, message);
+    job_free(&job);
+    return 0;
+}
