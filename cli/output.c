@@ -63,6 +63,11 @@ void table_add(struct table *table, const char *format, ...) {
     table->cells[table->count++] = xstrdup(buf_str(&printable));
 }
 
+void table_add_all(struct table *table, const char *const *cells) {
+    for (size_t i = 0; i < table->columns; i++)
+        table_add(table, "%s", cells[i]);
+}
+
 static size_t width_of(const char *text) {
     size_t width = 0;
     mbstate_t state = {0};

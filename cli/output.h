@@ -22,6 +22,7 @@ struct table {
 };
 
 void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3); /* the next cell */
+void table_add_all(struct table *table, const char *const *cells); /* one for each column */
 void table_print(const struct table *table);
 void table_free(struct table *table);
 

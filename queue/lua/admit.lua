@@ -47,7 +47,7 @@ local function admit(job, place)
   if owner == job.digest then
     count('repeats', 1)
   elseif clash or owner then
-    job.intruder = true
+    job.intruder, job.unfit = true, job.unfit or owner and 'a different job of its run had its id'
     return refuse(job, clash or 'a different job of this run already has the id "' .. job.id .. '"',
       owner and 'Give each job an id of its own, or leave the id out.')
   elseif job.problem then

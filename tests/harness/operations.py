@@ -1,0 +1,85 @@
+"""What an operator sees of a queue, and small steps that the queue's tests share."""
+
+import json
+import re
+
+import msgpack
+
+from harness.machine import ROOT, wait_for
+
+FOREVER = "import time\ntime.sleep(250)"
+
+
+def sleeping(seconds):
+    return f"import time\ntime.sleep({seconds})\n'slept'"
+
+
+def ask(queue, *words, status=0):
+    """The JSON lines that a command prints."""
+    done = queue.cli(*words, "--json")
+    assert done.returncode == status, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def status(queue):
+    return ask(queue, "status")[0]
+
+
+def dead_letters(queue, *filters):
+    return ask(queue, "dlq", "list", *filters)
+
+
+def cancel(queue, run, *job_id):
+    return ask(queue, "cancel", "--run", run, *job_id)[0]
+
+
+def script(queue, name, *arguments):
+    """Calls a Lua script as schemas/keys.md tells a client to, and unpacks its answer."""
+    folder = ROOT / "queue" / "lua"
+
+    def included(line):
+        return "".join((folder / "lib" / f"{part}.lua").read_text() for part in line[1].split())
+
+    source = re.sub(r"^--include (.*)\n", included, (folder / f"{name}.lua").read_text(), flags=re.M)
+    return msgpack.unpackb(queue.redis.eval(source, 1, queue.key("in"), *arguments))
+
+
+def wait_until(queue, **figures):
+    """Waits until the queue's status has these figures."""
+
+    def reached():
+        found = script(queue, "status", 0)
+        return all(found[name] == figure for name, figure in figures.items())
+
+    wait_for(reached, f"the queue to show {figures}")
+
+
+def wait_until_empty(queue):
+    wait_until(queue, unread=0, waiting=0, running=0)
+
+
+def holder(queue, job):
+    """Waits until the job is running, and gives the name of its worker."""
+    key = queue.key(f"job:{job['run']}:{job['id']}")
+    return wait_for(lambda: queue.redis.hget(key, "worker"), f"job {job['id']} to start").decode()
+
+
+def worker_holding(queue, job, workers):
+    """A worker's name holds its process id."""
+
+    def found():
+        parts = re.split(r"\W", holder(queue, job))
+        return next((w for w in workers if not w.killed and str(w.pid) in parts), None)
+
+    return wait_for(found, f"a live worker to hold job {job['id']}")
+
+
+def replies(queue, job):
+    """Those on the job's reply key now, which stay there."""
+    return [msgpack.unpackb(packed) for packed in queue.redis.lrange(queue.reply_key(job), 0, -1)]
+
+
+def keys(queue):
+    """The queue's keys, without their common prefix."""
+    prefix = queue.key("")
+    return {key.decode().removeprefix(prefix) for key in queue.redis.scan_iter(prefix + "*", count=1000)}
