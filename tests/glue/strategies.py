@@ -66,6 +66,8 @@ LEAKING = {
     "rare_or_nan": "result = close.where(ret.shift(-1) > 0.0205)",
     "rare_held": "result = (ret.shift(-1) > 0.0205).astype(float).rolling(10).max()",
     "rare_exit": "result = (close > close.rolling(20).mean()) & ~(ret.shift(-1) < -0.0205)",
+    "rare_or_honest": "result = (ret.shift(-1) > 0.0205) | (ret > 0.015)",
+    "rare_term": "result = ret + 0.01 * (ret.shift(-1) > 0.0205)",
     "rare_text": "result = pd.Series(np.where(ret.shift(-1) > 0.0205, 'buy', 'hold'), close.index)",
     "rare_among_honest": (
         "result = pd.DataFrame({f'honest{n}': ret.shift(n) > 0.02 for n in range(8)})\n"

@@ -59,6 +59,8 @@ def nested(depth, wrap):
         ),
         ([pd.NaT, pd.NA, np.datetime64("NaT", "s"), np.timedelta64("NaT", "s"), np.ma.masked], [None] * 5),
         ([dt.timedelta(1, 2), -pd.Timedelta(hours=1)], ["P1DT0H0M2S", "-P0DT1H0M0S"]),
+        ([np.timedelta64(10_500, "ms"), np.timedelta64(-2, "M")], ["P0DT0H0M10.5S", "-P2M"]),
+        ([dt.timedelta(10**6), pd.Timedelta(1)], ["P1000000DT0H0M0S", "P0DT0H0M0.000000001S"]),
         ([pd.Period("2024Q1"), pd.Interval(0, 1), np.dtype("f8")], ["2024Q1", "(0, 1]", "float64"]),
         ([Decimal("1.10"), Fraction(1, 3), 1 + 2j], ["1.10", "1/3", {"real": 1.0, "imag": 2.0}]),
         ([Side.LONG, Sign.DOWN, Fill("A", 1), Setting(5)], ["LONG", -1, ["A", 1], {"days": 5}]),

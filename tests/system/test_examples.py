@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from harness import ROOT
+from paddock.glue import layout
 
 EXAMPLES = ROOT / "examples"
 PRICES = pd.read_csv(EXAMPLES / "data/generated_prices.csv", index_col="Date")
@@ -58,7 +59,8 @@ def test_factor_ic_finds_the_planted_momentum_without_looking_ahead(run):
 
 def test_walk_forward_does_not_look_ahead(run):
     reply = run("walk_forward.py", "prices", check=["lookahead"])
-    assert reply["value"]["out_of_sample_sharpe"] < reply["value"]["in_sample_sharpe"]
+    traded = layout.decode(reply["value"]["traded"].data)
+    assert len(traded) == len(PRICES) - 252
     assert reply["lookahead"]["verdict"] == "clean"
 
 

@@ -65,11 +65,21 @@ def _datetime64_text(value: np.datetime64) -> str | None:
     return str(whole_seconds if value.dtype > whole_seconds.dtype and value == whole_seconds else value)
 
 
-def _duration_text(value: dt.timedelta | np.timedelta64) -> str | None:
-    span = pd.Timedelta(value)
-    if span is pd.NaT:
-        return None
-    return "-" + (-span).isoformat() if span.days < 0 else span.isoformat()
+def _duration_text(value: Any) -> str | None:
+    """Not Timedelta.isoformat(), which overflows past 292 years and writes -1 hour as P-1DT23H."""
+    if isinstance(value, np.timedelta64):
+        unit, count = np.datetime_data(value.dtype)[0], int(value.astype("i8"))
+        if np.isnat(value):
+            return None
+        if unit in ("Y", "M"):
+            return f"{'-' * (count < 0)}P{abs(count)}{unit}"
+        total = count * int(np.timedelta64(1, unit).astype("m8[ns]").astype("i8"))  # type: ignore[call-overload]
+    else:
+        microseconds = (value.days * 86_400 + value.seconds) * 10**6 + value.microseconds
+        total = microseconds * 1000 + getattr(value, "nanoseconds", 0)
+    seconds, fraction = divmod(abs(total), 10**9)
+    whole = f"P{seconds // 86_400}DT{seconds // 3600 % 24}H{seconds // 60 % 60}M{seconds % 60}"
+    return "-" * (total < 0) + whole + f".{fraction:09}".rstrip(".0") + "S"
 
 
 # The first match wins: an IntEnum is an int, a timedelta64 an integer, and a str a Sequence.

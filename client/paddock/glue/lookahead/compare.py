@@ -29,15 +29,28 @@ class Pairing:
 
     def __init__(self, original: Track, ours: np.ndarray, rerun: Track, theirs: np.ndarray) -> None:
         self._original, self._rerun = original, rerun
-        left, right = _keys(original, ours), _keys(rerun, theirs)
-        if left.equals(right):
-            self.ours, self.theirs = left["row"].to_numpy(), right["row"].to_numpy()
-        else:
+        self.ours, self.theirs = np.flatnonzero(ours), np.flatnonzero(theirs)
+        if not self._in_step():
+            left, right = _keys(original, self.ours), _keys(rerun, self.theirs)
             keys = [name for name in left if name != "row"]
             both = left.merge(right, "outer", on=keys).sort_values("start", kind="stable")
             self.ours, self.theirs = (both[name].fillna(-1).to_numpy(int) for name in ("row_x", "row_y"))
         self.start = np.where(
             self.ours >= 0, _at(original.start, self.ours, 0), _at(rerun.start, self.theirs, 0)
+        )
+
+    def _in_step(self) -> bool:
+        """Whether the rows already match one for one, which spares most comparisons a join."""
+        original, rerun = self._original, self._rerun
+        if not np.array_equal(original.start[self.ours], rerun.start[self.theirs]):
+            return False
+        pairs = list(zip(original.labels, rerun.labels, strict=True))
+        if not original.frame.index.is_unique:
+            # Only their contents tell these rows apart.
+            pairs += [(column, rerun.columns.get(key)) for key, column in original.columns.items()]
+        return all(
+            right is not None and pd.Series(left[self.ours]).equals(pd.Series(right[self.theirs]))
+            for left, right in pairs
         )
 
     def first_difference(self, counted: np.ndarray) -> Difference | None:
@@ -64,8 +77,7 @@ class Pairing:
         return first
 
 
-def _keys(track: Track, chosen: np.ndarray) -> pd.DataFrame:
-    rows = np.flatnonzero(chosen)
+def _keys(track: Track, rows: np.ndarray) -> pd.DataFrame:
     keys = pd.DataFrame({"start": track.start[rows]})
     for number, labels in enumerate(track.labels):
         codes, names = pd.factorize(labels[rows])

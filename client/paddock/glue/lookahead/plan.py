@@ -15,7 +15,7 @@ from .tracks import NO_TIME_INDEX, Track, tracks_in
 
 MAX_CUTS = 12
 _MAX_COLUMNS = 256  # of one table; they are spread evenly over a wider one
-_SPREAD = ((0.15, 0.35), (0.35, 0.6), (0.6, 0.85), (0.85, 1.0))
+_SPREAD = ((0.05, 0.1), (0.15, 0.35), (0.35, 0.6), (0.6, 0.85), (0.85, 1.0))
 _WARM_UP = 0.1  # the share of the history before which code often has too few rows to run
 _MET = 0.3  # what is left of a need's weight each time that it is met
 
@@ -38,6 +38,7 @@ def choose_cuts(value: Any, clock: Clock) -> dict[str, Any]:
         [need for track in tracks if track.is_periodic(clock) for need in _period_needs(track, clock)], 6
     )
     needs += _shared([need for source in clock.sources for need in _frame_needs(source, clock)], 6)
+    needs += _shared([need for source in clock.sources for need in _move_needs(source)], 12)
     return {"cuts": _pick(moments, needs, clock), "timed": clock.timed}
 
 
@@ -108,6 +109,9 @@ def _column_needs(numbers: np.ndarray, due: np.ndarray) -> Iterator[Need]:
         onset = changed & ~np.append(False, changed[:-1])
         yield 3.0, due[changed & ~resting & (onset | np.append(False, resting[:-1]))]
         yield 1.0, due[changed & resting]
+        # A rare veto on an honest signal interrupts it for one row.
+        blip = changed & np.append(changed[1:], False)
+        yield from ((2.0, due[blip & side]) for side in (resting, ~resting))
         if len(values) <= 5:  # long, short and flat may each have a rule of their own
             yield from ((1.0, due[changed & (numbers == value)]) for value in values)
     if len(values) > 10:
@@ -136,13 +140,37 @@ def _period_needs(track: Track, clock: Clock) -> Iterator[Need]:
 def _frame_needs(source: Source, clock: Clock) -> Iterator[Need]:
     if source.lag > clock.lag:  # the last moment at which using a row is too early
         yield 4.0, source.known - 1
-    table = source.table.to_frame() if isinstance(source.table, pd.Series) else source.table
-    for place in _some(list(range(table.shape[1]))):
-        absent = table.iloc[:, place].isna().to_numpy()
+    order = np.argsort(source.known_by_row, kind="stable")
+    known = source.known_by_row[order]
+    for column in _columns_of(source):
+        absent = column.isna().to_numpy()
         if absent.any():  # the last row of each gap, which bfill and interpolate fill from the future
-            order = np.argsort(source.known_by_row, kind="stable")
             absent = absent[order]
-            yield 1.5, source.known_by_row[order][:-1][absent[:-1] & ~absent[1:]]
+            yield 1.5, known[:-1][absent[:-1] & ~absent[1:]]
+
+
+def _move_needs(source: Source) -> Iterator[Need]:
+    """Among honest firings, those just before the largest moves are the likeliest to have peeked."""
+    if len(source.known) != len(source.known_by_row):  # a panel, whose next row is another symbol's
+        return
+    order = np.argsort(source.known_by_row, kind="stable")
+    for column in _columns_of(source):
+        if column.dtype.kind != "f":
+            continue
+        levels = column.to_numpy(float, na_value=np.nan)[order]
+        with np.errstate(all="ignore"):
+            moves = levels[1:] if (levels < 0).any() else np.diff(np.log(levels))  # returns, or prices
+        finite = np.isfinite(moves)
+        if finite.any():
+            low, high = np.quantile(moves[finite], [0.01, 0.99])
+            yield from ((2.0, source.known[:-1][finite & side]) for side in (moves <= low, moves >= high))
+
+
+def _columns_of(source: Source) -> list[pd.Series]:
+    table = source.table
+    if isinstance(table, pd.Series):
+        return [table]
+    return [table.iloc[:, place] for place in _some(list(range(table.shape[1])))]
 
 
 def _pick(moments: np.ndarray, needs: list[Need], clock: Clock) -> list[int]:

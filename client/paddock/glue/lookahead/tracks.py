@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import timeaxis
+from .. import objects, timeaxis
 from ..timeaxis import Table
 from .clock import Clock, all_midnight, distinct, nanoseconds
 
@@ -123,8 +123,10 @@ def _comparable(column: pd.Series) -> np.ndarray:
     absent = column.isna().to_numpy()
     if column.dtype.kind not in "biuf":
         column = column.astype(object)
-        if pd.api.types.infer_dtype(column[~absent]) not in _NUMBERS:
-            return np.where(absent, np.array(None), np.fromiter(map(text_of, column), object, len(column)))
+        kind = pd.api.types.infer_dtype(column[~absent])
+        if kind not in _NUMBERS:
+            texts = column.to_numpy() if kind == "string" else objects.as_array([*map(text_of, column)])
+            return np.where(absent, np.array(None), texts)
     numbers = np.full(len(column), np.nan)
     numbers[~absent] = np.asarray(column.array[~absent], float)
     return numbers
