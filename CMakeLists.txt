@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(paddock VERSION 0.1.0 LANGUAGES C)
 
-option(PADDOCK_TESTS "Build the C unit tests" OFF)
+option(PADDOCK_TESTS "Build the C unit tests and benchmarks" OFF)
 option(PADDOCK_SANITIZE "Build with ASan and UBSan" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -26,7 +26,7 @@ include(cmake/generated.cmake)
 function(paddock_library name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-  add_library(${name} STATIC ${sources} base/embedded.c)
+  add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
@@ -44,17 +44,13 @@ target_sources(cli PRIVATE ${commands_source})
 set_property(SOURCE base/paths.c PROPERTY COMPILE_DEFINITIONS PADDOCK_PYTHON="${Python_EXECUTABLE}")
 
 # The build tree has the shape of an installed one: see base/paths.h.
-if(EXISTS ${PROJECT_SOURCE_DIR}/cli/main.c)
 add_executable(paddock cli/main.c)
 target_link_libraries(paddock PRIVATE cli)
 set_target_properties(paddock PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin)
-endif()
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/worker/python/main.c)
 add_executable(paddock-zygote worker/python/main.c)
 target_link_libraries(paddock-zygote PRIVATE cell)
 set_target_properties(paddock-zygote PROPERTIES RUNTIME_OUTPUT_DIRECTORY lib/paddock ENABLE_EXPORTS ON)
-endif()
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/paddock/python)
 foreach(package client/paddock worker/python/paddock_cell)
@@ -65,4 +61,5 @@ endforeach()
 if(PADDOCK_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -1,0 +1,1 @@
+"""Benchmarks: paddock beside in-process exec, Celery and RQ, on the same cores in one run."""

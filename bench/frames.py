@@ -1,0 +1,129 @@
+"""Suites on market data: what a frame's size costs a job, the host and the other slots."""
+
+import pickle
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from bench import workloads
+from bench.measure import Row, at_most, medians, proc_kb, samples_ms, timed_ms
+from bench.systems import Field, Paddock
+
+
+def on_frame(paddock: Paddock, reference: object, code: str = workloads.LAST_CELL) -> Callable[[], object]:
+    return partial(paddock.run, code, frames={"data": reference})
+
+
+def used_memory_mb() -> float:
+    return sum(proc_kb("/proc/meminfo", name) for name in ("AnonPages", "Shmem", "PageTables")) / 1024
+
+
+def slowest_no_op_during(paddock: Paddock, work: Callable[[], object]) -> float:
+    thread = threading.Thread(target=work)
+    thread.start()
+    slowest = 0.0
+    while thread.is_alive():
+        slowest = max(slowest, timed_ms(partial(paddock.run, workloads.NO_OP)))
+        time.sleep(0.02)
+    return slowest
+
+
+def transfer(field: Field) -> Iterator[Row]:
+    """Uploads the 1 GB frame, and has the worker fetch it."""
+    paddock = field.paddock
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "large.feather")
+        workloads.table_of(1024).reset_index(names="time").to_feather(path, compression="uncompressed")
+        put = slowest_no_op_during(
+            paddock, lambda: paddock.queue.cli("frame", "put", "large", path, timeout=600, check=True)
+        )
+    fetch = slowest_no_op_during(paddock, lambda: paddock.queue.run("0", frames={"data": "large"}))
+    assert "job.stopped" not in field.worker.log(), "a lease was lost"
+    yield Row("Slowest no-op while 1 GB moves (ms)", {"upload": put, "fetch": fetch}, "no lease lost")
+
+
+def sizes(field: Field) -> Iterator[Row]:
+    paddock = field.paddock
+    paddock.client.put_frame("small", workloads.table_of(1))
+    paddock.client.put_frame("wide", workloads.table_of(20, columns=5000))
+    window = {"ref": "large", "until": "2000-02-15"}
+    references = {"1 MB": "small", "1 GB": "large", "a window of it": window, "5,000 columns": "wide"}
+    times = medians(samples_ms({name: on_frame(paddock, ref) for name, ref in references.items()}, 50))
+    yield at_most(
+        "A job on a cached frame (ms)",
+        times,
+        times["1 GB"] - times["1 MB"],
+        2,
+        " ms more for 1 GB",
+    )
+    yield at_most("", "", times["5,000 columns"] - times["1 MB"], 5, " ms more for 5,000 columns")
+
+    read_all = partial(
+        paddock.run,
+        "result = sum(float(data[c].to_numpy().sum()) for c in data)",
+        frames={"data": "large"},
+        limits={"memory_mb": 128},
+    )
+    yield Row("All of 1 GB read under a 128 MB limit", f"{timed_ms(read_all):.0f} ms", "ok")
+
+
+def against_pickle(field: Field) -> Iterator[Row]:
+    table = workloads.table_of(256)
+    field.paddock.client.put_frame("medium", table)
+    field.server.client.set("pickled", pickle.dumps(table, protocol=5))
+    calls: dict[str, Callable[[], object]] = {
+        "paddock": on_frame(field.paddock, "medium"),
+        "Celery": partial(field.celery.run, workloads.LAST_CELL, pickled_key="pickled"),
+        "RQ": partial(field.rq.run, workloads.LAST_CELL, pickled_key="pickled"),
+    }
+    times = medians(samples_ms(calls, 7, gap_s=0.2, turn=1))
+    field.server.client.delete("pickled")
+    share = times["paddock"] / min(times["Celery"], times["RQ"])
+    yield at_most("Round trip on a 256 MB frame (ms)", times, share, 0.01, "× the quicker peer")
+
+
+def sharing(field: Field) -> Iterator[Row]:
+    paddock = Paddock(field.server)
+    paddock.client.put_frame("shared", workloads.table_of(1025))
+    code = "import time\ntotal = sum(data[c].to_numpy().sum() for c in data)\ntime.sleep(10)"
+    with paddock.worker(slots=8):
+        time.sleep(3)
+        before = most = used_memory_mb()
+        for _ in range(8):
+            paddock.send(code, frames={"data": "shared"})
+        while not paddock.redis.exists(paddock.replies):
+            most = max(most, used_memory_mb())
+            time.sleep(0.1)
+        for _ in range(8):
+            paddock.receive()
+    yield at_most(
+        "Eight jobs reading one 1 GB frame",
+        "the host's memory, with the cached copy",
+        (most - before) / 1024,
+        1.3,
+        " GB",
+    )
+
+
+def ingest(field: Field) -> Iterator[Row]:
+    times = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (10, 200_000, 2_000_000):
+            path = Path(folder, "rows.csv")
+            workloads.table_of(rows * 48 / 2**20, columns=5).round(4).to_csv(path, index_label="time")
+            put = partial(field.paddock.queue.cli, "frame", "put", "rows", path, check=True)
+            times[f"{rows:,} rows"] = timed_ms(put)
+    start, small, large = times.values()
+    yield Row(
+        "`frame put` of a CSV (ms)",
+        times,
+        f"{(large - start) / (small - start):.1f}× for 10× the rows, less start-up",
+    )
+
+
+def frames(field: Field) -> Iterator[Row]:
+    for part in (transfer, sizes, against_pickle, sharing, ingest):
+        yield from part(field)
