@@ -1,6 +1,7 @@
 -- A job's end: its one reply, its result, the records that it leaves, and perhaps a dead letter.
 
 local RECENT_CAP, HISTORY_CAP = 10000, 32
+local MOST_WATCHERS, MAILBOX_S = 10000, 60
 
 local DEAD_LETTER_UNDER = {
   limit = 'faults', crashed = 'faults', failed = 'faults', invalid = 'faults',
@@ -55,6 +56,15 @@ local function deliver(job, reply_key, reply)
   end
 end
 
+-- Clients that wait for this one job have left their mailboxes' names with await.lua.
+local function tell_watchers(job)
+  local key = prefix .. 'watchers:' .. job.name
+  for _, mailbox in ipairs(redis.pcall('SPOP', key, MOST_WATCHERS)) do
+    redis.pcall('RPUSH', prefix .. 'mailbox:' .. mailbox, job.name)
+    call('EXPIRE', prefix .. 'mailbox:' .. mailbox, MAILBOX_S)
+  end
+end
+
 -- For the dashboard. Gives the record's id, or an error, which must not stop the job's end.
 local function note_recent(job, ending)
   count('status:' .. ending.status, 1)
@@ -90,6 +100,7 @@ local function settle(job, ending, dead_cap)
     call('SET', prefix .. 'result:' .. job.name, ending.reply, 'EX', job.ttl_s)
     call('SET', prefix .. 'digest:' .. job.name, job.digest, 'EX', job.ttl_s)
   end
+  tell_watchers(job)
   local recent = note_recent(job, ending)
   if dead then
     return bury(job, ending, dead_cap), recent

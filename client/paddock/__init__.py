@@ -1,0 +1,58 @@
+"""Run model-written research code on market data, in paddock's sandbox.
+
+    with paddock.local() as client:  # or paddock.connect("redis://localhost")
+        reply = client.run("prices['Close'].mean()", frames={"prices": dataframe})
+"""
+
+# Cells import `paddock.glue`, and must not load redis-py with it. So each name is imported on first use.
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .aio import AsyncClient as AsyncClient
+    from .aio import connect_async as connect_async
+    from .batch import Replies as Replies
+    from .client import Client as Client
+    from .client import connect as connect
+    from .dead import DeadLetter as DeadLetter
+    from .errors import Error as Error
+    from .errors import NotFound as NotFound
+    from .errors import NoWorker as NoWorker
+    from .errors import NoWorkerWarning as NoWorkerWarning
+    from .errors import RedisRefused as RedisRefused
+    from .errors import Timeout as Timeout
+    from .errors import Unavailable as Unavailable
+    from .frames import FrameInfo as FrameInfo
+    from .jobs import Cancelled as Cancelled
+    from .jobs import Job as Job
+    from .jobs import JobOptions as JobOptions
+    from .private import local as local
+    from .private import local_async as local_async
+    from .reply import Event as Event
+    from .reply import JobError as JobError
+    from .reply import Reply as Reply
+
+_EXPORTS = {
+    "aio": "AsyncClient connect_async",
+    "batch": "Replies",
+    "client": "Client connect",
+    "dead": "DeadLetter",
+    "errors": "Error NotFound NoWorker NoWorkerWarning RedisRefused Timeout Unavailable",
+    "frames": "FrameInfo",
+    "jobs": "Cancelled Job JobOptions",
+    "private": "local local_async",
+    "reply": "Event JobError Reply",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if not TYPE_CHECKING:  # a type checker that saw these would accept any name
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'paddock' has no attribute {name!r}")
+        globals()[name] = found = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,264 @@
+"""The client for asyncio. The blocking `Client` runs these same methods."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import secrets
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from typing import Any, Self, Unpack
+
+from . import dead, endpoint, frames, jobs
+from .batch import Meter, Progress, Replies
+from .dead import DeadLetter
+from .errors import Error
+from .frames import FrameInfo
+from .jobs import Cancelled, Job, JobOptions
+from .link import Link
+from .reply import Reply
+from .runtime import Asyncio, Runtime
+from .waiting import Receiver
+
+PATIENCE_S = 60
+_MOST_JOBS = 1_000_000  # in one `map` or `sweep`
+
+
+class AsyncClient:
+    """One queue. Tasks may share it. `await` it, or enter it with `async with`, to check that Redis is there."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        queue: str | None = None,
+        run: str | None = None,
+        patience: float | None = PATIENCE_S,
+        _runtime: Runtime | None = None,
+        _stop: Callable[[], object] | None = None,
+    ) -> None:
+        url = os.environ.get("PADDOCK_REDIS") if url is None else url
+        if url is None:
+            raise ValueError("give a Redis URL or set PADDOCK_REDIS; paddock.local() needs neither")
+        self.queue = jobs.check_name("queue", os.environ.get("PADDOCK_QUEUE") or "default" if queue is None else queue)
+        self.run_name = jobs.check_name("run", f"py-{secrets.token_hex(4)}" if run is None else run)
+        self._link = Link(_runtime or Asyncio(), endpoint.parse(url), self.queue, patience)
+        self._receiver = Receiver(self._link)
+        self._stop = _stop
+
+    @property
+    def url(self) -> str:
+        """Where Redis is, without the secrets."""
+        return self._link.endpoint.description
+
+    async def workers(self) -> int:
+        """How many workers are alive on the queue."""
+        return await self._receiver.live_workers()
+
+    async def close(self) -> None:
+        """Closes the connections, and stops what `local` started. Jobs on a shared queue go on."""
+        await self._link.close()
+        if self._stop:
+            self._link.patience = 0
+            await self._link.runtime.compute(self._stop)
+
+    async def __aenter__(self) -> Self:
+        await self._link.call("EXISTS", self._link.key("in"))
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    def __repr__(self) -> str:
+        return f"<paddock client of queue {self.queue} at {self.url}>"
+
+    # Jobs
+
+    async def run(self, code: str, *, timeout: float | None = None, **options: Unpack[JobOptions]) -> Reply:
+        """Runs one job and gives its reply, whatever its status."""
+        job = jobs.pack(code, await self._fields(options))
+        await self._send([job])
+        return await self.wait(job, timeout=timeout)
+
+    async def submit(self, code: str, **options: Unpack[JobOptions]) -> Job:
+        """Sends a job without waiting. `wait` or `replies` gives its reply."""
+        job = jobs.pack(code, await self._fields(options))
+        await self._send([job])
+        self._receiver.ledger.add(job)
+        return job
+
+    async def wait(self, job: Job | str, *, run: str | None = None, timeout: float | None = None) -> Reply:
+        """Waits for the reply of a job, or of the job with this id. It can be asked for again while it lives."""
+        return (await self._receiver.wait([self._job(job, run)], timeout, lambda done: None))[0]
+
+    async def wait_all(
+        self, jobs: Iterable[Job], *, timeout: float | None = None, progress: Progress = None
+    ) -> Replies:
+        """Waits for the replies of many jobs."""
+        wanted = [self._job(job, None) for job in jobs]
+        with Meter(progress, "jobs") as meter:
+            meter(0, len(wanted))
+            return Replies(await self._receiver.wait(wanted, timeout, lambda done: meter(done, len(wanted))))
+
+    async def result(self, job: Job | str, *, run: str | None = None) -> Reply | None:
+        """A job's latest reply, without waiting. None where it has not come, or has expired."""
+        return await self._receiver.fetch(self._job(job, run))
+
+    async def map(
+        self,
+        code: str | Iterable[str],
+        each: Iterable[Mapping[str, Any]] | None = None,
+        *,
+        timeout: float | None = None,
+        progress: Progress = None,
+        **options: Unpack[JobOptions],
+    ) -> Replies:
+        """Runs one code with `each` set of params, or each of many codes, and gives the replies in that order.
+
+        An `id` is the prefix of the jobs' ids, so that a map that is asked for again does not run again.
+        """
+        if isinstance(code, str) and each is None or isinstance(each, Mapping):
+            raise TypeError("map takes one code and a list of params, or a list of codes")
+        pairs: Iterable[tuple[str, Mapping[str, Any]]]
+        if isinstance(code, str):
+            pairs = ((code, params) for params in each or ())
+        else:
+            pairs = ((text, {}) for text in code) if each is None else zip(code, each, strict=True)
+        pairs = list(itertools.islice(pairs, _MOST_JOBS + 1))
+        if len(pairs) > _MOST_JOBS:
+            raise ValueError(f"a map or a sweep holds at most {_MOST_JOBS:,} jobs")
+        fields = await self._fields(options)
+        batch = await self._link.runtime.compute(jobs.pack_all, pairs, fields)
+        await self._send(batch)
+        return await self.wait_all(batch, timeout=timeout, progress=progress)
+
+    async def sweep(
+        self,
+        code: str,
+        grid: Mapping[str, Iterable[Any]],
+        *,
+        timeout: float | None = None,
+        progress: Progress = None,
+        **options: Unpack[JobOptions],
+    ) -> Replies:
+        """Runs one job for each combination of the grid's values, which it gets in `params`."""
+        for name, axis in grid.items():
+            if isinstance(axis, str | bytes) or not isinstance(axis, Iterable):
+                raise TypeError(f"grid[{name!r}] must be a list of values, and is a {type(axis).__name__}")
+        points = (dict(zip(grid, point, strict=True)) for point in itertools.product(*grid.values()))
+        return await self.map(code, points, timeout=timeout, progress=progress, **options)
+
+    def replies(
+        self, run: str | None = None, iteration: int = 0, *, count: int | None = None, timeout: float | None = None
+    ) -> AsyncGenerator[Reply, None]:
+        """Takes an iteration's replies as they come, waiting up to `timeout` for each.
+
+        It ends after `count` of them. With no count, it ends once none is waiting and every job that this client
+        submitted to the iteration has been answered.
+        """
+        return self._receiver.iterate(self._run(run), jobs.check_iteration(iteration), count, timeout)
+
+    async def cancel(self, job: Job | str | None = None, *, run: str | None = None) -> Cancelled:
+        """Ends a job, or with only `run` all of that run's, as `cancelled`."""
+        if job is None and run is None:
+            raise TypeError("cancel needs a job, an id or run=")
+        target = Job("", self._run(run)) if job is None else self._job(job, run)
+        return await jobs.cancel(self._link, target.run, target.id)
+
+    # Frames
+
+    async def put_frame(self, name: str, frame: Any, *, progress: Progress = None) -> str:
+        """Stores a DataFrame or Series under a name, and gives its id."""
+        with Meter(progress, "MB", 10**6) as meter:
+            return await frames.put(self._link, jobs.check_name("a frame's name", name), frame, meter)
+
+    async def get_frame(self, ref: str, *, run: str | None = None, progress: Progress = None) -> Any:
+        """The DataFrame or Series with this name or id. Names that the run's jobs kept come first."""
+        with Meter(progress, "MB", 10**6) as meter:
+            return await frames.get(self._link, ref, self._run(run), meter)
+
+    async def frame_info(self, ref: str, *, run: str | None = None) -> FrameInfo:
+        """Describes a frame without fetching it."""
+        return await frames.info(self._link, ref, self._run(run))
+
+    async def list_frames(self) -> list[FrameInfo]:
+        """Describes the queue's named frames."""
+        return await frames.infos(self._link)
+
+    async def remove_frame(self, name: str) -> None:
+        """Forgets a name. Jobs and dead letters keep the version that they use."""
+        await frames.remove(self._link, name)
+
+    # Dead letters
+
+    async def dead_letters(
+        self,
+        *,
+        run: str | None = None,
+        status: str | None = None,
+        older_than: float | None = None,
+        newer_than: float | None = None,
+        after: DeadLetter | None = None,
+        limit: int | None = 100,
+    ) -> list[DeadLetter]:
+        """Lists those of every run, or of one, newest first. Ages are seconds; `after` is a page's last letter."""
+        return await dead.find(
+            self._link,
+            run=run,
+            status=status,
+            older_than=older_than,
+            newer_than=newer_than,
+            below=after.entry if after else None,
+            limit=limit,
+        )
+
+    async def dead_letter(self, letter: DeadLetter | Job | Reply | str, *, run: str | None = None) -> DeadLetter:
+        """A whole letter: the message as it was sent, the reply, and the history of attempts."""
+        found, reply = await dead.show(self._link, await dead.resolve(self._link, letter, run))
+        found["reply"] = await self._receiver.read(reply)
+        return found
+
+    async def replay(
+        self,
+        letter: DeadLetter | Job | Reply | str,
+        *,
+        run: str | None = None,
+        limits: Mapping[str, float] | None = None,
+    ) -> Job:
+        """Runs a dead letter again, with the same frames and seed. `wait` gives the new reply."""
+        return await dead.replay(self._link, await dead.resolve(self._link, letter, run), limits)
+
+    async def purge(self, letters: Iterable[DeadLetter]) -> int:
+        """Deletes dead letters, and gives how many were still there."""
+        return await dead.purge(self._link, letters)
+
+    def _run(self, run: str | None) -> str:
+        return self.run_name if run is None else jobs.check_name("run", run)
+
+    def _job(self, job: Job | str, run: str | None) -> Job:
+        return job if isinstance(job, Job) else Job(jobs.check_name("id", job), self._run(run))
+
+    async def _fields(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        fields = {"run": self.run_name} | jobs.check_options(options)
+        if "frames" in fields:
+            fields["frames"] = await frames.by_reference(self._link, fields["frames"])
+        return fields
+
+    async def _send(self, batch: Sequence[Job]) -> None:
+        try:
+            await jobs.send(self._link, batch)
+        except Error as error:
+            # Any of them may have arrived. A later wait sends those that did not.
+            for job in batch:
+                job.epoch = 0
+            error.jobs = batch
+            raise
+
+
+def connect_async(
+    url: str | None = None, *, queue: str | None = None, run: str | None = None, patience: float | None = PATIENCE_S
+) -> AsyncClient:
+    """As `connect`, for `await` or `async with`."""
+    return AsyncClient(url, queue=queue, run=run, patience=patience)

@@ -1,0 +1,120 @@
+"""A reply as text for a prompt or a terminal, and as HTML for a notebook. The job's own text stays text."""
+
+from __future__ import annotations
+
+import base64
+import re
+from html import escape
+from typing import TYPE_CHECKING, NamedTuple
+
+from .glue.text import shorten
+
+if TYPE_CHECKING:
+    from .reply import Event, JobError, Lookahead, Reply
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MOST_EVENTS = 12
+_LEAST_LIMIT = 100
+_HTML_ROOM = 10_000  # characters for each part
+_CUT = "\n[…]\n"
+
+
+class _Part(NamedTuple):
+    title: str
+    text: str
+    tail: float = 0  # how much of the room its end gets, when it must be cut
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _fit(part: _Part, room: int) -> str:
+    text = part.text if len(part.text) <= 4 * room else part.text[: 2 * room] + part.text[-2 * room :]
+    text = _printable(text.replace("\r\n", "\n")).strip("\n").rstrip()
+    if len(text) <= room and len(part.text) <= 4 * room:
+        return text
+    tail = int((room - len(_CUT)) * part.tail)
+    return text[: room - len(_CUT) - tail] + _CUT + text[-tail:] if tail > 0 else text[: room - 1] + "…"
+
+
+def _at(line: int | None) -> str:
+    return f"line {line}: " if line else ""
+
+
+def _error_text(error: JobError) -> str:
+    return f"{_at(error.line)}{error.type}: {error.message}"
+
+
+def _events_text(events: list[Event]) -> str:
+    lines = list(dict.fromkeys(f"- {_at(e.line)}{shorten(e.message or '', 400)} [{e.rule}]" for e in events))
+    if len(lines) > _MOST_EVENTS:
+        lines[_MOST_EVENTS:] = [f"- and {len(lines) - _MOST_EVENTS} more"]
+    return "\n".join(lines)
+
+
+def _lookahead_text(check: Lookahead) -> str:
+    where = (f" from {check.first}" if check.first else "") + (f" in {check.column}" if check.column else "")
+    return f"{check.verdict}{where}" + (f": {check.reason}" if check.reason else "")
+
+
+def _parts(reply: Reply) -> list[_Part]:
+    """What there is to tell, the most useful first."""
+    error, check = reply.error, reply.lookahead
+    # The error, or the verdict, is often one of the events over again.
+    told = {(error.line, error.message) if error else None, (None, check.reason) if check else None}
+    events = [event for event in reply.events if (event.line, event.message) not in told]
+    parts = [
+        _Part("error", _error_text(error) if error else ""),
+        _Part("hint", (error and error.hint) or ""),
+        _Part("look-ahead check", _lookahead_text(check) if check else ""),
+        _Part("events", _events_text(events)),
+        _Part("value", reply.preview),
+        _Part("traceback", (error and error.traceback) or "", 0.9),
+        _Part("stdout", reply.stdout, 0.7),
+        _Part("stderr", reply.stderr, 0.7),
+        _Part("files", ", ".join(reply.artifacts)),
+    ]
+    return [part for part in parts if part.text and not part.text.isspace()]
+
+
+def _section(part: _Part, room: int) -> str:
+    text = _fit(part, room - len(part.title) - 3)
+    return f"\n{part.title}:" + ("\n" if "\n" in text or part.title == "events" else " ") + text
+
+
+def feedback(reply: Reply, limit: int) -> str:
+    if limit < _LEAST_LIMIT:
+        raise ValueError(f"feedback needs a limit of at least {_LEAST_LIMIT} characters")
+    head = f"status: {shorten(_printable(reply.status), 20)}"
+    room = limit - len(head)
+    parts = _parts(reply)[: room // 60]
+    # Short parts come whole, and the long ones share what is left, so a flood of output hides no error.
+    sections = {}
+    for done, part in enumerate(sorted(parts, key=lambda part: len(part.text))):
+        sections[part.title] = _section(part, room // (len(parts) - done))
+        room -= len(sections[part.title])
+    return head + "".join(sections[part.title] for part in parts)
+
+
+def one_line(reply: Reply) -> str:
+    gist = _error_text(reply.error) if reply.error else reply.preview
+    gist = shorten(_printable(gist.partition("\n")[0][:200]), 100)
+    return f"<Reply {reply.status} {reply.run}:{reply.iteration}:{reply.id}{gist and ' '}{gist}>"
+
+
+def html(reply: Reply) -> str:
+    colour = "#1a7f37" if reply.ok else "#cf222e"
+    where = f"{reply.run} · iteration {reply.iteration} · {reply.id} · {reply.usage.run_ms or 0:,.1f} ms"
+    blocks = [f'<b style="color:{colour}">{escape(reply.status)}</b> <small>{escape(where)}</small>']
+    value = reply.fields.get("value")
+    for part in _parts(reply):
+        if part.title == "value" and hasattr(value, "to_html") and value is not None:
+            body = value.to_html(max_rows=20, max_cols=20, show_dimensions=True, notebook=True, escape=True)
+        else:
+            body = f'<pre style="margin:0;white-space:pre-wrap">{escape(_fit(part, _HTML_ROOM))}</pre>'
+        blocks.append(f'<div style="margin-top:.5em"><small>{part.title}</small>{body}</div>')
+    for name, image in reply.charts.items():
+        source = "data:image/png;base64," + base64.b64encode(image).decode()
+        blocks.append(f'<div><img alt="{escape(name)}" src="{source}" style="max-width:100%"></div>')
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'

@@ -1,0 +1,168 @@
+"""The frame store, as queue/frames.c uses it. pandas is imported only to encode or decode a frame."""
+
+import contextlib
+import hashlib
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import msgpack
+
+from .errors import Error, NotFound, RedisRefused
+from .link import Link
+from .reply import Record
+
+_CHUNK_BYTES = 1 << 20
+_UPLOAD_S = 600  # the life of a broken upload's chunks
+_UNNAMED_S = 3600  # a job holds its frames once a worker has read it; until then, this does
+
+Piece = bytes | bytearray | memoryview
+
+
+class FrameInfo(Record):
+    name: str | None
+    id: str
+    size: int
+    version: int
+    created_ms: int
+    summary: dict[str, Any]
+    made_by: dict[str, Any] | None
+
+
+def _is_table(value: object) -> bool:
+    return hasattr(value, "iloc")
+
+
+def _encode(table: Any) -> tuple[list[Piece], str, bytes]:
+    """The layout's pieces, its id and its packed summary."""
+    from .glue import layout
+
+    try:
+        pieces = layout.encode(table)
+    except layout.LayoutError as error:
+        raise ValueError(f"the frame {error}") from None
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return pieces, f"sha256:{digest.hexdigest()}", msgpack.packb(layout.summary(pieces[0]))
+
+
+def _chunks(pieces: list[Piece]) -> Iterator[bytes]:
+    parts: list[memoryview] = []
+    room = _CHUNK_BYTES
+    for piece in pieces:
+        view = memoryview(piece)
+        while view:
+            parts.append(view[:room])
+            view, room = view[room:], room - len(parts[-1])
+            if not room:
+                yield b"".join(parts)
+                parts, room = [], _CHUNK_BYTES
+    if parts:
+        yield b"".join(parts)
+
+
+async def put(link: Link, name: str, table: Any, progress: Callable[[int, int], None]) -> str:
+    """Uploads the frame unless Redis has it. With no name it is held just long enough for a job."""
+    if not _is_table(table):
+        raise TypeError(f"a frame must be a pandas DataFrame or Series, not {type(table).__name__}")
+    pieces, id, summary = await link.runtime.compute(_encode, table)
+    head = (id, name, 0 if name else _UNNAMED_S)
+    if await link.query("frame_put", *head):
+        return id
+    for _ in range(3):  # a failover or a restart may lose chunks
+        upload = secrets.token_hex(12)
+        count = await _upload(link, upload, pieces, id, progress)
+        if await link.query("frame_put", *head, upload, count, sum(map(len, pieces)), summary):
+            return id
+        await link.script("chunk_expire", upload, count, 0)
+    raise Error("Redis keeps losing the frame's chunks; is its maxmemory-policy noeviction?")
+
+
+async def _upload(link: Link, upload: str, pieces: list[Piece], id: str, progress: Callable[[int, int], None]) -> int:
+    size, digest = sum(map(len, pieces)), hashlib.sha256()
+    count, renewed = 0, time.monotonic()
+    try:
+        for chunk in _chunks(pieces):
+            digest.update(chunk)
+            await link.call("SET", link.key(f"chunk:{upload}:{count}"), chunk, "EX", _UPLOAD_S)
+            count += 1
+            progress(min(count * _CHUNK_BYTES, size), size)
+            if time.monotonic() - renewed > _UPLOAD_S / 4:
+                await link.script("chunk_expire", upload, count, _UPLOAD_S)
+                renewed = time.monotonic()
+        # The pieces share the caller's memory. Stored under the wrong id, they would spoil it for everyone.
+        if f"sha256:{digest.hexdigest()}" != id:
+            raise ValueError("the frame was changed while it was being uploaded")
+    except (RedisRefused, ValueError):
+        with contextlib.suppress(Error):  # a full Redis should not stay full of half a frame
+            await link.script("chunk_expire", upload, count, 0)
+        raise
+    return count
+
+
+async def _stat(link: Link, ref: str, run: str) -> dict[str, Any]:
+    found = await link.query("frame_stat", ref, run)
+    if not found:
+        raise NotFound(f"there is no frame {ref!r:.150} in queue '{link.queue}'")
+    return found
+
+
+async def info(link: Link, ref: str, run: str) -> FrameInfo:
+    found = await _stat(link, ref, run)
+    del found["upload"], found["chunks"]
+    return FrameInfo(found)
+
+
+async def infos(link: Link) -> list[FrameInfo]:
+    found = []
+    for name in sorted(await link.query("frame_list")):
+        with contextlib.suppress(NotFound):  # removed meanwhile
+            found.append(await info(link, name, ""))
+    return found
+
+
+async def get(link: Link, ref: str, run: str, progress: Callable[[int, int], None]) -> Any:
+    from .glue import layout
+
+    found = await _stat(link, ref, run)
+    content, digest = bytearray(), hashlib.sha256()
+    for index in range(found["chunks"]):
+        chunk = await link.call("GET", link.key(f"chunk:{found['upload']}:{index}"))
+        if chunk is None:
+            raise NotFound(f"the frame {ref!r} was removed while it was being read")
+        content += chunk
+        digest.update(chunk)
+        progress(len(content), found["size"])
+    if f"sha256:{digest.hexdigest()}" != found["id"]:
+        raise Error(f"the bytes of frame {ref!r} in Redis do not match its id")
+    return await link.runtime.compute(layout.decode, content)
+
+
+async def remove(link: Link, name: str) -> None:
+    epoch = link.epoch
+    if not await link.query("frame_remove", name) and epoch == link.epoch:  # else a first try may have done it
+        raise NotFound(f"there is no frame {name!r:.150} in queue '{link.queue}'")
+
+
+async def by_reference(link: Link, frames: Any) -> Any:
+    """A job's `frames`, with each DataFrame or Series stored, and replaced by its id."""
+    if not isinstance(frames, Mapping):
+        raise TypeError(f"frames must map variable names to frames, and is a {type(frames).__name__}")
+    ids: dict[int, str] = {}
+
+    async def reference(frame: Any) -> Any:
+        if isinstance(frame, str):
+            return frame
+        if id(frame) not in ids:
+            ids[id(frame)] = await put(link, "", frame, lambda done, total: None)
+        return ids[id(frame)]
+
+    found = {}
+    for variable, frame in frames.items():
+        if isinstance(frame, Mapping):
+            found[variable] = {**frame, "ref": await reference(frame["ref"])} if "ref" in frame else frame
+        else:
+            found[variable] = await reference(frame)
+    return found

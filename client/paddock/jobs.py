@@ -1,0 +1,179 @@
+"""Jobs on their way out. docs/protocol.md describes the fields."""
+
+import difflib
+import operator
+import re
+import secrets
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+from .digest import digests
+from .glue import values
+from .link import Link
+from .reply import Record
+
+_NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
+_MOST_BYTES = 8 << 20
+_PUSH_BYTES, _PUSH_JOBS = 1 << 20, 500  # in one LPUSH
+_LEDGER_BYTES, _LEDGER_OVERHEAD = 64 << 20, 600
+
+
+class JobOptions(TypedDict, total=False):
+    """A job's fields, besides its code. None means absent."""
+
+    run: str | None
+    iteration: int | None
+    id: str | None
+    frames: Mapping[str, Any] | None  # a name, an id, a DataFrame or Series, or a window with one as its "ref"
+    params: Mapping[str, Any] | None
+    policy: str | None
+    limits: Mapping[str, float] | None
+    priority: Literal["high", "normal", "low"] | None
+    seed: int | None
+    keep: str | None
+    check: Sequence[str] | None
+    dead_letter: Literal["faults", "all", "none"] | None
+    ttl_s: int | None
+    meta: Mapping[str, Any] | None
+
+
+@dataclass(eq=False)
+class Job:
+    """A job that was sent. `Client.wait` gives its reply."""
+
+    id: str
+    run: str
+    iteration: int | None = None
+    params: dict[str, Any] = field(default_factory=dict, repr=False)
+    message: bytes = field(default=b"", repr=False)  # to send again; empty once it has been answered
+    digests: str = field(default="", repr=False)  # where the caller chose the id, which another job may have
+    answered: bool = field(default=False, repr=False)
+    epoch: int = field(default=0, repr=False)  # the link's, when it was last sent
+
+    @property
+    def name(self) -> str:
+        return f"{self.run}:{self.id}"
+
+
+class Cancelled(Record):
+    """What a cancel did."""
+
+    cancelled: int  # waiting or running jobs, which now have their reply
+    unread: int  # messages that no worker has read yet; any that match are cancelled when one does
+    ended: bool  # the one job that was named had ended already
+
+
+def check_name(what: str, name: object) -> str:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise ValueError(f"{what} must be 1 to 128 of A-Z a-z 0-9 . _ -, not {name!r:.150}")
+    return name
+
+
+def check_iteration(iteration: Any) -> int:
+    if isinstance(iteration, bool) or not hasattr(iteration, "__index__") or not 0 <= iteration < 2**63:
+        raise ValueError(f"iteration must be an integer from 0 to 2**63 - 1, not {iteration!r:.150}")
+    return operator.index(iteration)
+
+
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives those that are set. What is wrong with their values, the worker says in an `invalid` reply."""
+    for name in options.keys() - JobOptions.__annotations__.keys():
+        nearest = difflib.get_close_matches(name, JobOptions.__annotations__, 1, 0)[0]
+        raise TypeError(f"a job has no field {name!r}; the nearest is {nearest!r}")
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def pack(code: str, fields: dict[str, Any], id_is_new: bool = False) -> Job:
+    """Refuses only what would leave the job with no reply that could be found."""
+    job = Job(
+        check_name("id", fields["id"] if "id" in fields else secrets.token_hex(12)),
+        check_name("run", fields["run"]),
+        check_iteration(fields.get("iteration", 0)),
+        dict(fields["params"]) if isinstance(fields.get("params"), Mapping) else {},
+    )
+    # The order is fixed, so that the same job is the same bytes however its arguments were written.
+    message = {"v": 1, "run": job.run, "iteration": job.iteration, "id": job.id, "code": code}
+    message |= {name: fields[name] for name in JobOptions.__annotations__ if name in fields.keys() - message}
+    try:
+        job.message = b"".join(values.pack(message))
+    except values.Unsendable as error:
+        raise TypeError(str(error).replace("result", "job", 1).replace("; return ", "; send ")) from None
+    if len(job.message) > _MOST_BYTES:
+        raise ValueError(f"the job is {len(job.message):,} bytes, and the most is 8 MiB; send data as frames")
+    if "id" in fields and not id_is_new:
+        job.digests = digests(job.message)
+    return job
+
+
+def pack_all(pairs: Iterable[tuple[str, Mapping[str, Any]]], fields: dict[str, Any]) -> list[Job]:
+    """One job for each code and its params, which add to those in `fields`."""
+    prefix = check_name("id", fields["id"]) if "id" in fields else secrets.token_hex(10)
+    return [
+        pack(code, fields | {"id": f"{prefix}-{number}", "params": {**fields.get("params", {}), **params}}, "id" not in fields)
+        for number, (code, params) in enumerate(pairs)
+    ]
+
+
+async def send(link: Link, jobs: Sequence[Job]) -> None:
+    """Safe to repeat, since a worker drops a job whose id it knows."""
+    messages: list[bytes] = []
+    size = 0
+    for job in jobs:
+        job.epoch = link.epoch
+        messages.append(job.message)
+        size += len(job.message)
+        if job is jobs[-1] or size >= _PUSH_BYTES or len(messages) >= _PUSH_JOBS:
+            await link.call("LPUSH", link.key("in"), *messages)
+            messages, size = [], 0
+
+
+async def cancel(link: Link, run: str, id: str) -> Cancelled:
+    report = Cancelled(await link.query("cancel", run, id))
+    resume = report.pop("resume")
+    while resume is not None:
+        more = await link.query("cancel", run, id, resume)
+        report["cancelled"] += more["cancelled"]
+        resume = more["resume"]
+    return report
+
+
+class Ledger:
+    """Submitted jobs whose replies this client has not seen. The oldest go, for a sender that never reads any."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._sizes: OrderedDict[Job, int] = OrderedDict()
+        self._iterations: dict[tuple[str, int | None], dict[str, Job]] = {}
+        self._bytes = 0
+
+    def add(self, job: Job) -> None:
+        with self._lock:
+            self._remove(job.run, job.iteration, job.id)
+            self._iterations.setdefault((job.run, job.iteration), {})[job.id] = job
+            self._sizes[job] = len(job.message) + _LEDGER_OVERHEAD
+            self._bytes += self._sizes[job]
+            while self._bytes > _LEDGER_BYTES:
+                oldest = next(iter(self._sizes))
+                self._remove(oldest.run, oldest.iteration, oldest.id)
+
+    def remove(self, run: str, iteration: int, id: str) -> Job | None:
+        with self._lock:
+            return self._remove(run, iteration, id)
+
+    def expects(self, run: str, iteration: int) -> bool:
+        return (run, iteration) in self._iterations
+
+    def jobs(self, run: str, iteration: int) -> list[Job]:
+        with self._lock:
+            return list(self._iterations.get((run, iteration), {}).values())
+
+    def _remove(self, run: str, iteration: int | None, id: str) -> Job | None:
+        jobs = self._iterations.get((run, iteration), {})
+        if job := jobs.pop(id, None):
+            self._bytes -= self._sizes.pop(job)
+            if not jobs:
+                del self._iterations[run, iteration]
+        return job
