@@ -1,7 +1,7 @@
 """Run model-written research code on market data, in paddock's sandbox.
 
-    with paddock.local() as client:  # or paddock.connect("redis://localhost")
-        reply = client.run("prices['Close'].mean()", frames={"prices": dataframe})
+with paddock.local() as client:  # or paddock.connect("redis://localhost")
+    reply = client.run("prices['Close'].mean()", frames={"prices": dataframe})
 """
 
 # Cells import `paddock.glue`, and must not load redis-py with it. So each name is imported on first use.

@@ -24,7 +24,10 @@ _MOST_JOBS = 1_000_000  # in one `map` or `sweep`
 
 
 class AsyncClient:
-    """One queue. Tasks may share it. `await` it, or enter it with `async with`, to check that Redis is there."""
+    """One queue.
+
+    Tasks may share it. `await` it, or enter it with `async with`, to check that Redis is there.
+    """
 
     def __init__(
         self,
@@ -39,7 +42,9 @@ class AsyncClient:
         url = os.environ.get("PADDOCK_REDIS") if url is None else url
         if url is None:
             raise ValueError("give a Redis URL or set PADDOCK_REDIS; paddock.local() needs neither")
-        self.queue = jobs.check_name("queue", os.environ.get("PADDOCK_QUEUE") or "default" if queue is None else queue)
+        self.queue = jobs.check_name(
+            "queue", os.environ.get("PADDOCK_QUEUE") or "default" if queue is None else queue
+        )
         self.run_name = jobs.check_name("run", f"py-{secrets.token_hex(4)}" if run is None else run)
         self._link = Link(_runtime or Asyncio(), endpoint.parse(url), self.queue, patience)
         self._receiver = Receiver(self._link)
@@ -90,7 +95,10 @@ class AsyncClient:
         return job
 
     async def wait(self, job: Job | str, *, run: str | None = None, timeout: float | None = None) -> Reply:
-        """Waits for the reply of a job, or of the job with this id. It can be asked for again while it lives."""
+        """Waits for the reply of a job, or of the job with this id.
+
+        It can be asked for again while it lives.
+        """
         return (await self._receiver.wait([self._job(job, run)], timeout, lambda done: None))[0]
 
     async def wait_all(
@@ -115,7 +123,7 @@ class AsyncClient:
         progress: Progress = None,
         **options: Unpack[JobOptions],
     ) -> Replies:
-        """Runs one code with `each` set of params, or each of many codes, and gives the replies in that order.
+        """Runs one code with `each` set of params, or each of many codes; the replies keep that order.
 
         An `id` is the prefix of the jobs' ids, so that a map that is asked for again does not run again.
         """
@@ -151,12 +159,17 @@ class AsyncClient:
         return await self.map(code, points, timeout=timeout, progress=progress, **options)
 
     def replies(
-        self, run: str | None = None, iteration: int = 0, *, count: int | None = None, timeout: float | None = None
+        self,
+        run: str | None = None,
+        iteration: int = 0,
+        *,
+        count: int | None = None,
+        timeout: float | None = None,
     ) -> AsyncGenerator[Reply, None]:
         """Takes an iteration's replies as they come, waiting up to `timeout` for each.
 
-        It ends after `count` of them. With no count, it ends once none is waiting and every job that this client
-        submitted to the iteration has been answered.
+        It ends after `count` of them. With no count, it ends once none is waiting and every job that this
+        client submitted to the iteration has been answered.
         """
         return self._receiver.iterate(self._run(run), jobs.check_iteration(iteration), count, timeout)
 
@@ -203,7 +216,10 @@ class AsyncClient:
         after: DeadLetter | None = None,
         limit: int | None = 100,
     ) -> list[DeadLetter]:
-        """Lists those of every run, or of one, newest first. Ages are seconds; `after` is a page's last letter."""
+        """Lists those of every run, or of one, newest first.
+
+        Ages are seconds; `after` is a page's last letter.
+        """
         return await dead.find(
             self._link,
             run=run,
@@ -214,7 +230,9 @@ class AsyncClient:
             limit=limit,
         )
 
-    async def dead_letter(self, letter: DeadLetter | Job | Reply | str, *, run: str | None = None) -> DeadLetter:
+    async def dead_letter(
+        self, letter: DeadLetter | Job | Reply | str, *, run: str | None = None
+    ) -> DeadLetter:
         """A whole letter: the message as it was sent, the reply, and the history of attempts."""
         found, reply = await dead.show(self._link, await dead.resolve(self._link, letter, run))
         found["reply"] = await self._receiver.read(reply)
@@ -258,7 +276,11 @@ class AsyncClient:
 
 
 def connect_async(
-    url: str | None = None, *, queue: str | None = None, run: str | None = None, patience: float | None = PATIENCE_S
+    url: str | None = None,
+    *,
+    queue: str | None = None,
+    run: str | None = None,
+    patience: float | None = PATIENCE_S,
 ) -> AsyncClient:
     """As `connect`, for `await` or `async with`."""
     return AsyncClient(url, queue=queue, run=run, patience=patience)

@@ -14,7 +14,10 @@ _FIRST_DRAW_S, _REDRAW_S = 0.5, 0.1
 
 
 class Meter:
-    """Tells a callback, or a bar on stderr, how far work has come. None draws only where a person is looking."""
+    """Tells a callback, or a bar on stderr, how far work has come.
+
+    None draws only where a person is looking.
+    """
 
     def __init__(self, progress: Progress, unit: str, scale: int = 1) -> None:
         self._callback = progress if callable(progress) else None
@@ -51,12 +54,17 @@ class Replies(list[Reply]):
         return [reply.value for reply in self]
 
     def table(self) -> Any:
-        """A DataFrame with a row for each job: its params, status, value and error. A dict spreads over columns."""
+        """A DataFrame with a row for each job: its params, status, value and error.
+
+        A dict spreads over columns.
+        """
         import pandas as pd
 
         rows = []
         for reply in self:
-            row = {_apart(name, "params", ("status", "value", "error")): v for name, v in reply.params.items()}
+            row = {
+                _apart(name, "params", ("status", "value", "error")): v for name, v in reply.params.items()
+            }
             row["status"] = reply.status
             if isinstance(reply.value, dict):
                 row |= {_apart(name, "value", (*row, "error")): item for name, item in reply.value.items()}
@@ -66,7 +74,9 @@ class Replies(list[Reply]):
                 row["error"] = f"{reply.error.type}: {reply.error.message}"
             rows.append(row)
         names = sorted(dict.fromkeys(name for row in rows for name in row), key=lambda name: name == "error")
-        return pd.DataFrame({name: pd.Series([row.get(name) for row in rows], dtype=object) for name in names}).infer_objects()
+        return pd.DataFrame(
+            {name: pd.Series([row.get(name) for row in rows], dtype=object) for name in names}
+        ).infer_objects()
 
 
 def _apart(name: Any, origin: str, taken: tuple[Any, ...]) -> Any:

@@ -43,7 +43,10 @@ class Channel:
     def __init__(self, runtime: Runtime, endpoint: Endpoint, address: Address, login: Login) -> None:
         self.address = address
         self._runtime = runtime
-        options: dict[str, Any] = {"socket_timeout": runtime.socket_timeout, "encoding_errors": "surrogateescape"}
+        options: dict[str, Any] = {
+            "socket_timeout": runtime.socket_timeout,
+            "encoding_errors": "surrogateescape",
+        }
         if login.username or login.password:
             options |= {"username": login.username or "default", "password": login.password}
         if int(redis.__version__.partition(".")[0]) >= 5:

@@ -51,7 +51,12 @@ class Client:
     close = _blocking(AsyncClient.close)
 
     def replies(
-        self, run: str | None = None, iteration: int = 0, *, count: int | None = None, timeout: float | None = None
+        self,
+        run: str | None = None,
+        iteration: int = 0,
+        *,
+        count: int | None = None,
+        timeout: float | None = None,
     ) -> Iterator[Reply]:
         source = self._inner.replies(run, iteration, count=count, timeout=timeout)
 
@@ -74,12 +79,16 @@ class Client:
 
 
 def connect(
-    url: str | None = None, *, queue: str | None = None, run: str | None = None, patience: float | None = PATIENCE_S
+    url: str | None = None,
+    *,
+    queue: str | None = None,
+    run: str | None = None,
+    patience: float | None = PATIENCE_S,
 ) -> Client:
     """Connects to a queue.
 
-    `url` and `queue` default to $PADDOCK_REDIS and $PADDOCK_QUEUE. `run` is the run of jobs that name none; by
-    default it is new. `patience` is how many seconds a call rides out an outage of Redis, or a queue with no
-    worker, before it raises; None is for ever.
+    `url` and `queue` default to $PADDOCK_REDIS and $PADDOCK_QUEUE. `run` is the run of jobs that name none;
+    by default it is new. `patience` is how many seconds a call rides out an outage of Redis, or a queue with
+    no worker, before it raises; None is for ever.
     """
     return Client(AsyncClient(url, queue=queue, run=run, patience=patience, _runtime=Threads()))

@@ -64,7 +64,9 @@ async def resolve(link: Link, letter: DeadLetter | Job | Reply | str, run: str |
     if not found:
         raise NotFound(f"no dead letter in queue '{link.queue}' has the id {id!r:.150}")
     if len(runs := sorted({each.run or "" for each in found})) > 1:
-        raise ValueError(f"the runs {', '.join(runs):.500} all have a dead letter {id!r}; choose one with run=")
+        raise ValueError(
+            f"the runs {', '.join(runs):.500} all have a dead letter {id!r}; choose one with run="
+        )
     return found[0].entry
 
 

@@ -1,7 +1,7 @@
 """Finding the primary that holds a queue: at the URL's address, through Sentinel, or by its Cluster slot.
 
-A queue lives on one server, so this needs little of redis-py's Sentinel and Cluster clients, and doing without
-them makes every deployment fail over in the same way as it does for a worker.
+A queue lives on one server, so this needs little of redis-py's Sentinel and Cluster clients, and doing
+without them makes every deployment fail over in the same way as it does for a worker.
 """
 
 import contextlib
@@ -34,7 +34,8 @@ class Dialler:
         return await self._first(self._ask_sentinel)
 
     async def _first(self, attempt: Callable[[Address], Awaitable[T]]) -> T:
-        hosts, reasons = self._hosts, {}
+        hosts = self._hosts
+        reasons: dict[str, None] = {}
         for address in hosts:
             try:
                 return await attempt(address)

@@ -82,7 +82,9 @@ def parse(url: str) -> Endpoint:
     if db:
         description += f"?db={db}" if scheme == "unix" else f"/{db}"
     tls = _tls_files(settings) if scheme.startswith("rediss") else None
-    return Endpoint(description, tuple(hosts), service, db, _login(settings), _login(settings, "sentinel_"), tls)
+    return Endpoint(
+        description, tuple(hosts), service, db, _login(settings), _login(settings, "sentinel_"), tls
+    )
 
 
 def _bad(problem: str) -> ValueError:

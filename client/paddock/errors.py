@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """The base of the errors below. One that ends a wait loses nothing: `Client.wait` takes each of `jobs`."""
+    """The base of the errors below.
+
+    One that ends a wait loses nothing: `Client.wait` takes each of `jobs`.
+    """
 
     jobs: Sequence[Job] = ()  # still unanswered
     replies: Sequence[Reply] = ()  # those of a `map` or `sweep` that did come

@@ -80,7 +80,9 @@ async def put(link: Link, name: str, table: Any, progress: Callable[[int, int], 
     raise Error("Redis keeps losing the frame's chunks; is its maxmemory-policy noeviction?")
 
 
-async def _upload(link: Link, upload: str, pieces: list[Piece], id: str, progress: Callable[[int, int], None]) -> int:
+async def _upload(
+    link: Link, upload: str, pieces: list[Piece], id: str, progress: Callable[[int, int], None]
+) -> int:
     size, digest = sum(map(len, pieces)), hashlib.sha256()
     count, renewed = 0, time.monotonic()
     try:
@@ -142,7 +144,9 @@ async def get(link: Link, ref: str, run: str, progress: Callable[[int, int], Non
 
 async def remove(link: Link, name: str) -> None:
     epoch = link.epoch
-    if not await link.query("frame_remove", name) and epoch == link.epoch:  # else a first try may have done it
+    if (
+        not await link.query("frame_remove", name) and epoch == link.epoch
+    ):  # else a first try may have done it
         raise NotFound(f"there is no frame {name!r:.150} in queue '{link.queue}'")
 
 

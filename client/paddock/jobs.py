@@ -27,7 +27,9 @@ class JobOptions(TypedDict, total=False):
     run: str | None
     iteration: int | None
     id: str | None
-    frames: Mapping[str, Any] | None  # a name, an id, a DataFrame or Series, or a window with one as its "ref"
+    frames: (
+        Mapping[str, Any] | None
+    )  # a name, an id, a DataFrame or Series, or a window with one as its "ref"
     params: Mapping[str, Any] | None
     policy: str | None
     limits: Mapping[str, float] | None
@@ -112,7 +114,11 @@ def pack_all(pairs: Iterable[tuple[str, Mapping[str, Any]]], fields: dict[str, A
     """One job for each code and its params, which add to those in `fields`."""
     prefix = check_name("id", fields["id"]) if "id" in fields else secrets.token_hex(10)
     return [
-        pack(code, fields | {"id": f"{prefix}-{number}", "params": {**fields.get("params", {}), **params}}, "id" not in fields)
+        pack(
+            code,
+            fields | {"id": f"{prefix}-{number}", "params": {**fields.get("params", {}), **params}},
+            "id" not in fields,
+        )
         for number, (code, params) in enumerate(pairs)
     ]
 
@@ -141,7 +147,10 @@ async def cancel(link: Link, run: str, id: str) -> Cancelled:
 
 
 class Ledger:
-    """Submitted jobs whose replies this client has not seen. The oldest go, for a sender that never reads any."""
+    """Submitted jobs whose replies this client has not seen.
+
+    The oldest go, for a sender that never reads any.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,8 +1,8 @@
 """How a client hears that its jobs have ended.
 
-A job's end pushes its name to the mailbox of each client that watches it. All of one client's threads or tasks
-share a mailbox and one blocked connection: one of them listens, and wakes those that a name concerns. A name is
-only a hint to look, so losing one costs a moment and never a reply.
+A job's end pushes its name to the mailbox of each client that watches it. All of one client's threads or
+tasks share a mailbox and one blocked connection: one of them listens, and wakes those that a name concerns. A
+name is only a hint to look, so losing one costs a moment and never a reply.
 """
 
 import secrets

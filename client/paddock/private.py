@@ -38,9 +38,9 @@ def find_binary() -> str:
         if path and os.path.isfile(path) and os.access(path, os.X_OK):
             return str(path)
     raise Unavailable(
-        "paddock.local() needs the `paddock` program, and only the Python client is installed here. Install the "
-        "whole of paddock, set PADDOCK_BINARY to the program's path, or use paddock.connect(url) to reach "
-        "workers on another machine."
+        "paddock.local() needs the `paddock` program, and only the Python client is installed here. "
+        "Install the whole of paddock, set PADDOCK_BINARY to the program's path, or use paddock.connect(url) "
+        "to reach workers on another machine."
     )
 
 
@@ -93,7 +93,9 @@ class _Private:
         self._finalizer()
 
     def client(self, runtime: Runtime, run: str | None) -> AsyncClient:
-        return AsyncClient(self._url, queue=_QUEUE, run=run, patience=_PATIENCE_S, _runtime=runtime, _stop=self.stop)
+        return AsyncClient(
+            self._url, queue=_QUEUE, run=run, patience=_PATIENCE_S, _runtime=runtime, _stop=self.stop
+        )
 
 
 def local(

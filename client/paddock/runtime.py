@@ -1,7 +1,8 @@
 """The two ways to wait.
 
 The client's logic is written once, as coroutines that wait only through a `Runtime`. Under `Asyncio` they are
-ordinary coroutines. Under `Threads` every wait blocks and none suspends, so `finish` runs them with no event loop.
+ordinary coroutines. Under `Threads` every wait blocks and none suspends, so `finish` runs them with no event
+loop.
 """
 
 import asyncio
@@ -27,7 +28,7 @@ class Runtime(Protocol):
     socket_timeout: float | None
 
     def owner(self) -> object:
-        """Changes where connections and locks made earlier cannot be used: after a fork, or on another loop."""
+        """Changes where older connections and locks are of no use: after a fork, or on another loop."""
 
     async def exchange(self, connection: Any, command: Sequence[Any]) -> Any: ...
 

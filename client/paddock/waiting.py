@@ -1,7 +1,7 @@
 """Waiting for replies.
 
-A wait for particular jobs reads their result keys, and never pops a reply that may be someone else's. So it can
-be cut short at any point, and any number of waiters can share an iteration.
+A wait for particular jobs reads their result keys, and never pops a reply that may be someone else's. So it
+can be cut short at any point, and any number of waiters can share an iteration.
 """
 
 import math
@@ -41,7 +41,9 @@ class _Clock:
         now = time.monotonic()
         if self._alone_since is None:
             if now >= self.deadline:
-                raise Timeout(f"no reply within {self._timeout:g} s; the work goes on, and can be waited for again")
+                raise Timeout(
+                    f"no reply within {self._timeout:g} s; the work goes on, and can be waited for again"
+                )
             return
         alone_s = now - self._alone_since
         message = (
@@ -74,7 +76,9 @@ class Receiver:
         found = await self._look([job], "", _Clock(self._link, None))
         return found[0][1] if found else None
 
-    async def wait(self, jobs: Sequence[Job], timeout: float | None, progress: Callable[[int], None]) -> list[Reply]:
+    async def wait(
+        self, jobs: Sequence[Job], timeout: float | None, progress: Callable[[int], None]
+    ) -> list[Reply]:
         replies: dict[Job, Reply] = {}
         try:
             await self._gather(jobs, replies, _Clock(self._link, timeout), progress)
@@ -117,7 +121,11 @@ class Receiver:
         found, lost = [], []
         done = 0
         while batch := jobs[done : done + _LOOK_AT_ONCE]:
-            words = [word for job in batch for word in (job.name, job.digests, _reply_suffix(job.run, job.iteration))]
+            words = [
+                word
+                for job in batch
+                for word in (job.name, job.digests, _reply_suffix(job.run, job.iteration))
+            ]
             workers, states = await self._link.script("await", mailbox, *words, deadline=clock.deadline)
             clock.saw_workers(workers)
             done += len(states)
@@ -175,7 +183,9 @@ class Receiver:
         backlog: list[Reply] = []
         while count is None or len(seen) < count:
             if not backlog:
-                backlog = await self._next_replies(run, iteration, count is not None, _Clock(self._link, timeout))
+                backlog = await self._next_replies(
+                    run, iteration, count is not None, _Clock(self._link, timeout)
+                )
             if not backlog:
                 return
             reply = backlog.pop()
