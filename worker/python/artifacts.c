@@ -3,6 +3,7 @@
 #include "worker/python/artifacts.h"
 
 #include "base/io.h"
+#include "base/text.h"
 #include "worker/python/channel.h"
 #include "worker/python/exhaustion.h"
 #include "worker/python/reach.h"
@@ -57,8 +58,9 @@ static void send_entry(int folder, const char *name, struct buf *path, int depth
     if (fd < 0 || fstat(fd, &facts) < 0)
         return;
     size_t folder_len = path->len;
-    buf_printf(path, "%s%s", folder_len ? "/" : "", name);
-    if (S_ISREG(facts.st_mode))
+    buf_add_str(path, folder_len ? "/" : "");
+    text_add_printable(path, span_of(name), false); /* keeps names apart that are not UTF-8 */
+    if (S_ISREG(facts.st_mode) && path->len <= PATH_MAX)
         send_file(fd, (uint64_t)facts.st_size, buf_span(path));
     else if (S_ISDIR(facts.st_mode) && depth < MOST_DEPTH)
         send_folder(fd, path, depth + 1);

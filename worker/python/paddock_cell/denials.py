@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from . import JOB_FILENAME
-from .tracebacks import message_of
+from .tracebacks import message_of, raised_by_job
 
 _MARK = "_paddock_denial_hint"  # set by denial.c
 _MOST_CAUSES = 20
@@ -35,12 +35,14 @@ def find(error: BaseException, scratch: str) -> Denial | None:
         hint = vars(cause).get(_MARK)
         if isinstance(hint, str):
             return Denial(hint=hint)
-        if isinstance(cause, OSError) and (denial := _refused_by_kernel(cause, scratch)):
+        if not isinstance(cause, OSError) or raised_by_job(cause):
+            continue
+        if denial := _refused_by_kernel(cause, scratch):
             return denial
     return None
 
 
-def paths_of(error: OSError) -> list[str]:
+def _paths_of(error: OSError) -> list[str]:
     named = [name for name in (error.filename, error.filename2) if isinstance(name, str | bytes | os.PathLike)]
     if named:
         return [os.fsdecode(name) for name in named]
@@ -69,7 +71,7 @@ def _caught_by_job(error: BaseException) -> bool:
 
 
 def _refused_by_kernel(error: OSError, scratch: str) -> Denial | None:
-    paths = paths_of(error)
+    paths = _paths_of(error)
     for path in paths:
         if _is_outside(path, scratch) and error.errno in (errno.EACCES, errno.ENOENT, errno.EXDEV, errno.EROFS, None):
             return Denial("file", path)

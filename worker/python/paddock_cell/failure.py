@@ -1,7 +1,6 @@
 """Decides how a cell ends on an exception, and puts its error into words."""
 
 import errno
-import opcode
 import os
 import re
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from paddock.glue.calls import Refused
 from paddock.glue.text import valid_utf8
 from paddock.glue.values import Unsendable
 
-from . import JOB_FILENAME, denials, hints, tracebacks
+from . import denials, hints, tracebacks
 
 # Requests so large that nothing tries to allocate them, and a library that there was no room to load.
 _TOO_LARGE = re.compile(
@@ -69,14 +68,4 @@ def _is_out_of_memory(error: BaseException, message: str) -> bool:
         telling = bool(_TOO_LARGE.search(message))
     else:
         telling = isinstance(error, MemoryError)
-    return telling and not _raised_by_job(error)
-
-
-def _raised_by_job(error: BaseException) -> bool:
-    """Whether it began at a `raise` statement of the job's, and so says nothing of the cell's state."""
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    if trace is None or trace.tb_frame.f_code.co_filename != JOB_FILENAME:
-        return False
-    return trace.tb_frame.f_code.co_code[trace.tb_lasti] == opcode.opmap["RAISE_VARARGS"]
+    return telling and not tracebacks.raised_by_job(error)

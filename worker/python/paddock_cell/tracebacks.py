@@ -2,6 +2,7 @@
 
 import itertools
 import linecache
+import opcode
 import traceback
 from types import FrameType
 
@@ -26,6 +27,16 @@ def line_of(error: BaseException) -> int:
         return error.lineno or 0
     frames = job_frames(error)
     return frames[-1][1] if frames else 0
+
+
+def raised_by_job(error: BaseException) -> bool:
+    """Whether it began at a `raise` statement of the job's, and so says nothing of the cell's state."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if trace is None or trace.tb_frame.f_code.co_filename != JOB_FILENAME:
+        return False
+    return trace.tb_frame.f_code.co_code[trace.tb_lasti] == opcode.opmap["RAISE_VARARGS"]
 
 
 def source_line(line: int) -> str:
