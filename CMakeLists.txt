@@ -50,7 +50,8 @@ set_target_properties(paddock PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin)
 
 add_executable(paddock-zygote worker/python/main.c)
 target_link_libraries(paddock-zygote PRIVATE cell)
-set_target_properties(paddock-zygote PROPERTIES RUNTIME_OUTPUT_DIRECTORY lib/paddock ENABLE_EXPORTS ON)
+set_target_properties(paddock-zygote PROPERTIES RUNTIME_OUTPUT_DIRECTORY lib/paddock)
+target_link_options(paddock-zygote PRIVATE LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/worker/python/exports.list)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/paddock/python)
 foreach(package client/paddock worker/python/paddock_cell)

@@ -29,8 +29,8 @@ if(PADDOCK_STATIC_PYTHON)
   string(REGEX MATCHALL "(^| )-l[^ ]+" python_module_libraries "${python_module_libraries}")
   list(TRANSFORM python_module_libraries STRIP)
   # Debian's archive is not position-independent. conda-forge's holds another compiler's LTO data, and names a
-  # symbol that glibc has since dropped.
-  set(static_python -no-pie -fno-lto -Wl,--defsym=__warn_memset_zero_len=0
+  # function that glibc has since dropped. It did nothing, and repr(1.0) calls it, so a harmless one stands in.
+  set(static_python -no-pie -fno-lto -Wl,--defsym=__warn_memset_zero_len=Py_IsInitialized
       -Wl,--whole-archive ${PADDOCK_STATIC_PYTHON} -Wl,--no-whole-archive ${python_module_libraries} -lm)
   include(CheckCSourceCompiles)
   set(CMAKE_REQUIRED_LIBRARIES ${static_python})
