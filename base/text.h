@@ -3,6 +3,11 @@
 
 #include "base/buf.h"
 
+/* `text`, unless it is NULL or empty. */
+static inline const char *nonempty_or(const char *text, const char *otherwise) {
+    return text && *text ? text : otherwise;
+}
+
 bool text_is_utf8(struct span text);
 
 /* At most `limit` bytes of `text`, ending on a character boundary. */

@@ -97,6 +97,14 @@ struct span answer_span(const redisReply *answer) {
     return has_bytes ? span_at(answer->str, answer->len) : (struct span){0};
 }
 
+struct span answer_info(const redisReply *info, const char *line_start) {
+    const char *found = answer_span(info).data ? strstr(info->str, line_start) : NULL;
+    if (!found)
+        return (struct span){0};
+    found += strlen(line_start);
+    return span_at(found, strcspn(found, "\r\n"));
+}
+
 bool answer_is_error(const redisReply *answer, const char *words) {
     return answer->type == REDIS_REPLY_ERROR && strncmp(answer->str, words, strlen(words)) == 0;
 }

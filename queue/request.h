@@ -42,6 +42,9 @@ void answer_free(redisReply **answer);
 /* The bytes of a string, status or error; absent for any other answer. */
 struct span answer_span(const redisReply *answer);
 
+/* In an answer to INFO, the rest of the line after `line_start`, such as "\naof_enabled:"; or absent. */
+struct span answer_info(const redisReply *info, const char *line_start);
+
 /* Whether it is an error that starts with `words`. */
 bool answer_is_error(const redisReply *answer, const char *words);
 

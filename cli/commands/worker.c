@@ -2,8 +2,9 @@
 #include "cli/command.h"
 
 #include "base/log.h"
+#include "base/text.h"
+#include "cli/host_option.h"
 #include "cli/policy_option.h"
-#include "worker/confine/confine.h"
 #include "worker/supervisor/host.h"
 #include "worker/supervisor/supervisor.h"
 
@@ -19,26 +20,17 @@ static const struct option options[] = {
     {"lease", "SECONDS", "how long a silent worker keeps its jobs (default 15)", .setting = true},
     {"grace", "SECONDS", "how long running jobs may go on after SIGTERM (default 30)", .setting = true},
     {"limit", "K=V", "sets memory_mb, cpu_s, wall_s or output_mb in every policy", true, true},
-    {"cache-dir", "DIR", "where the host's workers share frames (default /dev/shm)", .setting = true},
     {"cache-mb", "MB", "the frame cache's cap (default: a quarter of the memory)", .setting = true},
-    {"scratch-dir", "DIR", "for jobs' folders and frames that spill (default $TMPDIR or /tmp)",
-     .setting = true},
     {"dead-letter-cap", "N", "how many dead letters the queue holds", .setting = true},
-    {"landlock-abi", "N", "use no Landlock feature newer than this", .setting = true},
-    {"no-landlock", NULL, "run without Landlock: jobs can then read and write this user's files",
-     .setting = true},
     {"log-level", "LEVEL", "debug, info (default), warning or error", .setting = true},
     {"log-format", "FORMAT", "text (default) or json", .setting = true},
     {0},
 };
 
-static const char *text_or(const char *text, const char *otherwise) {
-    return text && *text ? text : otherwise;
-}
-
 static int configure_log(const struct args *args, struct error *err) {
-    const char *format = text_or(args_text(args, "log-format"), args_flag(args, "json") ? "json" : "text");
-    const char *level = text_or(args_text(args, "log-level"), "info");
+    const char *format =
+        nonempty_or(args_text(args, "log-format"), args_flag(args, "json") ? "json" : "text");
+    const char *level = nonempty_or(args_text(args, "log-level"), "info");
     if (strcmp(format, "text") != 0 && strcmp(format, "json") != 0)
         return fail(err, EINVAL, "--log-format is \"%s\", and must be text or json", format);
     for (enum log_level i = LOG_DEBUG; i <= LOG_ERROR; i++)
@@ -62,8 +54,9 @@ static int apply_limits(const struct args *args, struct policy_set *policies, st
 }
 
 static int read_options(const struct args *args, struct supervisor_options *ret, struct error *err) {
-    int64_t slots = host_cores(), abi_cap = INT32_MAX, dead_letter_cap = 0;
+    int64_t slots = host_cores(), dead_letter_cap = 0;
     double lease_s = 15, grace_s = 30, cache_mb = (double)host_memory_bytes() / 4 / BYTES_PER_MB;
+    struct host_choice host;
     if (args_word_count(args) > 0)
         return fail(err, EINVAL, "worker takes no argument, but was given \"%s\"", args_word(args, 0));
     if (args_int(args, "slots", 1, 1024, &slots, err) < 0 ||
@@ -71,9 +64,8 @@ static int read_options(const struct args *args, struct supervisor_options *ret,
         args_real(args, "grace", 0, 86400, &grace_s, err) < 0 ||
         args_real(args, "cache-mb", 0.001, 1e9, &cache_mb, err) < 0 ||
         args_int(args, "dead-letter-cap", 1, INT32_MAX, &dead_letter_cap, err) < 0 ||
-        args_int(args, "landlock-abi", 1, INT32_MAX, &abi_cap, err) < 0)
+        args_host(args, &host, err) < 0)
         return -EINVAL;
-    int abi = args_flag(args, "no-landlock") ? 0 : confine_landlock_abi();
     *ret = (struct supervisor_options){
         .endpoint = args_endpoint(args),
         .queue = args_queue(args),
@@ -81,11 +73,11 @@ static int read_options(const struct args *args, struct supervisor_options *ret,
         .lease_ms = llround(lease_s * 1000),
         .grace_ms = llround(grace_s * 1000),
         .dead_letter_cap = dead_letter_cap,
-        .landlock_abi = abi < abi_cap ? abi : (int)abi_cap,
-        .cache_parent = text_or(args_text(args, "cache-dir"), "/dev/shm"),
-        .config_path = text_or(args_text(args, "config"), getenv("PADDOCK_CONFIG")),
+        .landlock_abi = host.landlock_abi,
+        .cache_parent = host.cache_parent,
+        .config_path = host.config_path,
         .cache_cap = (uint64_t)(cache_mb * BYTES_PER_MB),
-        .scratch_parent = text_or(args_text(args, "scratch-dir"), text_or(getenv("TMPDIR"), "/tmp")),
+        .scratch_parent = host.scratch_parent,
     };
     return 0;
 }
@@ -142,6 +134,6 @@ const struct command command_worker = {
     .name = "worker",
     .usage = "worker [--slots N] [--lease SECONDS] [--config FILE] [--http ADDR:PORT]",
     .summary = "Serve the queue",
-    .options = {options, policy_options},
+    .options = {options, host_options, policy_options},
     .run = run,
 };

@@ -3,19 +3,8 @@
 
 #include "base/log.h"
 
-#include <string.h>
-
-/* The value of a "name:value" line of INFO; absent where there is none. */
-static struct span info_value(const redisReply *info, const char *line_start) {
-    const char *found = answer_span(info).data ? strstr(info->str, line_start) : NULL;
-    if (!found)
-        return (struct span){0};
-    found += strlen(line_start);
-    return span_at(found, strcspn(found, "\r\n"));
-}
-
 static void on_memory(void *context, int result, const redisReply *info, const char *why) {
-    struct span policy = result == 0 ? info_value(info, "\nmaxmemory_policy:") : (struct span){0};
+    struct span policy = result == 0 ? answer_info(info, "\nmaxmemory_policy:") : (struct span){0};
     if (result == -EREMOTE)
         log_event(LOG_INFO, "redis.unchecked", "cannot check that maxmemory-policy is noeviction: %s", why);
     if (policy.data && !span_is(policy, "noeviction"))
@@ -33,7 +22,7 @@ static void on_fsync(void *context, int result, const redisReply *setting, const
 }
 
 static void on_persistence(void *link, int result, const redisReply *info, const char *why) {
-    struct span enabled = result == 0 ? info_value(info, "\naof_enabled:") : (struct span){0};
+    struct span enabled = result == 0 ? answer_info(info, "\naof_enabled:") : (struct span){0};
     if (span_is(enabled, "0")) {
         log_event(LOG_INFO, "redis.persistence",
                   "Redis's appendonly is off: a crash of Redis loses the jobs and replies since its last snapshot");

@@ -23,7 +23,7 @@ struct step {
 };
 
 static pid_t supervisor;
-static int gauge;
+static int own_files[2]; /* descriptors, in rising order */
 
 /* Nothing can bring them back: only exec could, and both no_new_privs and the filter are in its way. */
 static int drop_capabilities(struct error *err) {
@@ -50,8 +50,10 @@ static int die_with_supervisor(struct error *err) {
     return getppid() == supervisor ? 0 : fail(err, ESRCH, "the supervisor is gone");
 }
 
-static int open_gauge(struct error *err) {
-    return gauge = rlimits_open_gauge(err);
+static int open_own_files(struct error *err) {
+    own_files[0] = landlock_open_maps(err);
+    own_files[1] = own_files[0] < 0 ? own_files[0] : rlimits_open_gauge(err);
+    return own_files[1];
 }
 
 static void close_between(int first, int last) {
@@ -63,10 +65,9 @@ static void close_between(int first, int last) {
 }
 
 static int close_inherited(struct error *err) {
-    if (gauge <= CELL_SOCKET_FD)
-        return fail(err, EBADF, "descriptor %d was not in place", gauge);
-    close_between(CELL_SOCKET_FD + 1, gauge - 1);
-    close_between(gauge + 1, INT_MAX);
+    close_between(CELL_SOCKET_FD + 1, own_files[0] - 1);
+    close_between(own_files[0] + 1, own_files[1] - 1);
+    close_between(own_files[1] + 1, INT_MAX);
     return 0;
 }
 
@@ -81,10 +82,10 @@ static const struct step zygote_steps[] = {
 
 static const struct step cell_steps[] = {
     {"parent-death signal",
-     die_with_supervisor},            /* a change of user would clear it; the filter allows none */
-    {"memory gauge", open_gauge},     /* Landlock hides /proc */
-    {"Landlock", landlock_enter},     /* it needs descriptors that the zygote opened */
-    {"descriptors", close_inherited}, /* there is no exec, so O_CLOEXEC does not help */
+     die_with_supervisor},                   /* a change of user would clear it; the filter allows none */
+    {"its own /proc files", open_own_files}, /* Landlock hides /proc */
+    {"Landlock", landlock_enter},            /* it needs descriptors that the zygote opened */
+    {"descriptors", close_inherited},        /* there is no exec, so O_CLOEXEC does not help */
     {"refusals", refusals_enter},
     {"seccomp", filter_enter}, /* last: it forbids Landlock's calls */
 };

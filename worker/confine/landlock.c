@@ -69,6 +69,7 @@ struct grant {
 static struct ruleset ruleset; /* all zero without Landlock */
 static struct grant *grants;
 static size_t grant_count;
+static int own_maps = -1;
 
 int confine_landlock_abi(void) {
     long abi = syscall(CALL_CREATE_RULESET, NULL, 0, ASK_FOR_VERSION);
@@ -153,6 +154,11 @@ static int add_rule(int ruleset_fd, const struct path_beneath *rule) {
     return (int)syscall(CALL_ADD_RULE, ruleset_fd, RULE_PATH_BENEATH, rule, 0);
 }
 
+int landlock_open_maps(struct error *err) {
+    own_maps = open("/proc/self/maps", O_PATH | O_CLOEXEC);
+    return own_maps < 0 ? fail_errno(err, "cannot open /proc/self/maps") : own_maps;
+}
+
 int landlock_enter(struct error *err) {
     if (!ruleset.handled_fs)
         return 0;
@@ -163,6 +169,8 @@ int landlock_enter(struct error *err) {
     for (size_t i = 0; i < grant_count; i++)
         if (add_rule(ruleset_fd, &grants[i].rule) < 0)
             return fail_errno(err, "cannot allow %s", grants[i].path);
+    if (add_rule(ruleset_fd, &(struct path_beneath){FS_READ_FILE, own_maps}) < 0)
+        return fail_errno(err, "cannot allow /proc/self/maps");
     CLEANUP(close_fd) int scratch = open(".", O_PATH | O_CLOEXEC);
     if (add_rule(ruleset_fd, &(struct path_beneath){SCRATCH_RIGHTS & ruleset.handled_fs, scratch}) < 0)
         return fail_errno(err, "cannot allow the scratch folder");
