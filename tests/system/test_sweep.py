@@ -1,0 +1,108 @@
+"""`paddock sweep`."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from harness import PADDOCK, cli
+from harness.machine import PATIENCE_S, environment
+
+RATIO = "{'ratio': params['a'] / params['b'], 'a': params['label']}"
+GRID = ["--grid", "a=1,30", "--grid", "b=0,4", "--param", "label=x"]
+
+
+def rows_of(done):
+    return list(csv.DictReader(io.StringIO(done.stdout)))
+
+
+def test_the_table_has_a_row_for_each_point_and_shows_failures(served):
+    done = served.cli("sweep", "-", *GRID, "--sort", "-ratio", input=RATIO)
+    assert done.stdout.splitlines() == [
+        " a  b  status   ratio  value.a  error",
+        "30  4  ok      7.5000  x",
+        " 1  4  ok      0.2500  x",
+        " 1  0  error                    ZeroDivisionError: division by zero (line 1)",
+        "30  0  error                    ZeroDivisionError: division by zero (line 1)",
+    ]
+    assert done.returncode == 1 and done.stderr.endswith("2 ok, 2 failed\n")
+
+
+def test_json_has_a_line_for_each_point_in_the_grids_order(served):
+    done = served.cli("sweep", "-", *GRID, "--json", input=f"pd.Series({RATIO})")
+    rows = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [tuple(row["params"].values()) for row in rows] == [(1, 0), (1, 4), (30, 0), (30, 4)]
+    assert (rows[0]["error"]["type"], rows[3]["value"]["data"]) == ("ZeroDivisionError", [7.5, "x"])
+
+
+def test_values_may_be_ranges_lists_and_text(served):
+    done = served.cli("sweep", "-", "--grid", 'x=-2..4:3,[1,2],"a,b", SPY,.5', "--csv", input="repr(params['x'])")
+    assert [row["value"] for row in rows_of(done)] == ["'-2", "1", "4", "[1, 2]", "'a,b'", "'SPY'", "0.5"]
+
+
+def test_csv_keeps_every_digit_and_runs_no_formula(served):
+    code = """{'=h': '=1+1', 'n': -0.1 - 0.2, 'big': -2 ** 70, 'text': 'a,"b"\\n\\x1b', 'pad': ' @x'}"""
+    done = served.cli("sweep", "-", "--grid", "a=1", "--csv", input=code)
+    assert done.returncode == 0
+    assert rows_of(done) == [
+        {"a": "1", "status": "ok", "'=h": "'=1+1", "n": repr(-0.1 - 0.2), "big": str(-(2**70))}
+        | {"text": 'a,"b"\\n\\x1b', "pad": "' @x"}
+    ]
+
+
+def test_nan_sorts_last_either_way(served):
+    code = "[3, float('nan'), 1.5, None, 10][params['i']]"
+    for order, expected in (("value", "20413"), ("-value", "40213")):
+        done = served.cli("sweep", "-", "--grid", "i=0..4", "--sort", order, "--csv", input=code)
+        assert "".join(row["i"] for row in rows_of(done)) == expected
+
+
+def test_a_misspelt_sort_column_loses_no_results(served):
+    done = served.cli("sweep", "-", "--grid", "a=1,2", "--sort", "sharp", "--csv", input="{'sharpe': 1}")
+    assert done.returncode == 2 and 'did you mean "sharpe"' in done.stderr and len(rows_of(done)) == 2
+
+
+def test_a_private_sweep_of_more_points_than_are_sent_at_once(tmp_path):
+    (tmp_path / "p.csv").write_text("Date,Close\n2024-01-02,10\n2024-01-03,20\n")
+    flags = ["--grid", "k=1..520", "--frame", f"p={tmp_path}/p.csv", "--csv"]
+    done = cli("sweep", "-", *flags, input="len(p) * params['k']", timeout=240)
+    assert [int(row["value"]) for row in rows_of(done)] == list(range(2, 1042, 2)), done.stderr
+
+
+def test_a_terminal_sees_progress(served):
+    ours, theirs = pty.openpty()
+    words = [PADDOCK, "sweep", "-", "--grid", "a=1..3", "--redis", served.url, "--queue", served.name]
+    with open(ours, "rb", buffering=0) as terminal:
+        options = {"stdout": subprocess.PIPE, "stderr": theirs, "timeout": PATIENCE_S}
+        done = subprocess.run(words, input=b"1", env=environment(), **options)
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # a terminal ends with EIO
+            while part := terminal.read(4096):
+                shown += part
+    assert b"0/3 jobs [---" in shown and b"\r\x1b[K3 jobs in" in shown and b"\x1b" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ([], "needs a grid"),
+        (["--grid", "a"], "KEY=V1,V2"),
+        (["--grid", "a=1,,2"], "a value is empty"),
+        (["--grid", "a=1", "--grid", "a=2"], "gives a twice"),
+        (["--grid", "a=5..1"], "must rise"),
+        (["--grid", "a=0.1..0.5"], "in integers"),
+        (["--grid", "a=1..1000", "--grid", "b=1..2000000000"], "more than 100000 points"),
+        (["--grid", "a=1", "--keep", "k"], "no --keep"),
+        (["--grid", "a=1", "--csv", "--json"], "one of --csv and --json"),
+        (["--grid", "a=1..10", "--id", "x" * 126], "`id` must be"),
+    ],
+)
+def test_a_wrong_sweep_is_refused(flags, message):
+    done = cli("sweep", "-", *flags, input="1")
+    assert done.returncode == 2 and message in done.stderr
