@@ -299,7 +299,7 @@ static int inherit(struct policy *policy, const struct policy_set *parents, cons
                    struct error *err) {
     const struct policy *parent = policy_set_find(parents, name, err);
     if (!parent)
-        return fail(err, ENOENT, "\"extends\": %s", err->text);
+        return fail(err, EINVAL, "\"extends\": %s", err->text);
     CLEANUP(drop_json) json_t *document = json_loads(parent->json, 0, NULL);
     return read_keys(policy, document, NULL, err);
 }
@@ -402,6 +402,13 @@ int policy_read(const struct policy_source *source, const struct policy_set *par
     policy->hash = hash_of(span_of(policy->json));
     *ret = policy;
     return 0;
+}
+
+void policy_peek(const struct policy_source *source, char **ret_name, char **ret_parent) {
+    CLEANUP(drop_json)
+    json_t *document = json_loadb((const char *)source->json.data, source->json.len, 0, NULL);
+    *ret_name = xstrdup(text_or(document, "name", source->default_name));
+    *ret_parent = xstrdup(text_or(document, "extends", ""));
 }
 
 int policy_parse(struct span json, struct policy **ret, struct error *err) {

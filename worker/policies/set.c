@@ -5,7 +5,6 @@
 #include "base/io.h"
 
 #include <dirent.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,8 +15,17 @@ enum {
 
 static const char *const built_in[] = {"worker/policies/research.json", "worker/policies/strict.json"};
 
+struct file {
+    char *path, *folder, *stem;
+    struct buf json;
+    char *name, *parent;
+    bool loaded;
+};
+
 struct loader {
     struct policy_set set;
+    struct file *files;
+    size_t file_count;
     struct error *err;
 };
 
@@ -69,84 +77,117 @@ static bool ends_in_json(const char *name) {
     return dot && strcmp(dot, ".json") == 0;
 }
 
-static int load_text(struct loader *loader, const char *path, struct span json) {
-    const char *slash = strrchr(path, '/');
-    CLEANUP(free_pointer) char *stem = xstrdup(slash ? slash + 1 : path);
-    if (ends_in_json(stem))
-        stem[strlen(stem) - strlen(".json")] = '\0';
-    CLEANUP(free_pointer) char *folder = xstrdup(path);
-    struct policy *policy;
-    int r =
-        policy_read(&(struct policy_source){json, stem, dirname(folder)}, &loader->set, &policy, loader->err);
-    if (r < 0)
-        return r;
-    r = check_builtins(loader, "builtins", &policy->builtins);
-    if (r == 0)
-        r = check_builtins(loader, "forbidden_calls", &policy->forbidden_calls);
-    if (r < 0)
-        policy_free(policy);
-    else
-        set_put(&loader->set, policy);
-    return r;
+static struct policy_source source_of(const struct file *file) {
+    return (struct policy_source){buf_span(&file->json), file->stem, file->folder};
 }
 
-static int load_file(struct loader *loader, const char *path) {
-    CLEANUP(buf_free) struct buf json = {0};
-    int r = read_file(path, MAX_FILE_BYTES, &json);
+static int add_file(struct loader *loader, const char *path) {
+    loader->files = xrealloc(loader->files, (loader->file_count + 1) * sizeof *loader->files);
+    struct file *file = &loader->files[loader->file_count++];
+    const char *slash = strrchr(path, '/');
+    *file = (struct file){
+        .path = xstrdup(path),
+        .folder = slash ? span_dup(span_at(path, (size_t)(slash - path))) : xstrdup("."),
+        .stem = xstrdup(slash ? slash + 1 : path),
+    };
+    if (ends_in_json(file->stem))
+        file->stem[strlen(file->stem) - strlen(".json")] = '\0';
+    int r = read_file(path, MAX_FILE_BYTES, &file->json);
     if (r < 0)
         return fail(loader->err, EINVAL, "cannot read the policy %s: %s", path,
                     r == -EFBIG ? "it is over 1 MiB" : strerror(-r));
-    r = load_text(loader, path, buf_span(&json));
-    return r < 0 ? fail(loader->err, -r, "%s: %s", path, loader->err->text) : 0;
+    struct policy_source source = source_of(file);
+    policy_peek(&source, &file->name, &file->parent);
+    return 0;
+}
+
+static void file_free(struct file *file) {
+    free(file->path);
+    free(file->folder);
+    free(file->stem);
+    buf_free(&file->json);
+    free(file->name);
+    free(file->parent);
 }
 
 static int is_policy_file(const struct dirent *entry) {
     return entry->d_name[0] != '.' && ends_in_json(entry->d_name);
 }
 
-/* Loads them in order, except that a file waits for the one that it extends. */
-static int load_files(struct loader *loader, struct names *paths) {
-    for (size_t i = 0; i < paths->count;) {
-        int r = load_file(loader, paths->items[i]);
-        if (r == 0) {
-            names_remove(paths, paths->items[i]);
-            i = 0;
-        } else if (r != -ENOENT || ++i == paths->count) {
-            return -EINVAL;
-        }
-    }
-    return 0;
-}
-
-static int list_files(const char *path, struct names *paths, struct error *err) {
+static int add_path(struct loader *loader, const char *path) {
     struct stat status;
-    if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode)) {
-        names_add(paths, path, "");
-        return 0;
-    }
+    if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+        return add_file(loader, path);
     struct dirent **entries;
     int count = scandir(path, &entries, is_policy_file, alphasort);
     if (count < 0)
-        return fail(err, EINVAL, "cannot read the policies in %s: %s", path, strerror(errno));
+        return fail(loader->err, EINVAL, "cannot read the policies in %s: %s", path, strerror(errno));
+    int r = 0;
     for (int i = 0; i < count; i++) {
         CLEANUP(free_pointer) char *file = xasprintf("%s/%s", path, entries[i]->d_name);
-        names_add(paths, file, "");
+        if (r == 0)
+            r = add_file(loader, file);
         free(entries[i]);
     }
     free(entries);
+    return r;
+}
+
+static int load_file(struct loader *loader, const struct file *file) {
+    struct policy_source source = source_of(file);
+    struct policy *policy = NULL;
+    int r = policy_read(&source, &loader->set, &policy, loader->err);
+    if (r == 0)
+        r = check_builtins(loader, "builtins", &policy->builtins);
+    if (r == 0)
+        r = check_builtins(loader, "forbidden_calls", &policy->forbidden_calls);
+    if (r < 0) {
+        policy_free(policy);
+        return fail(loader->err, EINVAL, "%s: %s", file->path, loader->err->text);
+    }
+    set_put(&loader->set, policy);
     return 0;
+}
+
+/* A file waits for all that define its parent. Else desk.json would miss what research.json takes away from
+ * the built-in policy, merely because it sorts first. */
+static bool must_wait(const struct loader *loader, const struct file *file) {
+    for (size_t i = 0; i < loader->file_count; i++) {
+        const struct file *other = &loader->files[i];
+        bool same_name = strcmp(other->name, file->name) == 0;
+        if (!other->loaded && (same_name ? other < file : strcmp(other->name, file->parent) == 0))
+            return true;
+    }
+    return false;
+}
+
+static int load_next(struct loader *loader) {
+    const char *waiting = "";
+    for (size_t i = 0; i < loader->file_count; i++) {
+        struct file *file = &loader->files[i];
+        if (file->loaded)
+            continue;
+        if (!must_wait(loader, file)) {
+            file->loaded = true;
+            return load_file(loader, file);
+        }
+        waiting = file->path;
+    }
+    return fail(loader->err, EINVAL, "%s: \"extends\" leads round in a circle", waiting);
 }
 
 int policy_set_load(const char *const *paths, size_t path_count, struct policy_set *ret, struct error *err) {
     struct loader loader = {.err = err};
-    CLEANUP(names_free) struct names files = {0};
     int r = 0;
     for (size_t i = 0; i < COUNT_OF(built_in) && r == 0; i++)
         r = load_built_in(&loader, built_in[i]);
     for (size_t i = 0; i < path_count && r == 0; i++)
-        r = list_files(paths[i], &files, err);
-    if (r == 0)
-        r = load_files(&loader, &files);
+        r = add_path(&loader, paths[i]);
+    for (size_t i = 0; i < loader.file_count && r == 0; i++)
+        r = load_next(&loader);
+    for (size_t i = 0; i < loader.file_count; i++)
+        file_free(&loader.files[i]);
+    free(loader.files);
     if (r < 0)
         policy_set_free(&loader.set);
     else

@@ -72,12 +72,13 @@ static PyObject *guard_vars(PyObject *self, PyObject *const *args, Py_ssize_t co
     return Py_NewRef(copy);
 }
 
-/* Returns -1 once it has denied the statement. `members` is None, or a from-import's tuple of names. */
-static int check_import(const struct rules *rules, PyObject *name, PyObject *members, int level) {
+/* Returns -1 once it has denied the import. `from_list` is None, or the names of a from-import. */
+static int check_import(const struct rules *rules, PyObject *name, PyObject *from_list, int level) {
     OWNED PyObject *module = level > 0 ? PyUnicode_FromFormat(".%U", name) : Py_NewRef(name);
-    if (!module)
+    OWNED PyObject *members = from_list == Py_None ? PyTuple_New(0) : PySequence_Tuple(from_list);
+    if (!module || !members)
         return -1;
-    Py_ssize_t count = PyTuple_Check(members) ? PyTuple_GET_SIZE(members) : 0;
+    Py_ssize_t count = PyTuple_GET_SIZE(members);
     for (Py_ssize_t i = 0; i < Py_MAX(count, 1); i++) {
         PyObject *member = count > 0 ? PyTuple_GET_ITEM(members, i) : NULL;
         if (!rules_allow_import(rules, module, member))
@@ -94,22 +95,26 @@ static int check_import(const struct rules *rules, PyObject *name, PyObject *mem
  * gains nothing by that: a call that looks like an import statement is judged as one, and no other gives a
  * module. */
 static PyObject *guard_import(PyObject *self, PyObject *args, PyObject *keywords) {
+    static char *parameters[] = {"name", "globals", "locals", "fromlist", "level", NULL};
     const struct rules *rules = rules_in(self);
-    PyObject *name, *globals, *locals, *members;
-    int level;
-    if (keywords || PyTuple_GET_SIZE(args) != 5) {
+    bool from_interpreter = !keywords && PyTuple_GET_SIZE(args) == COUNT_OF(parameters) - 1;
+    if (!from_interpreter && !names_have(&rules->policy->builtins, "__import__")) {
         OWNED PyObject *hook = PyUnicode_FromString("__import__");
         return hook ? refuse(rules, PyExc_ImportError, OFFENCE_BUILTIN, hook, NULL) : NULL;
     }
-    if (!PyArg_ParseTuple(args, "UOOOi:__import__", &name, &globals, &locals, &members, &level))
+    PyObject *name, *globals = NULL, *locals = NULL, *from_list = Py_None;
+    int level = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "U|OOOi:__import__", parameters, &name, &globals,
+                                     &locals, &from_list, &level))
         return NULL;
     /* Compiled code that the job called imports through PyImport_Import, as Timestamp.strftime does for
      * `time`. That passes an empty list, which no statement does, and then takes the module from sys.modules.
      */
-    bool from_compiled_code = PyList_CheckExact(members) && PyList_GET_SIZE(members) == 0;
-    if (!from_compiled_code && check_import(rules, name, members, level) < 0)
+    bool from_compiled_code =
+        from_interpreter && PyList_CheckExact(from_list) && PyList_GET_SIZE(from_list) == 0;
+    if (!from_compiled_code && check_import(rules, name, from_list, level) < 0)
         return NULL;
-    OWNED PyObject *module = PyImport_ImportModuleLevelObject(name, globals, locals, members, level);
+    OWNED PyObject *module = PyImport_ImportModuleLevelObject(name, globals, locals, from_list, level);
     return Py_XNewRef(module && from_compiled_code ? Py_None : module);
 }
 
@@ -121,13 +126,12 @@ static PyMethodDef guards[] = {
     {"setattr", AS_METHOD(guard_change), METH_FASTCALL},
     {"delattr", AS_METHOD(guard_change), METH_FASTCALL},
     {"vars", AS_METHOD(guard_vars), METH_FASTCALL},
+    {"__import__", AS_METHOD(guard_import), METH_VARARGS | METH_KEYWORDS},
 };
-
-static PyMethodDef import_guard = {"__import__", AS_METHOD(guard_import), METH_VARARGS | METH_KEYWORDS};
 
 static PyObject *make_guard(const struct rules *rules, PyMethodDef *guard, PyObject *real) {
     OWNED PyObject *self = PyCapsule_New((void *)rules, NULL, NULL);
-    if (!self || PyCapsule_SetContext(self, Py_XNewRef(real)) < 0)
+    if (!self || PyCapsule_SetContext(self, Py_NewRef(real)) < 0)
         return NULL;
     return PyCFunction_New(guard, self);
 }
@@ -155,13 +159,43 @@ PyObject *builtins_build(const struct policy *policy) {
         return Py_NewRef(all);
 
     OWNED PyObject *whitelist = PyDict_New();
-    OWNED PyObject *hook = whitelist ? make_guard(rules, &import_guard, NULL) : NULL;
-    if (!hook || PyDict_SetItemString(whitelist, import_guard.ml_name, hook) < 0)
-        return NULL;
-    if (policy->classes && allow(whitelist, rules, all, "__build_class__") < 0)
+    if (!whitelist || allow(whitelist, rules, all, "__import__") < 0 ||
+        (policy->classes && allow(whitelist, rules, all, "__build_class__") < 0))
         return NULL;
     for (size_t i = 0; i < policy->builtins.count; i++)
         if (allow(whitelist, rules, all, policy->builtins.items[i]) < 0)
             return NULL;
     return Py_NewRef(whitelist);
+}
+
+static long innermost_line(PyObject *traceback) {
+    while (((PyTracebackObject *)traceback)->tb_next)
+        traceback = (PyObject *)((PyTracebackObject *)traceback)->tb_next;
+    OWNED PyObject *line = PyObject_GetAttrString(traceback, "tb_lineno");
+    return line ? PyLong_AsLong(line) : 0;
+}
+
+static void deny_missing(const struct rules *rules, PyObject *name, long line) {
+    CLEANUP(refusal_free) struct refusal refusal = rules_refuse(rules, OFFENCE_BUILTIN, name, NULL);
+    const char *subject = buf_str(&refusal.subject);
+    CLEANUP(free_pointer)
+    char *message = xasprintf("name '%s' is not defined. %s", subject, buf_str(&refusal.message));
+    CLEANUP(buf_free) struct buf hint = {0};
+    rules_advise(rules, &refusal, &hint);
+    deny_at(line, PyExc_NameError, refusal.rule, subject, message, buf_str(&hint));
+}
+
+void builtins_explain_missing(const struct policy *policy) {
+    if (!policy->whitelist || PyErr_Occurred() != PyExc_NameError)
+        return;
+    PyObject *exception = exception_take();
+    PyObject *traceback = PyException_GetTraceback(exception);
+    PyObject *name = ((PyNameErrorObject *)exception)->name;
+    const struct rules *rules = rules_of(policy);
+    if (rules && traceback && name && PyUnicode_CheckExact(name) &&
+        PySet_Contains(rules->withheld, name) > 0) {
+        deny_missing(rules, name, innermost_line(traceback));
+        Py_SETREF(exception, exception_take());
+    }
+    PyErr_Restore(Py_NewRef(Py_TYPE(exception)), exception, traceback);
 }

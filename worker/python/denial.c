@@ -15,13 +15,18 @@ static PyObject *raise_denial(PyObject *type, const char *message, const char *h
     return NULL;
 }
 
-PyObject *deny(PyObject *type, const char *rule, const char *subject, const char *message, const char *hint) {
+PyObject *deny_at(int64_t line, PyObject *type, const char *rule, const char *subject, const char *message,
+                  const char *hint) {
     events_record(&(struct event){
         .layer = LAYER_RUNTIME,
         .rule = span_of(rule),
         .subject = span_of(subject),
-        .line = stack_job_line(),
+        .line = line,
         .message = span_of(message),
     });
     return raise_denial(type, message, hint);
+}
+
+PyObject *deny(PyObject *type, const char *rule, const char *subject, const char *message, const char *hint) {
+    return deny_at(stack_job_line(), type, rule, subject, message, hint);
 }

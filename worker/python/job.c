@@ -5,6 +5,7 @@
 
 #include "worker/python/artifacts.h"
 #include "worker/python/audit.h"
+#include "worker/python/builtins.h"
 #include "worker/python/ending.h"
 #include "worker/python/exhaustion.h"
 #include "worker/python/failure.h"
@@ -105,6 +106,7 @@ void job_run(const struct message *message) {
     audit_start();
     struct ending ending = {.name = "ok", .suspect_line = report.suspect_line};
     PyObject *value = execute(tree, runtime.globals, frames);
+    builtins_explain_missing(ready->policy);
     if (!value || ending_set_value(&ending, value, !quiet) < 0)
         ending = failure_describe(frames);
     if (!quiet)
