@@ -112,3 +112,14 @@ def test_redis_or_python_being_away_is_exit_status_3(queue, prices, tmp_path):
     assert done.returncode == 3 and "absent.sock" in done.stderr
     done = queue.cli("frame", "put", "bank", prices, env={"PADDOCK_PYTHON": "/bin/false"})
     assert done.returncode == 3 and "paddock doctor" in done.stderr
+
+
+def test_a_job_reads_what_was_put_and_its_kept_value_names_the_job(served, prices):
+    assert served.cli("frame", "put", "vendor", prices).returncode == 0
+    frames = {"bars": {"ref": "vendor", "until": "2024-01-30"}}
+    reply = served.run("bars['Close'] * 2", frames=frames, run="keeper", id="doubler", keep="doubled")
+    assert reply["status"] == "ok", reply["error"]
+    assert served.cli("frame", "show", "doubled").returncode == 2
+    (kept,) = documents(served.cli("frame", "show", "doubled", "--run", "keeper", "--json"))
+    assert kept["id"] == reply["kept"] and kept["made_by"]["id"] == "doubler"
+    assert served.cli("frame", "get", "doubled", "-", "--run", "keeper").stdout == "Date,Close\n2024-01-30,3.0\n"
