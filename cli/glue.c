@@ -35,7 +35,8 @@ static int spawn_python(const char *const *words, int input, int output, pid_t *
 
     /* An export that was killed would leave half a file, so that one is left to finish. */
     int death_signal = strcmp(words[0], "export") == 0 ? 0 : SIGKILL;
-    *ret_pid = spawn_tied(&(struct spawn){argv, (const char *const *)environ, {input, output, -1}, death_signal});
+    *ret_pid =
+        spawn_tied(&(struct spawn){argv, (const char *const *)environ, {input, output, -1}, death_signal});
     return *ret_pid < 0 ? *ret_pid : 0;
 }
 

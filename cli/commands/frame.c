@@ -6,6 +6,7 @@
 
 #include <arpa/inet.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -192,7 +193,8 @@ static int fetch_for_glue(const struct args *args, const struct frame_info *info
         glue_cancel(&glue);
         return complain_error(r, &err);
     }
-    return glue_finish(&glue, buf_span(input), NULL);
+    int status = glue_finish(&glue, buf_span(input), NULL);
+    return status == 128 + SIGPIPE ? EXIT_DONE : status; /* the reader has all that it wants */
 }
 
 static int find(const struct args *args, struct frame_info *ret) {

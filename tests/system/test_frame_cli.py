@@ -2,11 +2,13 @@
 
 import gzip
 import json
+import subprocess
 
 import pandas as pd
 import pytest
 
-from harness import cli
+from harness import PADDOCK, cli
+from harness.machine import PATIENCE_S, environment
 
 PRICES = "Date,Close,Ticker\n01/31/2024,$2.50,NA\n01/30/2024,$1.50,NA\n"
 EXPORTED = "Date,Close,Ticker\n2024-01-30,1.5,NA\n2024-01-31,2.5,NA\n"
@@ -52,6 +54,14 @@ def test_a_second_put_is_a_new_version_and_the_first_keeps_its_id(queue, prices)
     (second,) = documents(queue.cli("frame", "put", "bank", "-", "--json", input=PRICES.replace("2.50", "9")))
     assert second["version"] == 2 and second["id"] != first["id"]
     assert queue.cli("frame", "get", first["id"], "-").stdout == EXPORTED
+
+
+def test_a_reader_that_stops_early_is_no_failure(queue, prices):
+    assert queue.cli("frame", "put", "bank", prices).returncode == 0
+    command = [PADDOCK, "frame", "get", "bank", "-", "--redis", queue.url, "--queue", queue.name]
+    with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as get:
+        get.stdout.close()
+        assert get.wait(PATIENCE_S) == 0 and get.stderr.read() == b""
 
 
 def test_a_refusal_names_flags_that_work(queue, tmp_path):
@@ -122,4 +132,6 @@ def test_a_job_reads_what_was_put_and_its_kept_value_names_the_job(served, price
     assert served.cli("frame", "show", "doubled").returncode == 2
     (kept,) = documents(served.cli("frame", "show", "doubled", "--run", "keeper", "--json"))
     assert kept["id"] == reply["kept"] and kept["made_by"]["id"] == "doubler"
-    assert served.cli("frame", "get", "doubled", "-", "--run", "keeper").stdout == "Date,Close\n2024-01-30,3.0\n"
+    assert (
+        served.cli("frame", "get", "doubled", "-", "--run", "keeper").stdout == "Date,Close\n2024-01-30,3.0\n"
+    )

@@ -21,6 +21,8 @@ OTHER_FORMATS = {
     b"\x80\x04\x95": "a pickle, which is never loaded",
     b"\x80\x05\x95": "a pickle, which is never loaded",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"BZh91AY&SY": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
     b"7z\xbc\xaf": "a 7z archive",
     b"Rar!\x1a": "a RAR archive",
 }
