@@ -14,7 +14,7 @@
 
 enum {
     /* Enough to keep a fleet busy, and few enough to cancel in a moment. */
-    MOST_OUT = 512,
+    MOST_OUT = 256,
     /* Replies wake us at once. This only bounds how late Ctrl-C is noticed. */
     TURN_MS = 250,
     CHECK_EVERY_MS = 1000,

@@ -69,9 +69,9 @@ def test_a_misspelt_sort_column_loses_no_results(served):
 
 def test_a_private_sweep_of_more_points_than_are_sent_at_once(tmp_path):
     (tmp_path / "p.csv").write_text("Date,Close\n2024-01-02,10\n2024-01-03,20\n")
-    flags = ["--grid", "k=1..520", "--frame", f"p={tmp_path}/p.csv", "--csv"]
+    flags = ["--grid", "k=1..260", "--frame", f"p={tmp_path}/p.csv", "--csv"]
     done = cli("sweep", "-", *flags, input="len(p) * params['k']", timeout=240)
-    assert [int(row["value"]) for row in rows_of(done)] == list(range(2, 1042, 2)), done.stderr
+    assert [int(row["value"]) for row in rows_of(done)] == list(range(2, 522, 2)), done.stderr
 
 
 def test_a_terminal_sees_progress(served):

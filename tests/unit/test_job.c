@@ -227,7 +227,8 @@ static void test_every_truncation_and_changed_byte_is_survived(void **state) {
         assert_int_equal(parse_message(), -EINVAL);
     for (size_t i = 0; i < whole * 256; i++) {
         message.data[i / 256]++;
-        assert_int_equal(parse_message() < 0, err.text[0] != '\0');
+        bool refused = parse_message() < 0;
+        assert_int_equal(refused, strlen(err.text) > 0);
         assert_true(text_is_utf8(span_of(err.text)));
     }
 }
