@@ -17,7 +17,7 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 def writer_for(path: str) -> Callable[[Any], None]:
     """Gives a function that writes a DataFrame, Series or array there. "-" is CSV on standard output."""
     if path == "-":
-        return lambda value: _write_text(_as_frame(value), sys.stdout.buffer, ",", zipped=False)
+        return lambda value: _write_text(_as_frame(value), sys.stdout, ",", zipped=False)
     zipped = path.lower().endswith(".gz")
     ending = os.path.splitext(path.lower().removesuffix(".gz"))[1]
     if ending not in SEPARATORS and (ending not in COLUMNAR or zipped):
@@ -75,7 +75,7 @@ def _guard_labels(index: pd.Index) -> pd.Index:
     return index.rename(_guard(index.name))
 
 
-def _write_text(frame: pd.DataFrame, stream: IO[bytes], sep: str, zipped: bool) -> None:
+def _write_text(frame: pd.DataFrame, stream: IO[Any], sep: str, zipped: bool) -> None:
     numbered = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
     safe = frame.copy(deep=False)
     for i, dtype in enumerate(frame.dtypes):
