@@ -1,5 +1,6 @@
 """Commands and scripts for one queue, over a pool of connections that follows its primary."""
 
+import contextlib
 import math
 import random
 import secrets
@@ -87,9 +88,10 @@ class Link:
         if self.endpoint.service and self._primary and time.monotonic() > self._ask_sentinel_at:
             await self._follow_sentinel()
         pool = self._idle
-        try:
+        channel = None
+        with contextlib.suppress(IndexError):  # not `if pool`: another thread may take the last one
             channel = pool.pop()
-        except IndexError:
+        if not channel:
             channel = await self._dialler.dial()
             self._primary = channel.address
         reusable = False
