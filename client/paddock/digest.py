@@ -9,14 +9,13 @@ import msgpack
 
 def _canonical(value: Any, packer: msgpack.Packer) -> bytes:
     if isinstance(value, dict):
-        pairs = [packer.pack(key) + _canonical(item, packer) for key, item in value.items()]
-        return packer.pack_map_header(len(pairs)) + b"".join(
-            sorted(pairs, key=lambda pair: (len(pair), pair))
-        )
+        pairs: list[bytes] = [packer.pack(key) + _canonical(item, packer) for key, item in value.items()]
+        pairs.sort(key=lambda pair: (len(pair), pair))
+        return packer.pack_map_header(len(pairs)) + b"".join(pairs)
     if isinstance(
         value, msgpack.ExtType
     ):  # it counts as it was sent, and glue.values always sends the long form
-        return struct.pack(">BIb", 0xC9, len(bytes(value.data)), value.code) + value.data
+        return struct.pack(">BIb", 0xC9, len(value.data), value.code) + value.data
     if isinstance(value, list):
         return packer.pack_array_header(len(value)) + b"".join(_canonical(item, packer) for item in value)
     return packer.pack(value)

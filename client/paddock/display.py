@@ -61,14 +61,16 @@ def _lookahead_text(check: Lookahead) -> str:
 def _parts(reply: Reply) -> list[_Part]:
     """What there is to tell, the most useful first."""
     error, check = reply.error, reply.lookahead
-    # The error, or the verdict, is often one of the events over again.
-    told = {(error.line, error.message) if error else None, (None, check.reason) if check else None}
-    events = [event for event in reply.events if (event.line, event.message) not in told]
+    # A rejection's error is its events joined. Elsewhere an event may say what the error or the verdict does.
+    problem = _error_text(error) if error and not (reply.status == "rejected" and reply.events) else ""
+    verdict = _lookahead_text(check) if check else ""
+    events = _events_text([e for e in reply.events if not e.message or e.message not in problem + verdict])
+    hints = [line for line in ((error and error.hint) or "").splitlines() if line not in problem + events]
     parts = [
-        _Part("error", _error_text(error) if error else ""),
-        _Part("hint", (error and error.hint) or ""),
-        _Part("look-ahead check", _lookahead_text(check) if check else ""),
-        _Part("events", _events_text(events)),
+        _Part("error", problem),
+        _Part("hint", "\n".join(hints)),
+        _Part("look-ahead check", verdict),
+        _Part("events", events),
         _Part("value", reply.preview),
         _Part("traceback", (error and error.traceback) or "", 0.9),
         _Part("stdout", reply.stdout, 0.7),
