@@ -139,7 +139,8 @@ setattr(box, "a", 1)
 setattr(box, "gone", 2)
 delattr(box, "gone")
 vars(box)["b"] = 3
-result = [getattr(box, "b"), getattr(box, "c", 4), hasattr(box, "a"), hasattr(box, "gone"), vars(box), own_names(1)]
+result = [getattr(box, "b"), getattr(box, "c", 4), hasattr(box, "a"), hasattr(box, "gone")]
+result += [vars(box), own_names(1)]
 result += [failure(getattr, box, "c"), failure(getattr, box, 1), failure(getattr), failure(vars, 1)]
 result += [failure(hasattr, box, "a", 1), failure(setattr, box, "a"), getattr.__name__]
 """

@@ -30,12 +30,12 @@ enum kind {
 struct key {
     const char *name;
     enum kind kind;
+    bool rules; /* its items may carry advice */
     size_t offset;
-    bool rules;           /* its items may carry advice */
     const char *opposite; /* the list that a name leaves when it joins this one */
 };
 
-#define AT(field) offsetof(struct policy, field)
+#define AT(field) .offset = offsetof(struct policy, field)
 
 static const struct key keys[] = {
     {"v", KIND_HEADER},
@@ -48,11 +48,11 @@ static const struct key keys[] = {
     {"scan", KIND_SWITCH, AT(scan)},
     {"whitelist", KIND_SWITCH, AT(whitelist)},
     {"classes", KIND_SWITCH, AT(classes)},
-    {"imports", KIND_MODULES, AT(imports), false, "forbidden_imports"},
-    {"forbidden_imports", KIND_MODULES, AT(forbidden_imports), true, "imports"},
-    {"builtins", KIND_IDENTIFIERS, AT(builtins), false, "forbidden_calls"},
-    {"forbidden_calls", KIND_IDENTIFIERS, AT(forbidden_calls), true, "builtins"},
-    {"forbidden_attributes", KIND_IDENTIFIERS, AT(forbidden_attributes), true},
+    {"imports", KIND_MODULES, AT(imports), .opposite = "forbidden_imports"},
+    {"forbidden_imports", KIND_MODULES, AT(forbidden_imports), .rules = true, .opposite = "imports"},
+    {"builtins", KIND_IDENTIFIERS, AT(builtins), .opposite = "forbidden_calls"},
+    {"forbidden_calls", KIND_IDENTIFIERS, AT(forbidden_calls), .rules = true, .opposite = "builtins"},
+    {"forbidden_attributes", KIND_IDENTIFIERS, AT(forbidden_attributes), .rules = true},
     {"preload", KIND_MODULES, AT(preload)},
     {"preload_on_demand", KIND_MODULES, AT(preload_on_demand)},
     {"on_demand_words", KIND_WORDS, AT(on_demand_words)},

@@ -14,20 +14,20 @@ enum test {
 static const struct suspect {
     const char *name;
     enum test test;
-    const char *keyword;
     int position;
+    const char *keyword;
 } suspects[] = {
-    {"shift", IF_NEGATIVE, "periods", 0},
-    {"tshift", IF_NEGATIVE, "periods", 0},
-    {"diff", IF_NEGATIVE, "periods", 0},
-    {"pct_change", IF_NEGATIVE, "periods", 0},
-    {"roll", IF_NEGATIVE, "shift", 1},
-    {"rolling", IF_TRUE, "center", 2},
-    {"fillna", IF_LOOKING_ON, "method", -1},
-    {"reindex", IF_LOOKING_ON, "method", -1},
-    {"reindex_like", IF_LOOKING_ON, "method", 1},
-    {"asfreq", IF_LOOKING_ON, "method", 1},
-    {"merge_asof", IF_LOOKING_ON, "direction", -1},
+    {"shift", IF_NEGATIVE, 0, "periods"},
+    {"tshift", IF_NEGATIVE, 0, "periods"},
+    {"diff", IF_NEGATIVE, 0, "periods"},
+    {"pct_change", IF_NEGATIVE, 0, "periods"},
+    {"roll", IF_NEGATIVE, 1, "shift"},
+    {"rolling", IF_TRUE, 2, "center"},
+    {"fillna", IF_LOOKING_ON, -1, "method"},
+    {"reindex", IF_LOOKING_ON, -1, "method"},
+    {"reindex_like", IF_LOOKING_ON, 1, "method"},
+    {"asfreq", IF_LOOKING_ON, 1, "method"},
+    {"merge_asof", IF_LOOKING_ON, -1, "direction"},
     {"bfill", ALWAYS},
     {"backfill", ALWAYS},
     {"interpolate", ALWAYS},
