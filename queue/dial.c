@@ -66,8 +66,11 @@ static int log_in(struct visit *visit, const struct login *login, struct error *
     const char *user = login->user ? login->user : "default",
                *password = login->password ? login->password : "";
     r = ask(visit, (const char *[]){"HELLO", "2", auth, user, password, NULL}, &visit->hello, err);
-    if (r < 0 && address && !visit->endpoint->tls && strstr(err->text, strerror(ECONNRESET)))
-        error_set(err, "%s: if this port serves TLS, use rediss://", err->text);
+    /* Redis hangs up with hardly a word on a client that has TLS wrong. */
+    if (r < 0 && address && !strstr(err->text, "no answer"))
+        error_set(err, "%s: %s", err->text,
+                  visit->endpoint->tls ? "it may want a client certificate (ssl_certfile)"
+                                       : "if this port serves TLS, use rediss://");
     if (r < 0)
         return r;
     return visit->hello->type == REDIS_REPLY_ERROR ? refused_login(visit->hello, err) : 0;

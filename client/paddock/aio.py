@@ -17,7 +17,7 @@ from .jobs import Cancelled, Job, JobOptions
 from .link import Link
 from .reply import Reply
 from .runtime import Asyncio, Runtime
-from .waiting import Receiver
+from .waiting import Receiver, deadline_of
 
 PATIENCE_S = 60
 _MOST_JOBS = 1_000_000  # in one `map` or `sweep`
@@ -84,13 +84,13 @@ class AsyncClient:
     async def run(self, code: str, *, timeout: float | None = None, **options: Unpack[JobOptions]) -> Reply:
         """Runs one job and gives its reply, whatever its status."""
         job = jobs.pack(code, await self._fields(options))
-        await self._send([job])
+        await self._send([job], timeout)
         return await self.wait(job, timeout=timeout)
 
     async def submit(self, code: str, **options: Unpack[JobOptions]) -> Job:
         """Sends a job without waiting. `wait` or `replies` gives its reply."""
         job = jobs.pack(code, await self._fields(options))
-        await self._send([job])
+        await self._send([job], None)
         self._receiver.ledger.add(job)
         return job
 
@@ -139,7 +139,7 @@ class AsyncClient:
             raise ValueError(f"a map or a sweep holds at most {_MOST_JOBS:,} jobs")
         fields = await self._fields(options)
         batch = await self._link.runtime.compute(jobs.pack_all, pairs, fields)
-        await self._send(batch)
+        await self._send(batch, timeout)
         return await self.wait_all(batch, timeout=timeout, progress=progress)
 
     async def sweep(
@@ -264,9 +264,9 @@ class AsyncClient:
             fields["frames"] = await frames.by_reference(self._link, fields["frames"])
         return fields
 
-    async def _send(self, batch: Sequence[Job]) -> None:
+    async def _send(self, batch: Sequence[Job], timeout: float | None) -> None:
         try:
-            await jobs.send(self._link, batch)
+            await jobs.send(self._link, batch, deadline_of(timeout))
         except Error as error:
             # Any of them may have arrived. A later wait sends those that did not.
             for job in batch:

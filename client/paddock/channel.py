@@ -9,6 +9,7 @@ from .errors import RedisRefused, Unavailable
 from .runtime import Runtime
 
 _CONNECT_S = 3
+_NO_LOGIN = ("Authentication required", "HELLO must be called with")
 
 # redis-py takes the code off the errors that it has a class for, and has more of them with each release.
 _CODES = {
@@ -73,13 +74,12 @@ class Channel:
 
 def _translate(error: Exception) -> Exception:
     code = _CODES.get(type(error).__name__)
-    text = f"{code} {error}" if code else str(error)
+    # A server that does not know a command, such as AUTH, quotes its arguments.
+    text = (f"{code} {error}" if code else str(error)).partition(", with args")[0]
     if text.startswith("WRONGPASS") or "invalid username-password" in text.lower():
         return Unavailable("it refused the user name or the password (WRONGPASS)")
-    if isinstance(error, redis.AuthenticationError):
+    if isinstance(error, redis.AuthenticationError) or text.startswith(_NO_LOGIN):
         return Unavailable("it needs a password (NOAUTH)")
     if not code and not isinstance(error, redis.ResponseError):
         return Unavailable(text.rstrip(".") or "it fell silent")
-    # A server that does not know a command, such as AUTH, quotes its arguments.
-    text = text.partition(", with args")[0]
     return (Unavailable if text.startswith(_PASSING) else RedisRefused)(f"Redis answered: {text}")

@@ -5,6 +5,7 @@ without them makes every deployment fail over in the same way as it does for a w
 """
 
 import contextlib
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 _MOST_REDIRECTS = 4
 _MOST_HOSTS = 32
+_HUNG_UP = re.compile("Connection (reset|closed|lost)|Broken pipe|EOF|CERTIFICATE_REQUIRED")
 
 
 class Dialler:
@@ -74,8 +76,19 @@ class Dialler:
                 return channel
         raise Unavailable("the Cluster's nodes disagree on which of them holds the queue")
 
+    async def _hello(self, channel: Channel) -> list[Any]:
+        try:
+            return await channel.call("HELLO", 2)
+        except Unavailable as error:
+            # Redis hangs up with hardly a word on a client that has TLS wrong.
+            if not channel.address.port or not _HUNG_UP.search(str(error)):
+                raise
+            if self._endpoint.tls is None:
+                raise Unavailable(f"{error}: if this port serves TLS, use rediss://") from None
+            raise Unavailable(f"{error}: it may want a client certificate (ssl_certfile)") from None
+
     async def _enter(self, channel: Channel) -> None:
-        words = await channel.call("HELLO", 2)
+        words = await self._hello(channel)
         hello: dict[bytes, Any] = dict(zip(words[::2], words[1::2], strict=True))
         version = hello[b"version"].decode()
         if hello[b"mode"] == b"sentinel":

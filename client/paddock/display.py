@@ -64,8 +64,10 @@ def _parts(reply: Reply) -> list[_Part]:
     # A rejection's error is its events joined. Elsewhere an event may say what the error or the verdict does.
     problem = _error_text(error) if error and not (reply.status == "rejected" and reply.events) else ""
     verdict = _lookahead_text(check) if check else ""
-    events = _events_text([e for e in reply.events if not e.message or e.message not in problem + verdict])
-    hints = [line for line in ((error and error.hint) or "").splitlines() if line not in problem + events]
+    told = problem + verdict
+    events = _events_text([event for event in reply.events if not event.message or event.message not in told])
+    told += events
+    hints = [line for line in ((error and error.hint) or "").splitlines()[:_MOST_EVENTS] if line not in told]
     parts = [
         _Part("error", problem),
         _Part("hint", "\n".join(hints)),

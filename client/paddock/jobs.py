@@ -123,7 +123,7 @@ def pack_all(pairs: Iterable[tuple[str, Mapping[str, Any]]], fields: dict[str, A
     ]
 
 
-async def send(link: Link, jobs: Sequence[Job]) -> None:
+async def send(link: Link, jobs: Sequence[Job], deadline: float) -> None:
     """Safe to repeat, since a worker drops a job whose id it knows."""
     messages: list[bytes] = []
     size = 0
@@ -132,7 +132,7 @@ async def send(link: Link, jobs: Sequence[Job]) -> None:
         messages.append(job.message)
         size += len(job.message)
         if job is jobs[-1] or size >= _PUSH_BYTES or len(messages) >= _PUSH_JOBS:
-            await link.call("LPUSH", link.key("in"), *messages)
+            await link.call("LPUSH", link.key("in"), *messages, deadline=deadline)
             messages, size = [], 0
 
 

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 SILENCE_S = 10  # how long Redis may say nothing; no command of ours blocks for more than a second
 _SLOWEST_BYTES_PER_S = 50_000
+_GOODBYE_S = 0.25  # closing TLS waits for the other end, which may be gone
 
 
 class Runtime(Protocol):
@@ -108,7 +109,8 @@ class Asyncio:
 
     async def disconnect(self, connection: Any) -> None:
         with contextlib.suppress(redis.RedisError, OSError):
-            await connection.disconnect()
+            async with asyncio.timeout(_GOODBYE_S):
+                await connection.disconnect()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

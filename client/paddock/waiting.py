@@ -24,6 +24,10 @@ _WARN_AFTER_S = 3
 _FULL_POLL_S = 0.05
 
 
+def deadline_of(timeout: float | None) -> float:
+    return math.inf if timeout is None else time.monotonic() + timeout
+
+
 class _Clock:
     """Ends a wait that has run out of time, or has seen no worker for too long."""
 
@@ -32,7 +36,7 @@ class _Clock:
         self._timeout = timeout
         self._alone_since: float | None = None
         self._warned = False
-        self.deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self.deadline = deadline_of(timeout)
 
     def saw_workers(self, count: int) -> None:
         self._alone_since = None if count else self._alone_since or time.monotonic()
@@ -137,7 +141,7 @@ class Receiver:
                     raise NotFound(f"the reply of job {job.id} has expired")
                 elif state in (_UNKNOWN, _ID_TAKEN) and job.message and job.epoch != self._link.epoch:
                     lost.append(job)
-        await outgoing.send(self._link, lost)
+        await outgoing.send(self._link, lost, clock.deadline)
         for job, reply in found:
             self._answered(reply, job)
         return found

@@ -1,0 +1,71 @@
+"""A reply as feedback for a prompt, and as HTML."""
+
+from html.parser import HTMLParser
+
+import msgpack
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.machine import PATIENCE_S
+from paddock.reply import Reply, unpack
+
+WHO = {"id": "j", "run": "r", "iteration": 0}
+MARKUP = '"><script>alert(1)</script>\x1b[2J'
+
+
+def reply_full_of(text, **fields):
+    event = {"layer": "runtime", "rule": text, "line": 1, "message": text + "!"}
+    error = {"type": "KeyError", "message": text, "line": 7, "traceback": text, "hint": text + "?"}
+    texts = dict.fromkeys(("preview", "stdout", "stderr"), text)
+    lookahead = {"verdict": "leak", "column": text}
+    rest = {
+        "error": error,
+        "events": [event] * 50,
+        "artifacts": {text: b"\x89PNG\r\n\x1a\n"},
+        "lookahead": lookahead,
+    }
+    return Reply(WHO | {"status": "error"} | texts | rest | fields)
+
+
+@settings(max_examples=50)
+@given(st.text(max_size=20), st.integers(1, 1000), st.integers(100, 3000))
+def test_feedback_is_bounded_and_printable(text, repeats, limit):
+    feedback = reply_full_of(text * repeats).feedback(limit)
+    assert len(feedback) <= limit
+    assert "line 7: KeyError" in feedback
+    assert not {"\x1b", "\0", "\r"} & set(feedback)
+
+
+def test_a_flood_of_output_hides_neither_the_error_nor_its_own_end():
+    feedback = reply_full_of("x", stdout="first\n" + "noise\n" * 10**6 + "last\n").feedback()
+    assert all(part in feedback for part in ("KeyError: x", "hint: x?", "leak", "first", "[…]", "last"))
+
+
+def test_a_rejection_tells_each_finding_once(client):
+    reply = client.run("import socket\neval('1')", timeout=PATIENCE_S)
+    assert [reply.feedback().count(event.message) for event in reply.events] == [1, 1]
+
+
+def test_job_text_stays_text_in_a_notebook_and_a_terminal():
+    tags = []
+
+    class Parser(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            tags.append(tag)
+
+    table = pd.DataFrame({MARKUP: [MARKUP]}, pd.Index([MARKUP], name=MARKUP))
+    for value in (table, table[MARKUP], MARKUP):
+        reply = reply_full_of(MARKUP, value=value)
+        Parser().feed(reply._repr_html_())
+        assert "\x1b" not in repr(reply)
+    assert {"table", "img", "pre"} <= set(tags) and "script" not in tags
+
+
+def test_an_unreadable_value_spares_the_other_fields_and_unknown_fields_are_kept():
+    fields = WHO | {"status": "new", "stdout": "hi", "value": msgpack.ExtType(1, b"junk"), "later": 1}
+    reply = Reply(unpack(msgpack.packb(fields)))
+    assert (reply.feedback(), reply.fields["later"]) == ("status: new\nstdout: hi", 1)
+    with pytest.raises(ValueError, match="cannot read the value of job j"):
+        reply.value  # noqa: B018

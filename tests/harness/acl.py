@@ -1,0 +1,47 @@
+"""The ACL users that docs/redis.md gives, and the commands that the queue's scripts need."""
+
+import re
+
+from harness.machine import ROOT
+
+_LUA = ROOT / "queue/lua"
+_WORKER_SCRIPTS = {"admit", "chunk_put", "claim", "finish", "heartbeat", "release", "resync", "spill"}
+_SHARED_SCRIPTS = {"chunk_expire", "frame_put", "frame_stat"}
+_COMMAND = re.compile(
+    r"(?:call\(|each_chunk\(|call\([^,()']* and (?:'[A-Z]+' or )?)'([A-Z]+)'(?: or '([A-Z]+)')?"
+)
+
+
+def documented_users():
+    """Name → rules."""
+    text = (ROOT / "docs/redis.md").read_text().replace("\\\n", " ")
+    found = re.findall(r"^redis-cli ACL SETUSER (\S+) (.*)", text, re.M)
+    return {name: [rule.strip("'") for rule in rules.split()] for name, rules in found}
+
+
+def _commands(script):
+    """Of its own code, and of the library functions that it can reach."""
+    source = script.read_text()
+    included = re.search(r"^--include (.*)", source, re.M)
+    library = "".join(
+        (_LUA / f"lib/{name}.lua").read_text() for name in (included[1].split() if included else ())
+    )
+    function = re.compile(r"^local function (\w+)(.*?)^end$", re.M | re.S)
+    unreached = dict(function.findall(library))
+    code = re.sub("--.*", "", source + function.sub("", library))
+    while names := [name for name in unreached if re.search(rf"\b{name}\(", code)]:
+        code += "".join(map(unreached.pop, names))
+    return {command.lower() for pair in _COMMAND.findall(code) for command in pair if command}
+
+
+def script_commands(user):
+    def runs(name):
+        return name in _SHARED_SCRIPTS or (name in _WORKER_SCRIPTS) == (user == "worker")
+
+    return set().union(*(_commands(script) for script in _LUA.glob("*.lua") if runs(script.stem)))
+
+
+def direct_commands():
+    """Words in capitals that the code which talks to Redis has as strings."""
+    sources = [*(ROOT / "queue").rglob("*.c"), *(ROOT / "client/paddock").glob("*.py")]
+    return {word.lower() for path in sources for word in re.findall(r'"([A-Z]+)"', path.read_text())}

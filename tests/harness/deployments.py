@@ -1,0 +1,192 @@
+"""Redis as it is run for a team: behind TLS, watched by Sentinels, or as a Cluster.
+
+All of it is on loopback.
+"""
+
+import contextlib
+import subprocess
+
+import redis
+
+from harness.machine import free_port, program, wait_for
+from harness.redis_server import RedisServer
+
+_QUICK_REPLICATION = ("--repl-diskless-sync-delay", 0)
+
+
+class Certificates:
+    """A new authority in `folder`, and what it signs."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self.authority, _ = self._make("authority", "-addext", "keyUsage=critical,keyCertSign")
+
+    def _make(self, name, *options):
+        certificate, key = self.folder / f"{name}.crt", self.folder / f"{name}.key"
+        command = [
+            *(program("openssl"), "req", "-x509", "-nodes", "-days", "2", "-subj", f"/CN={name}"),
+            *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", certificate, "-keyout", key),
+        ]
+        subprocess.run([*command, *options], check=True, capture_output=True, timeout=60)
+        return certificate, key
+
+    def sign(self, name, alternative_names):
+        """Gives the paths of a certificate and its key."""
+        return self._make(
+            name,
+            *("-CA", self.authority, "-CAkey", self.folder / "authority.key"),
+            *("-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName={alternative_names}"),
+        )
+
+    def settings(self, port, alternative_names):
+        """For a Redis that serves TLS on `port`, and wants client certificates unless told otherwise."""
+        certificate, key = self.sign(f"server{port}", alternative_names)
+        files = ("--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", self.authority)
+        return ("--tls-port", port, *files)
+
+    def query(self):
+        """The URL parameters of a client that this authority knows."""
+        certificate, key = self.sign("client", "DNS:client.test")
+        return f"ssl_ca_certs={self.authority}&ssl_certfile={certificate}&ssl_keyfile={key}"
+
+
+def is_primary(server):
+    return server.client.info("replication")["role"] == "master"
+
+
+def wait_in_step(primary, replica):
+    """Until `replica` has all that `primary` has now."""
+    offset = primary.client.info("replication")["master_repl_offset"]
+
+    def in_step():
+        info = replica.client.info("replication")
+        return info.get("master_link_status") == "up" and info["slave_repl_offset"] >= offset
+
+    wait_for(in_step, "the replica to catch up")
+
+
+class Sentinels(contextlib.ExitStack):
+    """A primary, its replica, and two Sentinels with their own password. Given certificates, all use TLS."""
+
+    SERVICE = "main"
+
+    def __init__(self, password, sentinel_password, certificates=None):
+        super().__init__()
+        self._certificates = certificates
+        try:
+            self._start(password, sentinel_password)
+        except BaseException:
+            self.close()
+            raise
+        hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
+        scheme, query = ("rediss", f"&{certificates.query()}") if certificates else ("redis", "")
+        self.url = f"{scheme}+sentinel://:{password}@{hosts}/{self.SERVICE}?sentinel_password={sentinel_password}{query}"
+
+    def _server(self, *settings, password):
+        port = free_port()
+        if self._certificates:
+            settings += (*self._certificates.settings(port, "IP:127.0.0.1"), "--tls-replication", "yes")
+        server = RedisServer(
+            *settings, port=0 if self._certificates else port, password=password, start=False
+        )
+        server.port = port
+        return self.enter_context(server)
+
+    def _start(self, password, sentinel_password):
+        settings = ("--masterauth", password, *_QUICK_REPLICATION)
+        self.primary = self._server(*settings, password=password)
+        self.replica = self._server(
+            *settings, "--replicaof", "127.0.0.1", self.primary.port, password=password
+        )
+        self.primary.start()
+        self.replica.start()
+        wait_in_step(self.primary, self.replica)
+        self.sentinels = [self._server(password=sentinel_password) for _ in range(2)]
+        for sentinel in self.sentinels:
+            config = sentinel.folder / "sentinel.conf"
+            config.write_text(
+                f"sentinel monitor {self.SERVICE} 127.0.0.1 {self.primary.port} 1\n"
+                f"sentinel auth-pass {self.SERVICE} {password}\n"
+                f"sentinel down-after-milliseconds {self.SERVICE} 1500\n"
+                f"sentinel failover-timeout {self.SERVICE} 3000\n"
+            )
+            sentinel.command[1:1] = [config, "--sentinel"]
+            sentinel.start()
+        for sentinel in self.sentinels:
+            wait_for(lambda s=sentinel: self._knows_replica(s), "Sentinel to find the replica")
+
+    def _knows_replica(self, sentinel):
+        replicas = sentinel.client.sentinel_slaves(self.SERVICE)
+        return replicas and replicas[0]["master-link-status"] == "ok"
+
+    def fail_over(self, sentinel):
+        """As an operator would: the old primary stays up, and is demoted only some seconds later."""
+        sentinel.client.execute_command("SENTINEL", "FAILOVER", self.SERVICE)
+        wait_for(lambda: is_primary(self.replica), "the replica's promotion")
+
+
+class Cluster(contextlib.ExitStack):
+    """Three primaries, of which `holder` has the slot of the named queue, and a `replica` of that one."""
+
+    def __init__(self, queue):
+        super().__init__()
+        try:
+            self.nodes = [self._node() for _ in range(4)]
+            self.holder, self.replica, *self.others = self.nodes
+            self.slot = self._tell(self.holder, "KEYSLOT", queue)
+            self._join()
+        except BaseException:
+            self.close()
+            raise
+
+    def _node(self):
+        port, bus = free_port(), free_port()
+        settings = ("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", 1500)
+        node = self.enter_context(RedisServer(*settings, *_QUICK_REPLICATION, port=port))
+        node.port, node.bus, node.id = port, bus, self._tell(node, "MYID")
+        return node
+
+    @staticmethod
+    def _tell(node, *words):
+        # A bare connection, since releases of redis-py parse these answers differently.
+        connection = redis.UnixDomainSocketConnection(path=str(node.socket), socket_timeout=60)
+        try:
+            connection.send_command("CLUSTER", *words)
+            return connection.read_response()
+        finally:
+            connection.disconnect()
+
+    def _join(self):
+        ranges = [(self.slot, self.slot + 1), (0, self.slot - 1), (self.slot + 2, 16383)]
+        for epoch, (node, slots) in enumerate(zip([self.holder, *self.others], ranges, strict=True), 1):
+            self._tell(node, "ADDSLOTSRANGE", *slots)
+            self._tell(node, "SET-CONFIG-EPOCH", epoch)
+        for number, node in enumerate(self.nodes):
+            for other in self.nodes[:number]:
+                self._tell(node, "MEET", "127.0.0.1", other.port, other.bus)
+        self._wait_all(lambda node: b"cluster_state:ok" in self._tell(node, "INFO"))
+        self._tell(self.replica, "REPLICATE", self.holder.id)
+        wait_in_step(self.holder, self.replica)
+        self._wait_all(lambda node: b"slave " + self.holder.id in self._tell(node, "NODES"))
+
+    def _wait_all(self, condition):
+        wait_for(lambda: all(map(condition, self.nodes)), "the Cluster to agree")
+
+    @contextlib.contextmanager
+    def moving_slot(self, source, target):
+        """Inside the block, some of the queue's keys are on each node."""
+
+        def move(count):
+            keys = self._tell(source, "GETKEYSINSLOT", self.slot, count)
+            if keys:
+                source.client.migrate("127.0.0.1", target.port, keys, 0, 30_000)
+            return keys
+
+        self._tell(target, "SETSLOT", self.slot, "IMPORTING", source.id)
+        self._tell(source, "SETSLOT", self.slot, "MIGRATING", target.id)
+        move(2)
+        yield
+        wait_for(lambda: not move(1000), "the keys to move")
+        for node in (target, source):
+            self._tell(node, "SETSLOT", self.slot, "NODE", target.id)
