@@ -123,7 +123,12 @@ static int recover_results(struct flight *flight, struct error *err) {
     while (flight->oldest < flight->sent) {
         CLEANUP(free_pointer) char *id = id_of(flight->batch, flight->oldest);
         int result = producer_get_result(flight->conn, flight->batch->draft->run, id, &reply, err);
-        if (result <= 0 || (result = deliver(flight, &reply, err)) < 0)
+        if (result <= 0)
+            return result;
+        if (!flight->batch->numbered && !is_wanted(flight, span_of(id), buf_span(&reply)))
+            complain(EXIT_DONE, "job %s has run before; this is the reply that it had then", id);
+        result = deliver(flight, &reply, err);
+        if (result < 0)
             return result;
     }
     return 0;

@@ -7,13 +7,21 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Whole lines, in order with what went to the other stream. */
 static void print_text(FILE *to, struct span text) {
     if (text.len == 0)
         return;
     CLEANUP(buf_free) struct buf printable = {0};
-    text_add_printable(&printable, text, true);
+    /* The csv module ends lines with \r\n, which hides nothing and so needs no escape. */
+    struct span rest = text;
+    for (const uint8_t *end; (end = memmem(rest.data, rest.len, "\r\n", 2));) {
+        size_t len = (size_t)(end - rest.data);
+        text_add_printable(&printable, span_at(rest.data, len), true);
+        rest = span_at(end + 1, rest.len - len - 1);
+    }
+    text_add_printable(&printable, rest, true);
     fflush(stdout);
     fprintf(to, "%s%s", buf_str(&printable), text.data[text.len - 1] == '\n' ? "" : "\n");
 }
@@ -45,14 +53,14 @@ static void print_error(struct wire_item reply) {
 
 static void print_lookahead(struct wire_item lookahead) {
     CLEANUP(buf_free) struct buf text = {0};
-    struct wire_item cuts = wire_get(lookahead, "cuts");
-    int64_t count = cuts.type == WIRE_ARRAY ? cuts.count : cuts.integer;
+    int64_t count = wire_get(lookahead, "cuts").integer;
     add_labelled(&text, "look-ahead: ", wire_get_str(lookahead, "verdict"));
     add_labelled(&text, ", first at ", wire_get_str(lookahead, "first"));
     add_labelled(&text, ", in column ", wire_get_str(lookahead, "column"));
     if (count > 0)
         buf_printf(&text, " (%" PRId64 " cut%s)", count, count == 1 ? "" : "s");
-    add_labelled(&text, "\n  ", wire_get_str(lookahead, "reason"));
+    if (!span_is(wire_get_str(lookahead, "verdict"), "leak")) /* a leak's reason is among the findings */
+        add_labelled(&text, "\n  ", wire_get_str(lookahead, "reason"));
     print_text(stdout, buf_span(&text));
 }
 
@@ -80,7 +88,8 @@ int show_reply(struct wire_item reply, struct span code, const char *filename, s
     struct wire_item value = wire_get(reply, "value");
     int result = value.type == WIRE_NIL ? 0 : show_value(value, err);
     print_findings(code, filename, wire_get(reply, "events"));
-    print_error(reply);
+    if (!span_is(wire_get_str(reply, "status"), "rejected")) /* its error only repeats the findings */
+        print_error(reply);
     print_lookahead(wire_get(reply, "lookahead"));
     print_usage(reply);
     return result;

@@ -5,7 +5,7 @@
 #include "cli/output.h"
 #include "cli/private.h"
 #include "cli/show_reply.h"
-#include "cli/sweep_table.h"
+#include "cli/sweep_values.h"
 
 #include <stdio.h>
 
@@ -78,9 +78,19 @@ static int print_rows_as_json(const struct sweep_table *table, struct error *err
     return print_json(buf_span(&all), err);
 }
 
+static void drop_unanswered(struct sweep_table *table) {
+    size_t kept = 0;
+    for (size_t i = 0; i < table->row_count; i++)
+        if (table->rows[i].len > 0)
+            table->rows[kept++] = table->rows[i];
+    table->row_count = kept;
+}
+
 static int present(const struct args *args, struct sweep *sweep) {
     struct error err, unsorted;
     const char *order = args_text(args, "sort");
+    if (!args_flag(args, "json"))
+        sweep_values_unfold(&sweep->table);
     sweep_table_lay_out(&sweep->table);
     /* Only the results can show that a column is misspelt, and they are too dear to drop for it. */
     bool sorted = !order || sweep_table_sort(&sweep->table, order, &unsorted) == 0;
@@ -122,8 +132,12 @@ static int run(const struct args *args) {
     int64_t started_ms = now_ms();
     int status = batch_run(&(struct batch){args, &sweep.draft, sweep.grid.points, .numbered = true,
                                            .prepare = prepare, .receive = receive, .context = &sweep});
-    if (status != EXIT_DONE)
+    if (status != EXIT_DONE) {
+        drop_unanswered(&sweep.table);
+        if (sweep.answered > 0)
+            present(args, &sweep);
         return status;
+    }
     struct phrase took = phrase_duration(now_ms() - started_ms);
     status = present(args, &sweep);
     fflush(stdout);

@@ -199,6 +199,10 @@ def test_a_jobs_text_cannot_steer_the_terminal(served):
         assert "\\x1b[2J" in done.stdout and not {"\x1b", "\x9b"} & set(done.stdout + done.stderr)
 
 
+def test_a_carriage_return_shows_unless_it_ends_a_line(served):
+    assert served.cli("run", "-", input=r"print('a\r\nb\rc')", text=True).stdout == "a\nb\\x0dc\n"
+
+
 def test_the_look_ahead_verdict_is_shown(served, tmp_path):
     rows = [f"2024-{month:02}-{day:02},{month * day}" for month in (1, 2, 3) for day in range(1, 29)]
     (tmp_path / "p.csv").write_text("\n".join(["Date,Close", *rows]))
@@ -252,7 +256,8 @@ def test_an_id_that_was_used_gives_the_old_result_only_for_the_same_job(served):
     stored = msgpack.unpackb(wait_for(lambda: served.redis.get(served.key("result:again:one")), "the result"))
     different = served.cli("run", *flags, input="2")
     assert different.returncode == 1 and different.stderr.startswith("invalid")
-    assert served.cli("run", *flags, input="np.random.rand()").stdout == f"{stored['value']}\n"
+    same = served.cli("run", *flags, input="np.random.rand()")
+    assert same.stdout == f"{stored['value']}\n" and "has run before" in same.stderr
 
 
 def test_with_no_worker_run_says_so_and_sends_nothing(queue):

@@ -8,6 +8,7 @@ import os
 import pty
 import subprocess
 
+import msgpack
 import pytest
 
 from harness import PADDOCK, cli
@@ -53,6 +54,23 @@ def test_csv_keeps_every_digit_and_runs_no_formula(served):
         {"a": "1", "status": "ok", "'=h": "'=1+1", "n": repr(-0.1 - 0.2), "big": str(-(2**70))}
         | {"text": 'a,"b"\\n\\x1b', "pad": "' @x"}
     ]
+
+
+def test_a_series_or_a_dict_with_number_keys_gives_columns_too(served):
+    code = "[pd.Series({'x': 1.5}), {5: 'five'}, pd.DataFrame({'x': [1]}), pd.Series([1, 2], ['x', 'x'])]"
+    done = served.cli("sweep", "-", "--grid", "i=0..3", "--csv", input=code + "[params['i']]")
+    lines = ["i,status,x,5,value", "0,ok,1.5,,", "1,ok,,five,", "2,ok,,,(see --json)", "3,ok,,,(see --json)"]
+    assert done.stdout.splitlines() == lines
+
+
+def test_what_was_answered_is_printed_when_the_workers_go(queue):
+    queue.redis.zadd(queue.key("workers"), {"the test": 2**50})
+    words = [PADDOCK, "sweep", os.devnull, "--grid", "a=1,2", "--csv", "--wait", "0", "--queue", queue.name]
+    with subprocess.Popen(words, env=environment({"PADDOCK_REDIS": queue.url}), stdout=subprocess.PIPE) as sweep:
+        _, second = (msgpack.unpackb(queue.redis.brpop(queue.key("in"), PATIENCE_S)[1]) for _ in range(2))
+        queue.redis.rpush(queue.reply_key(second), msgpack.packb({"id": second["id"], "status": "ok", "value": 7}))
+        queue.redis.delete(queue.key("workers"))
+        assert (sweep.communicate(timeout=PATIENCE_S)[0], sweep.returncode) == (b"a,status,value\n2,ok,7\n", 3)
 
 
 def test_nan_sorts_last_either_way(served):
