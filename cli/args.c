@@ -74,7 +74,8 @@ static size_t skip_options(const struct command *command, const char *const *wor
 }
 
 /* Only a command knows which of its options take a value, so each is asked whether the line names it. */
-static int find_command(const char *const *words, size_t count, const struct command **ret, struct error *err) {
+static int find_command(const char *const *words, size_t count, const struct command **ret,
+                        struct error *err) {
     CLEANUP(strings_free) struct strings names = {0};
     for (const struct command *const *command = commands; *command; command++) {
         size_t place = skip_options(*command, words, count);
@@ -167,7 +168,8 @@ int args_settle(struct args *args, struct error *err) {
         return -EINVAL;
     for (size_t i = 0; i < args->option_count; i++) {
         const struct option *option = command_option(args->command, i);
-        if (option->setting && args->given[i].count == 0 && settings_get(settings, option, &args->given[i], err) < 0)
+        if (option->setting && args->given[i].count == 0 &&
+            settings_get(settings, option, &args->given[i], err) < 0)
             return -EINVAL;
     }
     if (!job_name_is_valid(span_of(args_queue(args))))
@@ -228,8 +230,8 @@ int args_int(const struct args *args, const char *name, int64_t least, int64_t m
     errno = 0;
     int64_t number = strtoll(text, &end, 10);
     if (errno || end == text || *end || number < least || number > most)
-        return fail(err, EINVAL, "--%s must be a whole number from %" PRId64 " to %" PRId64 ", not %s", name, least,
-                    most, field_show_text(span_of(text)).text);
+        return fail(err, EINVAL, "--%s must be a whole number from %" PRId64 " to %" PRId64 ", not %s", name,
+                    least, most, field_show_text(span_of(text)).text);
     *value = number;
     return 0;
 }

@@ -9,7 +9,8 @@ extern const struct option common_options[];
 /* Walks a command's own options and then the common ones: NULL past the last. `command` may be NULL. */
 const struct option *command_option(const struct command *command, size_t index);
 
-/* Reads `words`, which must outlive the result. It names no command where the line has no word but options. */
+/* Reads `words`, which must outlive the result. It names no command where the line has no word but options.
+ */
 int args_parse(const char *const *words, size_t count, struct args **ret, struct error *err);
 const struct command *args_command(const struct args *args);
 

@@ -23,7 +23,8 @@ int artifacts_prepare(const char *folder, struct error *err) {
             return fail_errno(err, "cannot make the folder %s", path);
         *slash = '/';
     }
-    return access(*folder ? path : "", W_OK | X_OK) < 0 ? fail_errno(err, "cannot save files in %s", folder) : 0;
+    return access(*folder ? path : "", W_OK | X_OK) < 0 ? fail_errno(err, "cannot save files in %s", folder)
+                                                        : 0;
 }
 
 /* One part of a path, which is not hidden, passes for no option, and steers no terminal. */

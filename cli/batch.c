@@ -73,12 +73,13 @@ static size_t index_of(const struct flight *flight, struct span id) {
     return span_is(id, expected) ? index : SIZE_MAX;
 }
 
-/* An earlier job's reply may still lie on the key under our id. Whether it answers ours is for the worker to say:
- * it refuses a different job with a new reply, and is silent about the same one. */
+/* An earlier job's reply may still lie on the key under our id. Whether it answers ours is for the worker to
+ * say: it refuses a different job with a new reply, and is silent about the same one. */
 static bool is_wanted(void *context, struct span id, struct span reply) {
     const struct flight *flight = context;
     size_t index = index_of(flight, id);
-    return index != SIZE_MAX && !(flight->earlier && strcmp(flight->earlier[index].text, hash_of(reply).text) == 0);
+    return index != SIZE_MAX &&
+           !(flight->earlier && strcmp(flight->earlier[index].text, hash_of(reply).text) == 0);
 }
 
 static int send_next(struct flight *flight, struct error *err) {
@@ -113,8 +114,8 @@ static int deliver(struct flight *flight, struct buf *reply, struct error *err) 
     return 0;
 }
 
-/* A reply never shows on the key where another reader popped it, where our connection broke as it came, or where
- * the same job had run before. Its result has it all the same. */
+/* A reply never shows on the key where another reader popped it, where our connection broke as it came, or
+ * where the same job had run before. Its result has it all the same. */
 static int recover_results(struct flight *flight, struct error *err) {
     CLEANUP(buf_free) struct buf reply = {0};
     int unread = producer_has_unread(flight->conn, err);
@@ -142,8 +143,8 @@ static int look_for_worker(struct flight *flight, struct error *err) {
     if (served != 0 || now_ms() - flight->served_ms < flight->patience_ms)
         return served;
     const struct args *args = flight->batch->args;
-    return fail(err, ENOTCONN, "no worker serves queue %s at %s; start one with `paddock worker`", args_queue(args),
-                endpoint_describe(args_endpoint(args)));
+    return fail(err, ENOTCONN, "no worker serves queue %s at %s; start one with `paddock worker`",
+                args_queue(args), endpoint_describe(args_endpoint(args)));
 }
 
 static int take_turn(struct flight *flight, struct error *err) {
@@ -187,7 +188,8 @@ static void cancel_the_rest(struct flight *flight) {
     struct cancel_report report;
     for (size_t index = flight->sent; index-- > flight->oldest;) {
         CLEANUP(free_pointer) char *id = id_of(flight->batch, index);
-        if (!flight->done[index] && cancel_jobs(flight->conn, flight->batch->draft->run, id, &report, &err) < 0) {
+        if (!flight->done[index] &&
+            cancel_jobs(flight->conn, flight->batch->draft->run, id, &report, &err) < 0) {
             complain_error(-ENOTCONN, &err);
             return;
         }
@@ -215,7 +217,8 @@ static int launch(struct flight *flight, struct error *err) {
     flight->served_ms = now_ms();
     while ((result = look_for_worker(flight, err)) == 0)
         usleep(RETRY_US);
-    /* The jobs of a long sweep are sent bit by bit, and each one that is out holds the frames for the next. */
+    /* The jobs of a long sweep are sent bit by bit, and each one that is out holds the frames for the next.
+     */
     if (result > 0)
         result = draft_frames_store(&batch->draft->frames, batch->args, flight->conn, HOLD_FILES_S, err);
     if (result < 0)
@@ -245,10 +248,11 @@ int batch_run(const struct batch *batch) {
     if (args_real(batch->args, "wait", 0, 1e9, &patience_s, &err) < 0)
         return complain_error(-EINVAL, &err);
     CLEANUP(free_pointer) bool *done = xcalloc(batch->count, sizeof *done);
-    CLEANUP(free_pointer) struct hash *earlier =
-        args_text(batch->args, "id") ? xcalloc(batch->count, sizeof *earlier) : NULL;
-    struct flight flight = {batch, args_conn(batch->args), batch_is_private(batch->args),
-                            (int64_t)(patience_s * 1000), .done = done, .earlier = earlier};
+    CLEANUP(free_pointer)
+    struct hash *earlier = args_text(batch->args, "id") ? xcalloc(batch->count, sizeof *earlier) : NULL;
+    struct flight flight = {
+        batch,        args_conn(batch->args), batch_is_private(batch->args), (int64_t)(patience_s * 1000),
+        .done = done, .earlier = earlier};
     int result = flight.is_private ? launch_private(&flight, &err) : launch(&flight, &err);
     progress_show("", 0, 0);
     bool private_failed = private_stop() < 0;

@@ -4,7 +4,8 @@
 #include "cli/draft.h"
 
 /* An entry for the command's own table of options. */
-#define BATCH_WAIT_OPTION {"wait", "SECONDS", "how long to go on waiting with no worker or no Redis (default: 3)"}
+#define BATCH_WAIT_OPTION                                                                                    \
+    { "wait", "SECONDS", "how long to go on waiting with no worker or no Redis (default: 3)" }
 
 struct batch {
     const struct args *args;
@@ -26,6 +27,6 @@ char *batch_numbered_id(const struct draft *draft, size_t index);
 /* True where no flag or setting names a Redis. */
 bool batch_is_private(const struct args *args);
 
-/* Gives EXIT_DONE once every job has been answered. Otherwise the user has been told why not. A signal that ends
- * the process cancels the jobs that are still out. */
+/* Gives EXIT_DONE once every job has been answered. Otherwise the user has been told why not. A signal that
+ * ends the process cancels the jobs that are still out. */
 int batch_run(const struct batch *batch);

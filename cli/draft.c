@@ -95,7 +95,8 @@ static int read_maps(struct draft *draft, const struct args *args, struct error 
 static void read_texts(struct draft *draft, const struct args *args) {
     static const struct {
         const char *option, *field;
-    } texts[] = {{"policy", "policy"}, {"keep", "keep"}, {"priority", "priority"}, {"dead-letter", "dead_letter"}};
+    } texts[] = {
+        {"policy", "policy"}, {"keep", "keep"}, {"priority", "priority"}, {"dead-letter", "dead_letter"}};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (args_text(args, texts[i].option))
             wire_put_str(pairs_at(&draft->fields, texts[i].field), args_text(args, texts[i].option));

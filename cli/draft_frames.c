@@ -31,7 +31,10 @@ static int add_frame(struct draft_frames *frames, const char *text, bool files_o
     const char *source = text + variable.len + 1;
     struct stat facts;
     struct hash id;
-    int fault = strcmp(source, "-") == 0 ? 0 : stat(source, &facts) < 0 ? errno : S_ISDIR(facts.st_mode) ? EISDIR : 0;
+    int fault = strcmp(source, "-") == 0   ? 0
+                : stat(source, &facts) < 0 ? errno
+                : S_ISDIR(facts.st_mode)   ? EISDIR
+                                           : 0;
     bool may_be_ref = job_name_is_valid(span_of(source)) || hash_parse(span_of(source), &id);
     if (fault && (files_only || !may_be_ref))
         return fail(err, EINVAL, "cannot read the frame %s: %s%s", source, strerror(fault),
@@ -101,7 +104,8 @@ static int apply_window(struct draft_frames *frames, const struct args *args, co
     return 0;
 }
 
-int draft_frames_read(struct draft_frames *frames, const struct args *args, bool files_only, struct error *err) {
+int draft_frames_read(struct draft_frames *frames, const struct args *args, bool files_only,
+                      struct error *err) {
     static const char *const window_options[] = {"since", "until", "lag", "columns"};
     size_t count;
     const char *const *values = args_all(args, "frame", &count);

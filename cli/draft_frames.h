@@ -1,8 +1,8 @@
 /* A job's frames, from --frame and the flags that cut windows out of them. */
 #pragma once
 
-#include "cli/glue.h"
 #include "cli/command.h"
+#include "cli/glue.h"
 #include "cli/pairs.h"
 
 struct draft_frame {
@@ -17,8 +17,10 @@ struct draft_frames {
     size_t count;
 };
 
-/* Where `files_only`, there is no Redis that could hold a name. A file's `ref` is a stand-in until it is stored. */
-int draft_frames_read(struct draft_frames *frames, const struct args *args, bool files_only, struct error *err);
+/* Where `files_only`, there is no Redis that could hold a name. A file's `ref` is a stand-in until it is
+ * stored. */
+int draft_frames_read(struct draft_frames *frames, const struct args *args, bool files_only,
+                      struct error *err);
 
 /* Reads the files, several at once, and stores them under no name for `hold_s`. Gives -ECHILD where a reader
  * has told the user why not. */

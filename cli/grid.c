@@ -14,7 +14,8 @@ static const char *take_integer(const char *text, long long *ret) {
 /* FIRST..LAST or FIRST..LAST:STEP, in integers. */
 static bool parse_range(const char *text, long long *first, long long *last, long long *step) {
     *step = 1;
-    if (!(text = take_integer(text, first)) || strncmp(text, "..", 2) != 0 || !(text = take_integer(text + 2, last)))
+    if (!(text = take_integer(text, first)) || strncmp(text, "..", 2) != 0 ||
+        !(text = take_integer(text + 2, last)))
         return false;
     return !*text || (*text == ':' && (text = take_integer(text + 1, step)) && !*text);
 }
@@ -49,7 +50,9 @@ static int add_axis(struct grid *grid, const char *text, struct error *err) {
         if (add_values(values, parts.items[i] + strspn(parts.items[i], " "), err) < 0)
             return fail(err, EINVAL, "--grid %.*s: %s", SPAN_ARGS(key), err->text);
     grid->points *= values->count;
-    return grid->points > GRID_MAX_POINTS ? fail(err, EINVAL, "the grid has more than %d points", GRID_MAX_POINTS) : 0;
+    return grid->points > GRID_MAX_POINTS
+               ? fail(err, EINVAL, "the grid has more than %d points", GRID_MAX_POINTS)
+               : 0;
 }
 
 int grid_read(struct grid *grid, const struct args *args, struct error *err) {

@@ -6,7 +6,8 @@
 #include <string.h>
 
 #define SUMMARY "run model-written Python on market data, confined and in milliseconds"
-#define EXIT_STATUSES "0 done, 1 a job was not ok, 2 wrong usage or input, 3 Redis or the worker is unavailable"
+#define EXIT_STATUSES                                                                                        \
+    "0 done, 1 a job was not ok, 2 wrong usage or input, 3 Redis or the worker is unavailable"
 
 enum {
     HELP_COLUMN = 28,
@@ -40,10 +41,13 @@ static void print_options(FILE *to, const struct command *command) {
             fprintf(to, "\n%s:\n", option == common_options ? "Options of every command" : "Options");
         int column = fprintf(to, "  --%s%s%s%s", option->name, option->value ? " " : "",
                              option->value ? option->value : "", option->setting ? " *" : "");
-        CLEANUP(free_pointer) char *text = xasprintf("%s%s", option->help, option->repeats ? " (repeats)" : "");
+        CLEANUP(free_pointer)
+        char *text = xasprintf("%s%s", option->help, option->repeats ? " (repeats)" : "");
         print_wrapped(to, column, text);
     }
-    fputs("\n* Also a setting: a variable such as PADDOCK_REDIS gives it, or else a key of the config file.\n", to);
+    fputs(
+        "\n* Also a setting: a variable such as PADDOCK_REDIS gives it, or else a key of the config file.\n",
+        to);
 }
 
 void help_print(FILE *to, const struct command *command) {
@@ -107,10 +111,12 @@ void help_print_manual(void) {
          ".SH NAME\npaddock \\- " SUMMARY "\n"
          ".SH SYNOPSIS\n\\fBpaddock\\fR \\fICOMMAND\\fR [\\fIOPTIONS\\fR]\n"
          ".SH DESCRIPTION\n"
-         "An orchestrator pushes jobs to Redis. Workers run each in a confined process of its own, with pandas\n"
+         "An orchestrator pushes jobs to Redis. Workers run each in a confined process of its own, with "
+         "pandas\n"
          "and the job's market data at hand, and push the reply.\n"
          ".SH OPTIONS\n"
-         "Options may stand anywhere on the line. Where one names a variable in brackets, it is also a setting:\n"
+         "Options may stand anywhere on the line. Where one names a variable in brackets, it is also a "
+         "setting:\n"
          "that variable gives it, or else a key of the JSON config file. These belong to every command:");
     for (const struct option *option = common_options; option->name; option++)
         print_roff_option(option);

@@ -21,7 +21,11 @@ enum {
     STRAGGLERS_MS = 5000,
 };
 
-enum { REDIS, WORKER, SERVICE_COUNT };
+enum {
+    REDIS,
+    WORKER,
+    SERVICE_COUNT
+};
 
 struct service {
     const char *name;
@@ -44,7 +48,8 @@ static bool start(struct service *service, const struct strings *argv, const cha
     if (service->pid == 0) {
         service->output = ends[0];
         fcntl(service->output, F_SETFL, O_NONBLOCK);
-        service->pid = spawn_tied(&(struct spawn){strings_view(argv), environment, {-1, ends[1], ends[1]}, SIGKILL});
+        service->pid =
+            spawn_tied(&(struct spawn){strings_view(argv), environment, {-1, ends[1], ends[1]}, SIGKILL});
         close(ends[1]);
     }
     if (service->pid < 0)
@@ -75,7 +80,8 @@ static void report_end(struct service *service, int status) {
     if (WIFSIGNALED(status))
         complain(EXIT_UNAVAILABLE, "the private %s was ended by signal %d", service->name, WTERMSIG(status));
     else
-        complain(EXIT_UNAVAILABLE, "the private %s exited with status %d", service->name, WEXITSTATUS(status));
+        complain(EXIT_UNAVAILABLE, "the private %s exited with status %d", service->name,
+                 WEXITSTATUS(status));
 }
 
 static bool has_ended(struct service *services) {
@@ -99,8 +105,10 @@ static int take_signal(int signals) {
 
 static int serve(struct service *services, int socket, int signals) {
     for (bool ready = false;;) {
-        struct pollfd polled[] = {
-            {services[REDIS].output, POLLIN}, {services[WORKER].output, POLLIN}, {socket, POLLIN}, {signals, POLLIN}};
+        struct pollfd polled[] = {{services[REDIS].output, POLLIN},
+                                  {services[WORKER].output, POLLIN},
+                                  {socket, POLLIN},
+                                  {signals, POLLIN}};
         if (poll(polled, COUNT_OF(polled), -1) < 0 && errno != EINTR)
             return EXIT_UNAVAILABLE;
         for (int i = 0; i < SERVICE_COUNT; i++)
@@ -115,8 +123,8 @@ static int serve(struct service *services, int socket, int signals) {
     }
 }
 
-/* Nothing here is worth saving, so nothing is asked to stop politely. Zygotes and cells die with their worker and
- * become our children. Until they are gone, they could still write into the folder. */
+/* Nothing here is worth saving, so nothing is asked to stop politely. Zygotes and cells die with their worker
+ * and become our children. Until they are gone, they could still write into the folder. */
 static void end_all(struct service *services, int signals) {
     for (int i = SERVICE_COUNT - 1; i >= 0; i--)
         if (services[i].pid > 0)

@@ -9,7 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Any user of the host can read a process's arguments. This covers every URL among them, not only the value of
+/* Any user of the host can read a process's arguments. This covers every URL among them, not only the value
+ * of
  * --redis, since it runs before they are parsed. */
 static void wipe_secrets(char *word) {
     char *start = strstr(word, "://");

@@ -36,7 +36,8 @@ int print_through_glue(const char *command, struct span packed, struct error *er
     if (result < 0)
         return result;
     int status = glue_finish(&glue, packed, NULL);
-    return status == 0 ? 0 : fail(err, status == 128 + SIGPIPE ? EPIPE : EIO, "the value could not be printed");
+    return status == 0 ? 0
+                       : fail(err, status == 128 + SIGPIPE ? EPIPE : EIO, "the value could not be printed");
 }
 
 int print_json(struct span packed, struct error *err) {
@@ -141,7 +142,8 @@ struct phrase phrase_duration(int64_t ms) {
     static const struct {
         int64_t from, size;
         const char *name;
-    } units[] = {{172800000, 86400000, "days"}, {7200000, 3600000, "h"}, {120000, 60000, "min"}, {1000, 1000, "s"}};
+    } units[] = {
+        {172800000, 86400000, "days"}, {7200000, 3600000, "h"}, {120000, 60000, "min"}, {1000, 1000, "s"}};
     struct phrase phrase;
     snprintf(phrase.text, sizeof phrase.text, "%" PRId64 " ms", ms > 0 ? ms : 0);
     for (size_t i = 0; i < COUNT_OF(units); i++) {

@@ -10,8 +10,8 @@ int print_json(struct span packed, struct error *err);
 /* Has the glue print a packed value: `command` is "show" or "json". */
 int print_through_glue(const char *command, struct span packed, struct error *err);
 
-/* Fails where anything printed so far could not be written. This and the two above give -EPIPE once the reader
- * has gone: a command that prints a stream stops there, and complain_error stays silent about it. */
+/* Fails where anything printed so far could not be written. This and the two above give -EPIPE once the
+ * reader has gone: a command that prints a stream stops there, and complain_error stays silent about it. */
 int output_flush(struct error *err);
 
 /* Rows of text in aligned columns. The first row is the heading. Starts as {.columns = N}. */
@@ -22,7 +22,7 @@ struct table {
 };
 
 void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3); /* the next cell */
-void table_add_all(struct table *table, const char *const *cells); /* one for each column */
+void table_add_all(struct table *table, const char *const *cells);              /* one for each column */
 void table_print(const struct table *table);
 void table_free(struct table *table);
 

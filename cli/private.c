@@ -26,7 +26,8 @@ enum {
 
 const struct option private_options[] = {
     {"slots", "N", "private worker: how many jobs run at once", .setting = true},
-    {"policies", "PATH", "private worker: a policy file, or a folder of them", .repeats = true, .setting = true},
+    {"policies", "PATH", "private worker: a policy file, or a folder of them", .repeats = true,
+     .setting = true},
     {"cache-mb", "MB", "private worker: the size of its frame cache", .setting = true},
     {"landlock-abi", "N", "private worker: use no Landlock ABI above this", .setting = true},
     {"no-landlock", NULL, "private worker: run jobs without Landlock", .setting = true},
@@ -84,8 +85,19 @@ static void set_address(const char *folder) {
 
 static void plan_redis(struct keeper_plan *plan, const char *program) {
     const char *const words[] = {
-        program, "--port", "0", "--unixsocket", pair.address.sun_path, "--unixsocketperm", "700",
-        "--dir", plan->folder, "--save", "", "--loglevel", "warning",
+        program,
+        "--port",
+        "0",
+        "--unixsocket",
+        pair.address.sun_path,
+        "--unixsocketperm",
+        "700",
+        "--dir",
+        plan->folder,
+        "--save",
+        "",
+        "--loglevel",
+        "warning",
     };
     for (size_t i = 0; i < COUNT_OF(words); i++)
         strings_add(&plan->redis, words[i]);
@@ -179,7 +191,8 @@ int private_start(const struct args *args, int slots, struct error *err) {
         return -EINVAL;
     CLEANUP(free_pointer) char *redis = find_program("redis-server");
     if (!redis && !(redis = find_program("valkey-server")))
-        return fail(err, ENOTCONN, "found no redis-server beside %s or on PATH; install it, or give --redis URL",
+        return fail(err, ENOTCONN,
+                    "found no redis-server beside %s or on PATH; install it, or give --redis URL",
                     path_python());
     /* From making the folder until the keeper owns it, no signal may end us. */
     sigset_t all, before;

@@ -6,8 +6,9 @@
 /* The worker's flags that a user may want to pass on. --limit is passed on too, where the command has it. */
 extern const struct option private_options[];
 
-/* Starts both, and waits for neither. `slots` is the default for --slots, or 0 for the worker's own. From here
- * on, a signal that ends the process cleans up first. Call it before opening anything that a fork must not hold. */
+/* Starts both, and waits for neither. `slots` is the default for --slots, or 0 for the worker's own. From
+ * here on, a signal that ends the process cleans up first. Call it before opening anything that a fork must
+ * not hold. */
 int private_start(const struct args *args, int slots, struct error *err);
 
 const char *private_url(void);

@@ -54,7 +54,8 @@ static int read_config(struct settings *settings, struct error *err) {
     if (result < 0)
         return fail(err, EINVAL, "cannot read the config file %s: %s", settings->path, strerror(-result));
     json_error_t fault;
-    json_auto_t *file = json_loadb(buf_str(&text), text.len, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    json_auto_t *file =
+        json_loadb(buf_str(&text), text.len, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
     if (!file) {
         char *quotation = strstr(fault.text, " near "); /* it may quote a password */
         if (quotation)

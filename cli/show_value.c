@@ -72,8 +72,8 @@ static void add_inline(struct buf *out, struct wire_item value) {
 static void add_lines(struct buf *out, struct wire_item container, int indent) {
     struct wire_item key, member;
     struct span rest = container.body;
-    for (size_t i = 0; i < MAX_ITEMS && (container.type != WIRE_MAP || wire_next(&rest, &key)) &&
-                       wire_next(&rest, &member);
+    for (size_t i = 0;
+         i < MAX_ITEMS && (container.type != WIRE_MAP || wire_next(&rest, &key)) && wire_next(&rest, &member);
          i++) {
         buf_printf(out, "%*s", indent, "");
         if (container.type == WIRE_MAP)

@@ -14,7 +14,8 @@ static void become(const struct spawn *spawn, pid_t parent) {
     /* Our handlers must not run here, and the death signal must not be one that is ignored. */
     for (int number = 1; number < SIGRTMIN; number++) {
         struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0 && (action.sa_handler != SIG_IGN || number == spawn->death_signal))
+        if (sigaction(number, NULL, &action) == 0 &&
+            (action.sa_handler != SIG_IGN || number == spawn->death_signal))
             signal(number, SIG_DFL);
     }
     sigset_t none;

@@ -1,4 +1,5 @@
-/* A growing list of strings, which it owns. Starts as {0}. Once it has one, `items` ends with NULL, as argv does. */
+/* A growing list of strings, which it owns. Starts as {0}. Once it has one, `items` ends with NULL, as argv
+ * does. */
 #pragma once
 
 #include "base/buf.h"

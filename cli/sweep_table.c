@@ -38,7 +38,8 @@ static void add_column(struct sweep_table *table, const char *field, struct span
             span_equal(table->columns[i].key, key))
             return;
     bool taken = strings_find(&table->headings, heading) < count;
-    strings_take(&table->headings, xasprintf("%s%s%.*s", taken ? field : "", taken ? "." : "", SPAN_ARGS(heading)));
+    strings_take(&table->headings,
+                 xasprintf("%s%s%.*s", taken ? field : "", taken ? "." : "", SPAN_ARGS(heading)));
     table->columns = xrealloc(table->columns, (count + 1) * sizeof *table->columns);
     table->columns[count] = (struct sweep_column){field, key};
 }
@@ -51,7 +52,8 @@ static void add_columns_of(struct sweep_table *table, const char *name, const ch
             add_column(table, name, (struct span){0}, span_of(heading));
         while (field.type == WIRE_MAP && wire_next_pair(&field.body, &key, &value)) {
             if (table->headings.count == most) {
-                complain(EXIT_DONE, "the table stops at %d columns of values; --json gives all", MAX_VALUE_COLUMNS);
+                complain(EXIT_DONE, "the table stops at %d columns of values; --json gives all",
+                         MAX_VALUE_COLUMNS);
                 return;
             }
             add_column(table, name, key.body, key.body);
@@ -104,7 +106,8 @@ int sweep_table_sort(struct sweep_table *table, const char *order, struct error 
     struct span heading = span_of(order + descending);
     size_t column = strings_find(&table->headings, heading);
     if (column == table->headings.count)
-        return fail(err, EINVAL, "--sort: there is no column \"%.*s\"; did you mean \"%s\"?", SPAN_ARGS(heading),
+        return fail(err, EINVAL, "--sort: there is no column \"%.*s\"; did you mean \"%s\"?",
+                    SPAN_ARGS(heading),
                     text_nearest(heading, strings_view(&table->headings), table->headings.count));
     CLEANUP(free_pointer) struct ranked *ranked = xcalloc(table->row_count, sizeof *ranked);
     for (size_t i = 0; i < table->row_count; i++)
@@ -126,8 +129,8 @@ static void add_cell_text(struct buf *out, struct wire_item cell) {
     }
 }
 
-/* Enough decimals to show the column's largest float to five digits, so that the points line up; -1 where that
- * would round another to nothing. Parameters stay as they were typed. */
+/* Enough decimals to show the column's largest float to five digits, so that the points line up; -1 where
+ * that would round another to nothing. Parameters stay as they were typed. */
 static int decimals_of(const struct sweep_table *table, const struct sweep_column *column) {
     double largest = 0, smallest = INFINITY;
     for (size_t row = 0; row < table->row_count; row++) {

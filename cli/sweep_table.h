@@ -17,7 +17,8 @@ struct sweep_table {
     struct sweep_column *columns; /* one per heading */
 };
 
-/* Finds the columns that the rows call for: the parameters, the status, each key of a dict value, and so on. */
+/* Finds the columns that the rows call for: the parameters, the status, each key of a dict value, and so on.
+ */
 void sweep_table_lay_out(struct sweep_table *table);
 
 /* `order` is a heading, or a dash and a heading for the largest first. Missing values and NaN come last. */

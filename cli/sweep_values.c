@@ -62,7 +62,8 @@ void sweep_values_unfold(struct sweep_table *table) {
     struct glue glue;
     struct error err;
     if (packed.len == 0 ||
-        glue_start(&glue, (const char *const[]){"json", NULL}, GLUE_PIPE_INPUT | GLUE_PIPE_OUTPUT, &err) < 0 ||
+        glue_start(&glue, (const char *const[]){"json", NULL}, GLUE_PIPE_INPUT | GLUE_PIPE_OUTPUT, &err) <
+            0 ||
         glue_finish(&glue, buf_span(&packed), &lines) != 0)
         return;
     char *rest = (char *)buf_str(&lines);

@@ -84,7 +84,8 @@ static int pop_reply(struct conn *conn, const struct mailbox *mailbox, int wait_
     return 1;
 }
 
-/* Reads the page of replies that ends `skip` from the key's tail, where ours will be. Gives the page's size. */
+/* Reads the page of replies that ends `skip` from the key's tail, where ours will be. Gives the page's size.
+ */
 static int search_page(struct conn *conn, const struct mailbox *mailbox, int64_t skip, struct buf *ret,
                        struct error *err) {
     CLEANUP(answer_free) redisReply *page = NULL;
@@ -137,7 +138,8 @@ int producer_take_reply(struct conn *conn, const struct mailbox *mailbox, int wa
     return (mailbox->shared ? watch_for_reply : pop_reply)(conn, mailbox, wait_ms, ret, err);
 }
 
-int producer_get_result(struct conn *conn, const char *run, const char *id, struct buf *ret, struct error *err) {
+int producer_get_result(struct conn *conn, const char *run, const char *id, struct buf *ret,
+                        struct error *err) {
     CLEANUP(free_pointer) char *suffix = xasprintf("result:%s:%s", run, id);
     struct request request = on_key(conn, "GET", suffix);
     ret->len = 0;

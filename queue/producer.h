@@ -1,4 +1,5 @@
-/* A sender's side of the queue: submitting jobs and collecting their replies. Calls fail as conn_call does. */
+/* A sender's side of the queue: submitting jobs and collecting their replies. Calls fail as conn_call does.
+ */
 #pragma once
 
 #include "queue/conn.h"
@@ -23,7 +24,8 @@ int producer_take_reply(struct conn *conn, const struct mailbox *mailbox, int wa
                         struct error *err);
 
 /* Gives 1 and the job's latest reply, or 0 where it has none. */
-int producer_get_result(struct conn *conn, const char *run, const char *id, struct buf *ret, struct error *err);
+int producer_get_result(struct conn *conn, const char *run, const char *id, struct buf *ret,
+                        struct error *err);
 
 /* 1 where messages still wait for a worker to read them, else 0. */
 int producer_has_unread(struct conn *conn, struct error *err);

@@ -45,7 +45,8 @@ static bool parse_period(struct span text, struct bound *ret) {
     int year, month = 0;
     if (!take_number(&text, 4, 9999, &year) || year == 0)
         return false;
-    if (text.len > 0 && !(skip(&text, '-') && take_number(&text, 2, 12, &month) && month > 0 && text.len == 0))
+    if (text.len > 0 &&
+        !(skip(&text, '-') && take_number(&text, 2, 12, &month) && month > 0 && text.len == 0))
         return false;
     struct tm first = {.tm_year = year - 1900, .tm_mon = month ? month - 1 : 0, .tm_mday = 1};
     struct tm next = {.tm_year = year - 1900, .tm_mon = month ? month : 12, .tm_mday = 1};

@@ -111,7 +111,8 @@ int job_error_parse(struct wire_item map, struct job_error *ret, struct error *e
     if (!error.type.data)
         return field_refuse("type", "a string", wire_get(map, "type"), err);
     if (read_text(map, "message", &error.message, err) < 0 || read_line(map, &error.line, err) < 0 ||
-        read_text(map, "traceback", &error.traceback, err) < 0 || read_text(map, "hint", &error.hint, err) < 0)
+        read_text(map, "traceback", &error.traceback, err) < 0 ||
+        read_text(map, "hint", &error.hint, err) < 0)
         return -EINVAL;
     *ret = error;
     return 0;

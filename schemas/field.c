@@ -13,7 +13,8 @@ struct shown field_show_text(struct span text) {
     struct shown shown;
     CLEANUP(buf_free) struct buf printable = {0};
     text_add_printable(&printable, text_cut(text, LONGEST_SHOWN), false);
-    snprintf(shown.text, sizeof shown.text, "\"%s%s\"", buf_str(&printable), text.len > LONGEST_SHOWN ? "…" : "");
+    snprintf(shown.text, sizeof shown.text, "\"%s%s\"", buf_str(&printable),
+             text.len > LONGEST_SHOWN ? "…" : "");
     return shown;
 }
 

@@ -179,7 +179,8 @@ static void salvage(struct span message, struct job *job) {
 
 static int check_message(struct span message, struct error *err) {
     if (message.len > JOB_MAX_BYTES)
-        return fail(err, EINVAL, "the message is %zu bytes, and the limit is 8 MiB; store large data as a frame",
+        return fail(err, EINVAL,
+                    "the message is %zu bytes, and the limit is 8 MiB; store large data as a frame",
                     message.len);
     if (message.len > 0 && message.data[0] == '{')
         return fail(err, EINVAL, "the message looks like JSON, and must be a msgpack map");
@@ -201,13 +202,19 @@ static int read_fields(struct span message, struct job *job, struct error *err) 
         if (field < 0 || (value.type != WIRE_NIL && read_field((enum field)field, value, job, err) < 0))
             return -EINVAL;
     }
-    const char *missing = !job->run[0] ? "run" : job->iteration < 0 ? "iteration" : !job->code.data ? "code" : NULL;
+    const char *missing = !job->run[0]         ? "run"
+                          : job->iteration < 0 ? "iteration"
+                          : !job->code.data    ? "code"
+                                               : NULL;
     return missing ? fail(err, EINVAL, "`%s` is required", missing) : 0;
 }
 
 int job_parse(struct span message, struct job *job, struct error *err) {
-    *job = (struct job){
-        .iteration = -1, .policy = "research", .priority = PRIORITY_NORMAL, .seed = -1, .ttl_s = JOB_DEFAULT_TTL_S};
+    *job = (struct job){.iteration = -1,
+                        .policy = "research",
+                        .priority = PRIORITY_NORMAL,
+                        .seed = -1,
+                        .ttl_s = JOB_DEFAULT_TTL_S};
     int result = check_message(message, err);
     if (result == 0)
         result = read_fields(message, job, err);

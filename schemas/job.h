@@ -57,8 +57,8 @@ struct job {
 };
 
 /* Fills `job`, with defaults for what is absent. On failure `err` names the cause, and `job` still holds what
- * could be read of `run`, `iteration`, `id`, `meta`, `ttl_s` and `dead_letter`, so that the sender can be told,
- * also for a message that is too large, too deep or broken further on. Call job_free either way. */
+ * could be read of `run`, `iteration`, `id`, `meta`, `ttl_s` and `dead_letter`, so that the sender can be
+ * told, also for a message that is too large, too deep or broken further on. Call job_free either way. */
 int job_parse(struct span message, struct job *job, struct error *err);
 void job_free(struct job *job);
 

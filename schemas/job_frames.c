@@ -24,10 +24,10 @@ enum window_field {
 static const char *const window_fields[WINDOW_FIELD_COUNT] = {"ref", "since", "until", "columns", "lag_s"};
 
 static const char *const keywords[] = {
-    "False",    "None",   "True",  "and",  "as",     "assert",   "async",   "await", "break",
-    "class",    "continue", "def", "del",  "elif",   "else",     "except",  "finally", "for",
-    "from",     "global", "if",    "import", "in",   "is",       "lambda",  "nonlocal", "not",
-    "or",       "pass",   "raise", "return", "try",  "while",    "with",    "yield",
+    "False", "None",     "True",  "and",    "as",   "assert", "async",  "await",    "break",
+    "class", "continue", "def",   "del",    "elif", "else",   "except", "finally",  "for",
+    "from",  "global",   "if",    "import", "in",   "is",     "lambda", "nonlocal", "not",
+    "or",    "pass",     "raise", "return", "try",  "while",  "with",   "yield",
 };
 
 static const char *const bound_names[] = {"pd", "np", "params"};
@@ -82,8 +82,8 @@ static int check_variable(struct wire_item key, struct error *err) {
 static int read_ref(struct wire_item value, const char *name, struct span *ret, struct error *err) {
     struct hash id;
     if (value.type != WIRE_STR || !(job_name_is_valid(value.body) || hash_parse(value.body, &id)))
-        return field_refuse(name, "a frame's name (" JOB_NAME_RULE ") or id (sha256: and 64 hex digits)", value,
-                            err);
+        return field_refuse(name, "a frame's name (" JOB_NAME_RULE ") or id (sha256: and 64 hex digits)",
+                            value, err);
     *ret = value.body;
     return 0;
 }
@@ -91,8 +91,8 @@ static int read_ref(struct wire_item value, const char *name, struct span *ret, 
 static int read_bound(struct wire_item value, const char *name, struct span *ret, struct error *err) {
     struct bound bound;
     if (value.type != WIRE_STR || !bound_parse(value.body, &bound))
-        return field_refuse(name, "an ISO 8601 date or time, such as \"2024-01-31\" or \"2024-01-31T16:00:00Z\"",
-                            value, err);
+        return field_refuse(
+            name, "an ISO 8601 date or time, such as \"2024-01-31\" or \"2024-01-31T16:00:00Z\"", value, err);
     *ret = value.body;
     return 0;
 }
@@ -145,7 +145,8 @@ static int read_window(struct wire_item map, const char *where, struct job_frame
         if (field < 0)
             return field;
         CLEANUP(free_pointer) char *name = xasprintf("%s.%s", where, window_fields[field]);
-        if (value.type != WIRE_NIL && read_window_field((enum window_field)field, value, name, frame, err) < 0)
+        if (value.type != WIRE_NIL &&
+            read_window_field((enum window_field)field, value, name, frame, err) < 0)
             return -EINVAL;
     }
     if (!frame->ref.data)

@@ -45,7 +45,8 @@ int limits_parse_setting(const char *setting, struct limits *limits, struct erro
                     field_show_text(span_of(setting)).text);
     char *end;
     struct wire_item key = {.type = WIRE_STR, .body = span_at(setting, (size_t)(equals - setting))};
-    struct wire_item value = {.type = WIRE_FLOAT, .body = span_of(equals + 1), .real = strtod(equals + 1, &end)};
+    struct wire_item value = {
+        .type = WIRE_FLOAT, .body = span_of(equals + 1), .real = strtod(equals + 1, &end)};
     if (*end || !(value.real > 0))
         value.type = WIRE_STR;
     return set_limit(limits, key, value, err);

@@ -6,7 +6,9 @@ const char *const status_names[STATUS_COUNT] = {
 
 void outcome_add_event(struct outcome *outcome, const struct event *event) {
     /* The last room is for the one event that says which limit or check ended the job. */
-    enum { RESERVED = 8 << 10 };
+    enum {
+        RESERVED = 8 << 10
+    };
     bool ends_job = event->layer == LAYER_RESOURCE || event->layer == LAYER_LOOKAHEAD;
     size_t before = outcome->events.len;
     event_put(&outcome->events, event);

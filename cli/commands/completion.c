@@ -11,7 +11,8 @@ static void print_joined(const struct strings *words, const char *between) {
         printf("%s%s", i ? between : "", words->items[i]);
 }
 
-/* The lower-case words that follow the command's name in its usage, as in "frame put NAME" or "completion a|b". */
+/* The lower-case words that follow the command's name in its usage, as in "frame put NAME" or "completion
+ * a|b". */
 static void list_actions(struct strings *out, const struct command *command) {
     struct span form;
     for (const char *usage = command->usage; help_next_form(&usage, &form);) {
@@ -88,7 +89,8 @@ static void print_bash(void) {
 static void print_zsh_options(const struct command *command) {
     const struct option *option;
     for (size_t i = 0; (option = command_option(command, i)); i++) {
-        printf(" \\\n            '%s--%s%s[", option->repeats ? "*" : "", option->name, option->value ? "=" : "");
+        printf(" \\\n            '%s--%s%s[", option->repeats ? "*" : "", option->name,
+               option->value ? "=" : "");
         print_quoted(option->help, "[]\\");
         fputs(option->value ? "]:" : "]", stdout);
         print_quoted(option->value ? option->value : "", ":\\");
@@ -149,8 +151,9 @@ static void print_fish(void) {
         list_actions(&actions, *command);
         if (actions.count == 0)
             continue;
-        printf("complete -c paddock -f -n '__fish_seen_subcommand_from %s; and not __fish_seen_subcommand_from ",
-               (*command)->name);
+        printf(
+            "complete -c paddock -f -n '__fish_seen_subcommand_from %s; and not __fish_seen_subcommand_from ",
+            (*command)->name);
         print_joined(&actions, " ");
         fputs("' -a '", stdout);
         print_joined(&actions, " ");
@@ -162,7 +165,8 @@ static int run(const struct args *args) {
     static const struct {
         const char *name;
         void (*print)(void);
-    } targets[] = {{"bash", print_bash}, {"zsh", print_zsh}, {"fish", print_fish}, {"man", help_print_manual}};
+    } targets[] = {
+        {"bash", print_bash}, {"zsh", print_zsh}, {"fish", print_fish}, {"man", help_print_manual}};
     for (size_t i = 0; i < COUNT_OF(targets) && args_word_count(args) == 1; i++) {
         if (strcmp(args_word(args, 0), targets[i].name) == 0) {
             targets[i].print();

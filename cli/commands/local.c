@@ -70,7 +70,8 @@ static int run(const struct args *args) {
 }
 
 static const struct option local_options[] = {
-    {"limit", "K=V", "private worker: memory_mb, cpu_s, wall_s or output_mb", .repeats = true, .setting = true},
+    {"limit", "K=V", "private worker: memory_mb, cpu_s, wall_s or output_mb", .repeats = true,
+     .setting = true},
     {0},
 };
 

@@ -27,10 +27,12 @@ static int run(const struct args *args) {
     struct error err;
     CLEANUP(draft_free) struct draft draft = {0};
     const char *folder = args_text(args, "out");
-    if (draft_read(&draft, args, batch_is_private(args), &err) < 0 || (folder && artifacts_prepare(folder, &err) < 0))
+    if (draft_read(&draft, args, batch_is_private(args), &err) < 0 ||
+        (folder && artifacts_prepare(folder, &err) < 0))
         return complain_error(-EINVAL, &err);
     CLEANUP(buf_free) struct buf reply = {0};
-    int status = batch_run(&(struct batch){args, &draft, .count = 1, .slots = 1, .receive = keep_reply, .context = &reply});
+    int status = batch_run(
+        &(struct batch){args, &draft, .count = 1, .slots = 1, .receive = keep_reply, .context = &reply});
     return status == EXIT_DONE ? present(args, &draft, wire_read(buf_span(&reply))) : status;
 }
 

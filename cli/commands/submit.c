@@ -18,8 +18,8 @@ static int print_receipt(const struct args *args, const struct draft *draft, str
     }
     CLEANUP(pairs_free) struct pairs receipt = {0};
     CLEANUP(buf_free) struct buf packed = {0};
-    CLEANUP(free_pointer) char *key =
-        xasprintf("paddock:{%s}:reply:%s:%" PRId64, args_queue(args), draft->run, draft->iteration);
+    CLEANUP(free_pointer)
+    char *key = xasprintf("paddock:{%s}:reply:%s:%" PRId64, args_queue(args), draft->run, draft->iteration);
     wire_put_str(pairs_at(&receipt, "id"), draft->id);
     wire_put_str(pairs_at(&receipt, "run"), draft->run);
     wire_put_int(pairs_at(&receipt, "iteration"), draft->iteration);
@@ -35,7 +35,8 @@ static int submit(const struct args *args, struct error *err) {
         return -EINVAL;
     /* Asked first, so that a Redis that is away is found before a long file is read. */
     int served = producer_has_worker(args_conn(args), err);
-    int result = served < 0 ? served : draft_frames_store(&draft.frames, args, args_conn(args), HOLD_FILES_S, err);
+    int result =
+        served < 0 ? served : draft_frames_store(&draft.frames, args, args_conn(args), HOLD_FILES_S, err);
     if (result == 0)
         result = draft_pack(&draft, draft.id, &message, err);
     if (result == 0)
@@ -43,7 +44,8 @@ static int submit(const struct args *args, struct error *err) {
     if (result < 0)
         return result;
     if (!served)
-        complain(EXIT_DONE, "no worker serves queue %s at the moment; the job will wait for one", args_queue(args));
+        complain(EXIT_DONE, "no worker serves queue %s at the moment; the job will wait for one",
+                 args_queue(args));
     return print_receipt(args, &draft, err);
 }
 

@@ -112,7 +112,8 @@ static int read_sweep(struct sweep *sweep, const struct args *args, struct error
         return fail(err, EINVAL, "choose one of --csv and --json");
     if (args_text(args, "keep"))
         return fail(err, EINVAL, "a sweep takes no --keep: every point would replace the last one's frame");
-    if (grid_read(&sweep->grid, args, err) < 0 || draft_read(&sweep->draft, args, batch_is_private(args), err) < 0)
+    if (grid_read(&sweep->grid, args, err) < 0 ||
+        draft_read(&sweep->draft, args, batch_is_private(args), err) < 0)
         return -EINVAL;
     sweep->checks_lookahead = args_text(args, "check");
     sweep->table.row_count = sweep->grid.points;
@@ -142,13 +143,14 @@ static int run(const struct args *args) {
     status = present(args, &sweep);
     fflush(stdout);
     if (!args_flag(args, "json"))
-        fprintf(stderr, "%zu job%s in %s: %zu ok, %zu failed\n", sweep.answered, sweep.answered == 1 ? "" : "s",
-                took.text, sweep.answered - sweep.failed, sweep.failed);
+        fprintf(stderr, "%zu job%s in %s: %zu ok, %zu failed\n", sweep.answered,
+                sweep.answered == 1 ? "" : "s", took.text, sweep.answered - sweep.failed, sweep.failed);
     return status;
 }
 
 static const struct option sweep_options[] = {
-    {"grid", "K=V1,V2,...", "values for one entry of `params`; 10..50:5 is a range with a step", .repeats = true},
+    {"grid", "K=V1,V2,...", "values for one entry of `params`; 10..50:5 is a range with a step",
+     .repeats = true},
     {"sort", "[-]COLUMN", "order the rows by this column; with a dash, the largest first"},
     {"csv", NULL, "print CSV"},
     BATCH_WAIT_OPTION,

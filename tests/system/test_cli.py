@@ -139,8 +139,18 @@ def test_job_flags_become_the_protocols_fields(queue):
         *("--until", "b=2021-06", "--until", "2020-12-31", "--lag", "b=45d", "--columns", "a=Close,7203"),
     )
     assert job == {
-        **{"run": "r", "iteration": 4, "id": "j", "code": "1", "policy": "strict", "check": ["lookahead"]},
-        **{"seed": 0, "keep": "k", "priority": "high", "ttl_s": 60, "dead_letter": "all", "params": {}},
+        "run": "r",
+        "iteration": 4,
+        "id": "j",
+        "code": "1",
+        "policy": "strict",
+        "check": ["lookahead"],
+        "seed": 0,
+        "keep": "k",
+        "priority": "high",
+        "ttl_s": 60,
+        "dead_letter": "all",
+        "params": {},
         "meta": {"who": "me"},
         "limits": {"memory_mb": 64, "wall_s": 1.5},
         "frames": {

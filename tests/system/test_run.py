@@ -167,7 +167,9 @@ def test_plain_values_print_for_a_person(served):
     code = "{'a': [1, 2.0, None, True, 'x'], 'b': {'c': float('nan'), 'd': [{'e': 0.1}]}, 'f': {}}"
     shown = "a: [1, 2.0, None, True, 'x']\nb:\n  c: nan\n  d:\n    -\n      e: 0.1\nf: {}\n"
     assert served.cli("run", "-", input=code).stdout == shown
-    assert served.cli("run", "-", input="list(range(205))").stdout.endswith("199, … 5 more (--json gives all)]\n")
+    assert served.cli("run", "-", input="list(range(205))").stdout.endswith(
+        "199, … 5 more (--json gives all)]\n"
+    )
 
 
 def test_json_is_the_whole_reply_and_needs_no_python(served):
@@ -183,7 +185,9 @@ def test_json_is_the_whole_reply_and_needs_no_python(served):
 def test_faults_show_the_line_and_are_status_1(served):
     done = served.cli("run", "-", input="print('before')\n1 / 0")
     assert done.returncode == 1 and done.stderr.startswith("error")
-    assert done.stdout.startswith("before\n") and "1 / 0" in done.stdout and "ZeroDivisionError" in done.stdout
+    assert (
+        done.stdout.startswith("before\n") and "1 / 0" in done.stdout and "ZeroDivisionError" in done.stdout
+    )
 
     done = served.cli("run", "-", input="```python\nx = 1\nimport os\n```")
     assert done.returncode == 1 and done.stderr.startswith("rejected")
@@ -229,7 +233,9 @@ def test_an_artifacts_name_cannot_leave_the_folder(queue, tmp_path):
     (out / "link").symlink_to(tmp_path / "target")
     names = ["../escaped", str(tmp_path / "absolute"), "..", ".hidden", "", "a\x1b\0b", "link", "é" * 300]
     queue.redis.zadd(queue.key("workers"), {"the test": 2**50})
-    with started("run", "-", "--out", out, "--queue", queue.name, env={"PADDOCK_REDIS": queue.url}) as process:
+    with started(
+        "run", "-", "--out", out, "--queue", queue.name, env={"PADDOCK_REDIS": queue.url}
+    ) as process:
         process.stdin.close()
         job = msgpack.unpackb(queue.redis.brpop(queue.key("in"), PATIENCE_S)[1])
         reply = {"id": job["id"], "status": "ok", "artifacts": dict.fromkeys(names, b"x")}

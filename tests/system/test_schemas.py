@@ -29,9 +29,19 @@ JOB, REPLY = validator("job"), validator("reply")
 OPTIONAL = set(JOB.schema["properties"]) - set(JOB.schema["required"])
 WINDOW = {"ref": "bars", "since": "2024", "until": "2024-01-20T16:00:00Z", "columns": ["x"], "lag_s": 0.5}
 EVERYTHING = {
-    **{"v": 1, "id": "all", "frames": {"a": "bars", "b": WINDOW}, "params": {"n": 1}, "policy": "strict"},
-    **{"limits": {"wall_s": 99.5}, "priority": "low", "seed": 2**32 - 1, "keep": "kept"},
-    **{"check": ["lookahead"], "dead_letter": "none", "ttl_s": 600, "meta": {"a": [1]}},
+    "v": 1,
+    "id": "all",
+    "frames": {"a": "bars", "b": WINDOW},
+    "params": {"n": 1},
+    "policy": "strict",
+    "limits": {"wall_s": 99.5},
+    "priority": "low",
+    "seed": 2**32 - 1,
+    "keep": "kept",
+    "check": ["lookahead"],
+    "dead_letter": "none",
+    "ttl_s": 600,
+    "meta": {"a": [1]},
 }
 
 

@@ -42,7 +42,9 @@ def test_json_has_a_line_for_each_point_in_the_grids_order(served):
 
 
 def test_values_may_be_ranges_lists_and_text(served):
-    done = served.cli("sweep", "-", "--grid", 'x=-2..4:3,[1,2],"a,b", SPY,.5', "--csv", input="repr(params['x'])")
+    done = served.cli(
+        "sweep", "-", "--grid", 'x=-2..4:3,[1,2],"a,b", SPY,.5', "--csv", input="repr(params['x'])"
+    )
     assert [row["value"] for row in rows_of(done)] == ["'-2", "1", "4", "[1, 2]", "'a,b'", "'SPY'", "0.5"]
 
 
@@ -66,11 +68,18 @@ def test_a_series_or_a_dict_with_number_keys_gives_columns_too(served):
 def test_what_was_answered_is_printed_when_the_workers_go(queue):
     queue.redis.zadd(queue.key("workers"), {"the test": 2**50})
     words = [PADDOCK, "sweep", os.devnull, "--grid", "a=1,2", "--csv", "--wait", "0", "--queue", queue.name]
-    with subprocess.Popen(words, env=environment({"PADDOCK_REDIS": queue.url}), stdout=subprocess.PIPE) as sweep:
+    with subprocess.Popen(
+        words, env=environment({"PADDOCK_REDIS": queue.url}), stdout=subprocess.PIPE
+    ) as sweep:
         _, second = (msgpack.unpackb(queue.redis.brpop(queue.key("in"), PATIENCE_S)[1]) for _ in range(2))
-        queue.redis.rpush(queue.reply_key(second), msgpack.packb({"id": second["id"], "status": "ok", "value": 7}))
+        queue.redis.rpush(
+            queue.reply_key(second), msgpack.packb({"id": second["id"], "status": "ok", "value": 7})
+        )
         queue.redis.delete(queue.key("workers"))
-        assert (sweep.communicate(timeout=PATIENCE_S)[0], sweep.returncode) == (b"a,status,value\n2,ok,7\n", 3)
+        assert (sweep.communicate(timeout=PATIENCE_S)[0], sweep.returncode) == (
+            b"a,status,value\n2,ok,7\n",
+            3,
+        )
 
 
 def test_nan_sorts_last_either_way(served):

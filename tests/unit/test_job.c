@@ -69,19 +69,21 @@ static void test_nil_means_absent_and_defaults_apply(void **state) {
                            "'check': null, 'dead_letter': null, 'ttl_s': null, 'meta': null"),
                      0);
     assert_true(job.answerable && !job.id[0] && !job.keep[0] && !job.check_lookahead);
-    assert_true(!job.params.data && !job.meta.data && job.frame_count == 0 && job.limits.of[LIMIT_CPU_S] == 0);
+    assert_true(!job.params.data && !job.meta.data && job.frame_count == 0 &&
+                job.limits.of[LIMIT_CPU_S] == 0);
     assert_string_equal(job.policy, "research");
     assert_true(job.priority == PRIORITY_NORMAL && job.dead_letter == DEAD_LETTER_FAULTS);
     assert_true(job.seed == -1 && job.ttl_s == 86400);
 }
 
 static void test_every_field_is_read(void **state) {
-    assert_int_equal(parse("'v': 1, 'id': 'a.B_9-', 'params': {'n': 1}, 'policy': 'strict', 'priority': 'low', "
-                           "'limits': {'wall_s': 0.5, 'memory_mb': 64}, 'seed': 4294967295, 'keep': 'k', "
-                           "'check': ['lookahead'], 'dead_letter': 'none', 'ttl_s': 9, 'meta': {'m': 2}, "
-                           "'frames': {'open': 'spy', '価格': {'ref': 'x', 'since': '2020-01-31', "
-                           "'until': '2020-01-31', 'columns': ['a', 1, ['b', 'c']], 'lag_s': 1.5}}"),
-                     0);
+    assert_int_equal(
+        parse("'v': 1, 'id': 'a.B_9-', 'params': {'n': 1}, 'policy': 'strict', 'priority': 'low', "
+              "'limits': {'wall_s': 0.5, 'memory_mb': 64}, 'seed': 4294967295, 'keep': 'k', "
+              "'check': ['lookahead'], 'dead_letter': 'none', 'ttl_s': 9, 'meta': {'m': 2}, "
+              "'frames': {'open': 'spy', '価格': {'ref': 'x', 'since': '2020-01-31', "
+              "'until': '2020-01-31', 'columns': ['a', 1, ['b', 'c']], 'lag_s': 1.5}}"),
+        0);
     assert_string_equal(job.run, "r");
     assert_string_equal(job.id, "a.B_9-");
     assert_string_equal(job.policy, "strict");
@@ -151,8 +153,10 @@ static void test_a_wrong_field_is_named_and_the_sender_can_be_told(void **state)
 
 static void test_without_run_or_iteration_there_is_no_reply_key(void **state) {
     static const char *const cases[][2] = {
-        {"'run': null", "`run` is required"},         {"'run': 'a}b'", "`run` must be"},
-        {"'iteration': null", "`iteration` is required"}, {"'iteration': -1", "`iteration` must be"},
+        {"'run': null", "`run` is required"},
+        {"'run': 'a}b'", "`run` must be"},
+        {"'iteration': null", "`iteration` is required"},
+        {"'iteration': -1", "`iteration` must be"},
         {"'iteration': '3'", "`iteration` must be"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -164,8 +168,9 @@ static void test_without_run_or_iteration_there_is_no_reply_key(void **state) {
 static int parse_with_text(const char *key, const char *inner_key, size_t len) {
     CLEANUP(free_pointer) char *text = xcalloc(len + 1, 1);
     memset(text, 'x', len);
-    CLEANUP(free_pointer) char *fields =
-        inner_key ? xasprintf("'%s': {'%s': '%s'}", key, inner_key, text) : xasprintf("'%s': '%s'", key, text);
+    CLEANUP(free_pointer)
+    char *fields = inner_key ? xasprintf("'%s': {'%s': '%s'}", key, inner_key, text)
+                             : xasprintf("'%s': '%s'", key, text);
     return parse(fields);
 }
 
@@ -206,7 +211,10 @@ static void test_raw_faults_after_the_reply_key(void **state) {
         {"code", "\xa1x", "the key \"code\" twice"},
         {"meta", "\x81\xa1k\x81\x01\xc0", "`meta` comes back in the reply"},
         {"limits", "\x81\x01\x01", "in `limits` must be a string, not 1"},
-        {"limits", "\x81\xa5" "cpu_s\xca\x7f\xc1\x01\x01", "not the float nan"},
+        {"limits",
+         "\x81\xa5"
+         "cpu_s\xca\x7f\xc1\x01\x01",
+         "not the float nan"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         begin_field(cases[i][0]);
@@ -221,7 +229,8 @@ static void test_raw_faults_after_the_reply_key(void **state) {
 }
 
 static void test_every_truncation_and_changed_byte_is_survived(void **state) {
-    write_message("'frames': {'p': {'ref': 's', 'since': '2020-01-01T10:00Z', 'columns': ['a']}}, 'meta': {}");
+    write_message(
+        "'frames': {'p': {'ref': 's', 'since': '2020-01-01T10:00Z', 'columns': ['a']}}, 'meta': {}");
     size_t whole = message.len;
     for (message.len = 0; message.len < whole; message.len++)
         assert_int_equal(parse_message(), -EINVAL);
@@ -248,9 +257,22 @@ static void test_bounds(void **state) {
         {"19700101T010203+01", {123, 123, true}},
     };
     static const char *const wrong[] = {
-        "", "today", "2023-02-29", "2020-13", "2020-00-10", "2020-1-1", "2020-0101", "0000-01-01", "2020-01-01T",
-        "2020-01-01T24:00", "2020-01-01T10:60", "2020-01-01Z", "2020-01-01T10:00:00.", "2020-01-01T10:00+",
-        "2020-01-01T10:00 EST", "2020-01-01T10:00:00.1234567890",
+        "",
+        "today",
+        "2023-02-29",
+        "2020-13",
+        "2020-00-10",
+        "2020-1-1",
+        "2020-0101",
+        "0000-01-01",
+        "2020-01-01T",
+        "2020-01-01T24:00",
+        "2020-01-01T10:60",
+        "2020-01-01Z",
+        "2020-01-01T10:00:00.",
+        "2020-01-01T10:00+",
+        "2020-01-01T10:00 EST",
+        "2020-01-01T10:00:00.1234567890",
     };
     struct bound bound = {0};
     for (size_t i = 0; i < COUNT_OF(sound); i++) {
@@ -284,7 +306,8 @@ static void test_limits_from_text_and_against_a_ceiling(void **state) {
     assert_int_equal(limits_parse_setting("wall_s=300", &asked, &err), 0);
     assert_int_equal(limits_within(&asked, &most, &err), 0);
     assert_int_equal(limits_parse_setting("cpu_s=120.5", &asked, &err), 0);
-    assert_refused(limits_within(&asked, &most, &err), "`limits.cpu_s` asks for 120.5, and the worker allows at most 120");
+    assert_refused(limits_within(&asked, &most, &err),
+                   "`limits.cpu_s` asks for 120.5, and the worker allows at most 120");
     assert_refused(limits_parse_setting("cpu_s=1x", &asked, &err), "not \"1x\"");
     assert_refused(limits_parse_setting("cpu_s", &asked, &err), "NAME=NUMBER");
     limits_put(&message, &asked);
@@ -302,7 +325,8 @@ static void test_events_and_errors_stay_within_a_reply(void **state) {
         outcome_add_event(&outcome, &(struct event){LAYER_KERNEL, span_of("file"), text, 7, text});
     size_t denials = outcome.event_count;
     outcome_add_event(&outcome, &(struct event){LAYER_RESOURCE, span_of("wall"), text, 0, text});
-    assert_true(denials > 50 && outcome.event_count == denials + 1 && outcome.events.len < REPLY_MAX_EVENT_BYTES);
+    assert_true(denials > 50 && outcome.event_count == denials + 1 &&
+                outcome.events.len < REPLY_MAX_EVENT_BYTES);
     struct event event = {0};
     assert_int_equal(event_parse(wire_read(buf_span(&outcome.events)), &event, &err), 0);
     assert_true(event.layer == LAYER_KERNEL && event.line == 7 && event.subject.len <= 512);
