@@ -10,6 +10,9 @@
 
 #include <fcntl.h>
 
+/* paddock_cell/denials.py looks for this attribute. */
+#define RULE_MARK "_paddock_denial_rule"
+
 enum attempt {
     OPENS,    /* (path, mode, flags) */
     LISTS,    /* a folder */
@@ -100,13 +103,15 @@ static void note_file(enum attempt attempt, PyObject *subject, PyObject *args) {
 /* These are ended here, not left to the kernel: a name lookup would first retry every server, urllib would
  * hide the URL, and os.system would only return a number. */
 static int refuse(const char *rule, PyObject *subject) {
-    OWNED PyObject *text = PyObject_Str(subject);
+    OWNED PyObject *text =
+        PyBytes_Check(subject) ? str_of_span(span_of_bytes(subject)) : PyObject_Str(subject);
     PyErr_Clear();
     struct span shown = text_cut(span_of_str(text), 512);
     record(span_of(rule), shown, stack_job_line());
     CLEANUP(free_pointer) char *message = xasprintf("%s: %.*s", message_for(span_of(rule)), SPAN_ARGS(shown));
     OWNED PyObject *exception = PyObject_CallFunction(PyExc_PermissionError, "is", EPERM, message);
-    if (exception)
+    OWNED PyObject *name = PyUnicode_FromString(rule);
+    if (exception && name && PyObject_SetAttrString(exception, RULE_MARK, name) == 0)
         PyErr_SetObject(PyExc_PermissionError, exception);
     return -1;
 }
@@ -157,6 +162,6 @@ void audit_native_denial(const char *rule, const char *call) {
 }
 
 void audit_late_denial(struct span rule, struct span subject, int64_t line) {
-    if (!events_cover(rule, line))
+    if (!events_cover(line))
         record(rule, subject, line);
 }

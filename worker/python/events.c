@@ -10,21 +10,21 @@ enum {
 };
 
 static struct {
-    uint64_t place; /* of the rule and the line */
-    uint64_t subject;
+    int64_t line;
+    uint64_t fingerprint; /* of the rule and the subject */
 } recorded[MOST_DENIALS];
 static atomic_size_t recorded_count;
 
-static uint64_t fingerprint(struct span text, uint64_t salt) {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325) + salt * UINT64_C(0x9e3779b97f4a7c15);
+/* FNV-1a. */
+static uint64_t mix(uint64_t hash, struct span text) {
     for (size_t i = 0; i < text.len; i++)
         hash = (hash ^ text.data[i]) * UINT64_C(0x100000001b3);
     return hash;
 }
 
-static bool is_recorded(uint64_t place, const uint64_t *subject) {
+static bool is_recorded(int64_t line, const uint64_t *fingerprint) {
     for (size_t i = 0; i < recorded_count && i < MOST_DENIALS; i++)
-        if (recorded[i].place == place && (!subject || recorded[i].subject == *subject))
+        if (recorded[i].line == line && (!fingerprint || recorded[i].fingerprint == *fingerprint))
             return true;
     return false;
 }
@@ -37,14 +37,13 @@ void events_send(const struct event *event) {
 }
 
 void events_record(const struct event *event) {
-    uint64_t place = fingerprint(event->rule, (uint64_t)event->line);
-    uint64_t subject = fingerprint(event->subject, 0);
-    if (is_recorded(place, &subject))
+    uint64_t fingerprint = mix(mix(UINT64_C(0xcbf29ce484222325), event->rule), event->subject);
+    if (is_recorded(event->line, &fingerprint))
         return;
     size_t slot = recorded_count++;
     if (slot < MOST_DENIALS) {
-        recorded[slot].place = place;
-        recorded[slot].subject = subject;
+        recorded[slot].line = event->line;
+        recorded[slot].fingerprint = fingerprint;
         events_send(event);
     } else if (slot == MOST_DENIALS) {
         struct event last = *event;
@@ -53,6 +52,6 @@ void events_record(const struct event *event) {
     }
 }
 
-bool events_cover(struct span rule, int64_t line) {
-    return is_recorded(fingerprint(rule, (uint64_t)line), NULL);
+bool events_cover(int64_t line) {
+    return is_recorded(line, NULL);
 }

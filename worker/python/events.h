@@ -8,5 +8,5 @@ void events_send(const struct event *event);
 /* Sends a denial, unless it repeats an earlier one or there have been too many. */
 void events_record(const struct event *event);
 
-/* Whether a denial under `rule` was recorded for this line, whatever its subject. */
-bool events_cover(struct span rule, int64_t line);
+/* Whether a denial was recorded for this line. */
+bool events_cover(int64_t line);

@@ -13,8 +13,8 @@ static struct span text_field(PyObject *failure, const char *name) {
     return span_of_str(text);
 }
 
-static int64_t line_field(PyObject *failure) {
-    OWNED PyObject *line = PyObject_GetAttrString(failure, "line");
+static int64_t line_field(PyObject *failure, const char *name) {
+    OWNED PyObject *line = PyObject_GetAttrString(failure, name);
     long number = line ? PyLong_AsLong(line) : 0;
     PyErr_Clear();
     return number > 0 && number <= INT32_MAX ? number : 0;
@@ -45,7 +45,7 @@ struct ending failure_describe(PyObject *frames) {
     struct job_error error = {
         .type = text_field(failure, "type"),
         .message = text_field(failure, "message"),
-        .line = line_field(failure),
+        .line = line_field(failure, "line"),
         .traceback = text_field(failure, "traceback"),
         .hint = text_field(failure, "hint"),
     };
@@ -53,7 +53,7 @@ struct ending failure_describe(PyObject *frames) {
         exhaustion_end_memory(error);
     struct span rule = text_field(failure, "rule");
     if (rule.data)
-        audit_late_denial(rule, text_field(failure, "subject"), error.line);
+        audit_late_denial(rule, text_field(failure, "subject"), line_field(failure, "denial_line"));
     return (struct ending){.name = (const char *)name.data, .error = error};
 }
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from . import JOB_FILENAME
-from .tracebacks import message_of, raised_by_job
+from .tracebacks import line_of, message_of, raised_by_job
 
-_MARK = "_paddock_denial_hint"  # set by denial.c
+_HINT_MARK = "_paddock_denial_hint"  # set by denial.c
+_RULE_MARK = "_paddock_denial_rule"  # set by audit.c
 _MOST_CAUSES = 20
 # pandas, NumPy and Arrow look before they open, or open natively, and then name the path only in their text.
 _PATH_IN_TEXT = re.compile(
@@ -24,15 +25,18 @@ _PROCESS_FILES = ("/subprocess.py", "/multiprocessing/")
 
 
 class Denial(NamedTuple):
-    rule: str | None = None  # with a subject, where its event may not have been sent yet
+    """The runtime layer's has a hint. The kernel's has what an event needs, in case none was sent yet."""
+
+    rule: str | None = None
     subject: str = ""
-    hint: str | None = None  # the runtime layer's own
+    line: int = 0
+    hint: str | None = None
 
 
 def find(error: BaseException, scratch: str) -> Denial | None:
     """The denial behind `error`. `scratch` holds every path that the job may use."""
     for cause in _causes(error):
-        hint = vars(cause).get(_MARK)
+        hint = vars(cause).get(_HINT_MARK)
         if isinstance(hint, str):
             return Denial(hint=hint)
         if not isinstance(cause, OSError) or raised_by_job(cause):
@@ -74,10 +78,11 @@ def _refused_by_kernel(error: OSError, scratch: str) -> Denial | None:
     paths = _paths_of(error)
     for path in paths:
         if _is_outside(path, scratch) and error.errno in (errno.EACCES, errno.ENOENT, errno.EXDEV, errno.EROFS, None):
-            return Denial("file", path)
+            return Denial("file", path, line_of(error))
     if error.errno not in (errno.EPERM, errno.EACCES):
         return None
-    return Denial(_rule_by_origin(error), paths[0] if paths else "")
+    rule = vars(error).get(_RULE_MARK) or _rule_by_origin(error) or ("file" if paths else "syscall")
+    return Denial(rule, paths[0] if paths else message_of(error), line_of(error))
 
 
 def _is_outside(path: str, scratch: str) -> bool:
@@ -85,12 +90,6 @@ def _is_outside(path: str, scratch: str) -> bool:
 
 
 def _rule_by_origin(error: OSError) -> str | None:
-    """None where the system call's own event says it all."""
-    text = message_of(error)
-    if "the network is out of reach" in text:
-        return "network"
-    if "cannot start a process" in text:
-        return "process"
     trace, origin = error.__traceback__, ""
     while trace:
         trace, origin = trace.tb_next, trace.tb_frame.f_code.co_filename

@@ -30,6 +30,7 @@ class Failure(NamedTuple):
     hint: str | None = None
     rule: str | None = None
     subject: str = ""
+    denial_line: int = 0
 
 
 def describe(error: BaseException, frames: hints.Frames | None, scratch: bytes) -> Failure:
@@ -49,8 +50,13 @@ def describe(error: BaseException, frames: hints.Frames | None, scratch: bytes) 
     denial = denials.find(error, os.fsdecode(scratch))
     if denial is None:
         return failure._replace(hint=_attempt(lambda: hints.for_error(error, frames or {})))
-    hint = denial.hint or _attempt(lambda: hints.for_denial(denial.rule, frames or {}))
-    return failure._replace(ending="denied", hint=hint, rule=denial.rule, subject=valid_utf8(denial.subject))
+    return failure._replace(
+        ending="denied",
+        hint=denial.hint or _attempt(lambda: hints.for_denial(denial.rule, frames or {})),
+        rule=denial.rule,
+        subject=valid_utf8(denial.subject),
+        denial_line=denial.line or failure.line,
+    )
 
 
 def _attempt(hint: Callable[[], str | None]) -> str | None:

@@ -14,6 +14,7 @@ import zlib
 from . import JOB_FILENAME
 
 STORE = ast.Store()
+_OWN_MODULES = ("seeds", "leftovers", "warmup")
 _REPORTED = ("numpy", "pandas", "pyarrow", "scipy", "statsmodels", "sklearn", "matplotlib")
 
 
@@ -32,6 +33,8 @@ def load(
 
     from paddock import glue
 
+    for name in _OWN_MODULES:  # now, while their bytecode can still be cached
+        importlib.import_module(f"{__package__}.{name}")
     for name in required:
         importlib.import_module(name)
     for name in optional:

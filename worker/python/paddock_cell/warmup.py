@@ -27,7 +27,7 @@ _LAZY_MODULES = (
     "pprint", "statistics", "textwrap", "zoneinfo", "concurrent.futures.thread", "numpy.fft", "numpy.ma",
     "numpy.polynomial",
 )  # fmt: skip
-_SMALL_JOB = b"total = sum(n * n for n in range(4))\nresult = {'total': total, 'text': f'{total:.1f}'}\ntotal"
+_SMALL_JOB = b"squares = [n * n for n in (1, 2)]\nresult = {'text': f'{squares[0]:.1f}'}\nsquares.pop()"
 
 _sample: list[bytes] = []
 
@@ -36,9 +36,6 @@ def zygote_steps() -> Steps:
     for step in _everything():
         gc.freeze()  # or a cell's first collection would write to every object made since
         yield step
-    gc.unfreeze()
-    gc.collect()
-    gc.freeze()
 
 
 def spare_steps() -> Steps:
@@ -61,6 +58,8 @@ def _everything() -> Steps:
     except KeyError as error:
         failure.describe(error, {"bars": _bars()}, b"/")
     yield from _optional_libraries(_bars())
+    # Last, because malloc sorts what was freed only when it is next asked, and no cell should be left with that.
+    yield from spare_steps()
 
 
 def _bars() -> pd.DataFrame:
@@ -137,11 +136,15 @@ def _text_and_time(bars: pd.DataFrame) -> Steps:
 
 
 def _optional_libraries(bars: pd.DataFrame) -> Steps:
-    """Only those that this zygote has loaded. scikit-learn is left alone: OpenMP does not survive a fork."""
+    """Only those that this zygote has loaded. None of it may run OpenMP code, which does not survive a fork."""
     if stats := sys.modules.get("scipy.stats"):
         yield stats.ttest_1samp(bars["bid"], 50), stats.norm.ppf(0.1), stats.linregress(bars["bid"], bars["size"])
     if models := sys.modules.get("statsmodels.api"):
         yield str(models.OLS(bars["size"], models.add_constant(bars["bid"])).fit().summary())
+    if linear := sys.modules.get("sklearn.linear_model"):
+        yield linear.LinearRegression().fit(bars[["bid"]], bars["size"]).predict(bars[["bid"]])
+    if list_pools := getattr(sys.modules.get("sklearn.utils.parallel"), "_get_threadpool_controller", None):
+        yield list_pools()  # looks at every loaded library, once in a process
     if "matplotlib.pyplot" in sys.modules:
         yield _draw_chart(bars)
 
