@@ -33,7 +33,7 @@ import tempfile
 from pathlib import Path
 found = list(Path().iterdir())
 with tempfile.NamedTemporaryFile() as file:
-    result = [found, Path(file.name).parent == Path.cwd()]
+    result = [found, Path(file.name).parent == Path(tempfile.gettempdir()) == Path.cwd()]
 Path("left").touch()
 """
     for _ in range(3):

@@ -145,6 +145,12 @@ def test_source_that_exhausts_memory_in_the_parser(run):
     assert (reply["status"], rules(reply)) == ("limit", ["memory"])
 
 
+def test_library_that_does_not_fit(run):
+    pytest.importorskip("matplotlib")
+    reply = run("getattr(pd.Series([1, 2]), 'pl' + 'ot')()", limits={"memory_mb": 8})
+    assert (reply["status"], rules(reply)) == ("limit", ["memory"])
+
+
 def test_workers_memory_stays_flat(served):
     def resident_mb():
         return int(Path(f"/proc/{served.worker.pid}/statm").read_text().split()[1]) / 256

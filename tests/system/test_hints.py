@@ -60,6 +60,7 @@ def test_hint_for_a_wide_table_stays_short(run):
         "np.loadtxt(path)",
         "np.save(path, [1])",
         "prices.to_csv(path)",
+        "import sqlite3; sqlite3.connect(path)",
         "pd.read_parquet(path)",
         "pyarrow.parquet.read_table(path)",
     ],

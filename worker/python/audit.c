@@ -17,6 +17,7 @@ enum attempt {
     OPENS,    /* (path, mode, flags) */
     LISTS,    /* a folder */
     CHANGES,  /* a path: makes it, removes it or moves it */
+    QUERIES,  /* a database, in a file */
     FETCHES,  /* a URL */
     CONNECTS, /* to a host or an address */
     STARTS,   /* a command */
@@ -39,6 +40,7 @@ static const struct audited {
     {"os.link", CHANGES, 0},
     {"os.link", CHANGES, 1},
     {"os.symlink", CHANGES, 1},
+    {"sqlite3.connect", QUERIES, 0},
     {"urllib.Request", FETCHES, 0},
     {"socket.getaddrinfo", CONNECTS, 0},
     {"socket.gethostbyname", CONNECTS, 0},
@@ -92,16 +94,8 @@ static bool is_refused(enum attempt attempt, const char *path, PyObject *args) {
     return (writes || !is_host_lookup(path)) && reach_refuses_open(path, writes);
 }
 
-static void note_file(enum attempt attempt, PyObject *subject, PyObject *args) {
-    OWNED PyObject *path = NULL;
-    if (runtime.landlocked && !PyLong_Check(subject) && PyUnicode_FSConverter(subject, &path) &&
-        is_refused(attempt, PyBytes_AS_STRING(path), args))
-        record(span_of("file"), span_of_bytes(path), stack_job_line());
-    PyErr_Clear(); /* the call itself complains of a bad argument */
-}
-
-/* These are ended here, not left to the kernel: a name lookup would first retry every server, urllib would
- * hide the URL, and os.system would only return a number. */
+/* These are ended here, not left to the kernel: a name lookup would first retry every server, urllib and
+ * SQLite would not say what was refused, and os.system would only return a number. */
 static int refuse(const char *rule, PyObject *subject) {
     OWNED PyObject *text =
         PyBytes_Check(subject) ? str_of_span(span_of_bytes(subject)) : PyObject_Str(subject);
@@ -114,6 +108,18 @@ static int refuse(const char *rule, PyObject *subject) {
     if (exception && name && PyObject_SetAttrString(exception, RULE_MARK, name) == 0)
         PyErr_SetObject(PyExc_PermissionError, exception);
     return -1;
+}
+
+static int note_file(enum attempt attempt, PyObject *subject, PyObject *args) {
+    OWNED PyObject *path = NULL;
+    bool refused = runtime.landlocked && !PyLong_Check(subject) && PyUnicode_FSConverter(subject, &path) &&
+                   is_refused(attempt, PyBytes_AS_STRING(path), args);
+    PyErr_Clear(); /* the call itself complains of a bad argument */
+    if (refused && attempt == QUERIES)
+        return refuse("file", path);
+    if (refused)
+        record(span_of("file"), span_of_bytes(path), stack_job_line());
+    return 0;
 }
 
 static bool is_local_url(PyObject *url) {
@@ -133,8 +139,7 @@ static int note(const struct audited *event, PyObject *args) {
     case STARTS:
         return refuse("process", subject);
     default:
-        note_file(event->attempt, subject, args);
-        return 0;
+        return note_file(event->attempt, subject, args);
     }
 }
 

@@ -3,15 +3,12 @@
 import errno
 import os
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import JOB_FILENAME
-from .tracebacks import line_of, message_of, raised_by_job
+from .tracebacks import causes, line_of, message_of, raised_by_job
 
 _HINT_MARK = "_paddock_denial_hint"  # set by denial.c
 _RULE_MARK = "_paddock_denial_rule"  # set by audit.c
-_MOST_CAUSES = 20
 # pandas, NumPy and Arrow look before they open, or open natively, and then name the path only in their text.
 _PATH_IN_TEXT = re.compile(
     r"Cannot save file into a non-existent directory: '(.+)'"
@@ -35,7 +32,7 @@ class Denial(NamedTuple):
 
 def find(error: BaseException, scratch: str) -> Denial | None:
     """The denial behind `error`. `scratch` holds every path that the job may use."""
-    for cause in _causes(error):
+    for cause in causes(error):
         hint = vars(cause).get(_HINT_MARK)
         if isinstance(hint, str):
             return Denial(hint=hint)
@@ -52,26 +49,6 @@ def _paths_of(error: OSError) -> list[str]:
         return [os.fsdecode(name) for name in named]
     match = _PATH_IN_TEXT.match(message_of(error))
     return [match[match.lastindex or 0]] if match else []
-
-
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    """`error` and what it wraps. One that the job caught, before it failed in another way, is not among them."""
-    causes = [error]
-    for cause in causes:
-        yield cause
-        context = cause.__context__
-        if cause.__cause__ is not None:
-            causes.append(cause.__cause__)
-        elif context is not None and not _caught_by_job(context):
-            causes.append(context)
-        if isinstance(cause, BaseExceptionGroup):
-            causes += cause.exceptions
-        del causes[_MOST_CAUSES:]
-
-
-def _caught_by_job(error: BaseException) -> bool:
-    trace = error.__traceback__
-    return trace is not None and trace.tb_frame.f_code.co_filename == JOB_FILENAME
 
 
 def _refused_by_kernel(error: OSError, scratch: str) -> Denial | None:

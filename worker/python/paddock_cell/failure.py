@@ -45,7 +45,7 @@ def describe(error: BaseException, frames: hints.Frames | None, scratch: bytes) 
         return failure._replace(ending="refused")
     if isinstance(error, Unsendable):
         return failure._replace(hint="Set `result` to plain data, DataFrames, Series or arrays, nested as you like.")
-    if _is_out_of_memory(error, failure.message):
+    if any(map(_is_out_of_memory, tracebacks.causes(error))):
         return failure._replace(ending="memory")
     denial = denials.find(error, os.fsdecode(scratch))
     if denial is None:
@@ -67,11 +67,11 @@ def _attempt(hint: Callable[[], str | None]) -> str | None:
     return text and valid_utf8(text)
 
 
-def _is_out_of_memory(error: BaseException, message: str) -> bool:
+def _is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, OSError):
         telling = error.errno == errno.ENOMEM
     elif isinstance(error, ValueError | OverflowError | ImportError):
-        telling = bool(_TOO_LARGE.search(message))
+        telling = bool(_TOO_LARGE.search(tracebacks.message_of(error)))
     else:
         telling = isinstance(error, MemoryError)
     return telling and not tracebacks.raised_by_job(error)

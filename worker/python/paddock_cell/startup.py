@@ -64,7 +64,7 @@ def _settle_for_jobs() -> None:
     sys.dont_write_bytecode = True
     sys.argv = [JOB_FILENAME]
     # A cell's working directory is its scratch folder, so no cell has to set anything.
-    os.environ["TMPDIR"] = "."
+    os.environ["TMPDIR"] = "./"  # tempfile would leave a bare dot relative
     tempfile.tempdir = None
     # The charts come back as artifacts, so plt.show() has nothing to warn of.
     warnings.filterwarnings("ignore", r".*(cannot be shown|cannot show the figure)", UserWarning)

@@ -4,6 +4,7 @@ import itertools
 import linecache
 import opcode
 import traceback
+from collections.abc import Iterator
 from types import FrameType
 
 from paddock.glue.text import shorten, valid_utf8
@@ -13,6 +14,7 @@ from . import JOB_FILENAME
 _MOST_TEXT = 4000
 _MOST_LINE = 300
 _MOST_CHAINED = 4
+_MOST_CAUSES = 20
 _OUTER_FRAMES, _INNER_FRAMES = 6, 14
 
 
@@ -51,7 +53,27 @@ def message_of(error: BaseException) -> str:
     return valid_utf8(shorten(text, _MOST_TEXT))
 
 
-def earlier(error: BaseException) -> BaseException | None:
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """`error` and what it wraps. One that the job caught, before it failed in another way, is not among them."""
+    found = [error]
+    for cause in found:
+        yield cause
+        context = cause.__context__
+        if cause.__cause__ is not None:
+            found.append(cause.__cause__)
+        elif context is not None and not _caught_by_job(context):
+            found.append(context)
+        if isinstance(cause, BaseExceptionGroup):
+            found += cause.exceptions
+        del found[_MOST_CAUSES:]
+
+
+def _caught_by_job(error: BaseException) -> bool:
+    trace = error.__traceback__
+    return trace is not None and trace.tb_frame.f_code.co_filename == JOB_FILENAME
+
+
+def _earlier(error: BaseException) -> BaseException | None:
     if error.__cause__ is not None or error.__suppress_context__:
         return error.__cause__
     return error.__context__
@@ -60,7 +82,7 @@ def earlier(error: BaseException) -> BaseException | None:
 def render(error: BaseException) -> str:
     text = _one(error)
     for _ in range(_MOST_CHAINED):
-        before = earlier(error)
+        before = _earlier(error)
         if before is None or not job_frames(before):
             break
         link = "That caused this exception:" if error.__cause__ is before else "While handling that:"
