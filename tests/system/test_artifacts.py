@@ -7,7 +7,9 @@ import pytest
 
 from harness import wait_for
 
-needs_matplotlib = pytest.mark.skipif(not importlib.util.find_spec("matplotlib"), reason="matplotlib is absent")
+needs_matplotlib = pytest.mark.skipif(
+    not importlib.util.find_spec("matplotlib"), reason="matplotlib is absent"
+)
 PNG = b"\x89PNG\r\n"
 
 

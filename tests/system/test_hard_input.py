@@ -27,7 +27,13 @@ def rules(reply):
 
 @pytest.mark.parametrize(
     "code",
-    ["(" * 100_000 + ")" * 100_000, "-" * 100_000 + "1", "1" + "+1" * 100_000, "x" + ".y" * 100_000, "x = 1\0"],
+    [
+        "(" * 100_000 + ")" * 100_000,
+        "-" * 100_000 + "1",
+        "1" + "+1" * 100_000,
+        "x" + ".y" * 100_000,
+        "x = 1\0",
+    ],
     ids=["brackets", "signs", "sum", "attributes", "nul"],
 )
 def test_source_that_cannot_be_compiled(run, code):
@@ -107,14 +113,18 @@ def test_awkward_exception(run, code, kind):
 
 
 def test_print_flood(run):
-    reply = run("while True:\n    try: print('x' * 999)\n    except BaseException: pass", limits={"output_mb": 1})
+    reply = run(
+        "while True:\n    try: print('x' * 999)\n    except BaseException: pass", limits={"output_mb": 1}
+    )
     assert (reply["status"], rules(reply)) == ("limit", ["output"])
     assert reply["stdout"].startswith("x" * 999 + "\n")
 
 
 @pytest.mark.parametrize("body", ["time.sleep(999)", "while True: pass", "while True: print(1)"])
 def test_thread_that_outlives_the_job(run, body):
-    reply = run(f"import threading, time\ndef linger():\n    {body}\nthreading.Thread(target=linger).start()\n7")
+    reply = run(
+        f"import threading, time\ndef linger():\n    {body}\nthreading.Thread(target=linger).start()\n7"
+    )
     assert (reply["status"], reply["value"]) == ("ok", 7)
 
 
@@ -134,7 +144,9 @@ def test_memory_limit_cannot_be_caught(run, greed):
     assert (reply["status"], rules(reply), reply["error"]["line"]) == ("limit", ["memory"], 4)
 
 
-@pytest.mark.parametrize("code", ["np.zeros(10**20)", "np.zeros((10**10, 10**10))", "[0] * 2**62", "'x' * 10**12"])
+@pytest.mark.parametrize(
+    "code", ["np.zeros(10**20)", "np.zeros((10**10, 10**10))", "[0] * 2**62", "'x' * 10**12"]
+)
 def test_absurd_request(run, code):
     reply = run(code)
     assert (reply["status"], rules(reply), reply["error"]["line"]) == ("limit", ["memory"], 1)

@@ -28,7 +28,10 @@ def denials(reply):
         ("prices.groupby('Close')['volume']", ["Did you mean 'Volume'?"]),
         ("prices['Date']", ["`prices.index`"]),
         ("prices.loc['2030-01-01']", ["from 2024-01-01", "to 2024-01-03"]),
-        ("own = pd.DataFrame({'signal': [1]})\nown['signals']", ["Did you mean 'signal'?", "`own`", "`prices`"]),
+        (
+            "own = pd.DataFrame({'signal': [1]})\nown['signals']",
+            ["Did you mean 'signal'?", "`own`", "`prices`"],
+        ),
         ("params['windows']", ["Did you mean 'window'?"]),
         ("price.mean()", ["Did you mean 'prices'?", "'Close'"]),
         ("df.mean()", ["`prices` has the columns"]),
@@ -103,17 +106,21 @@ def test_command_is_denied_and_named(run, tmp_path):
 
 def test_caught_denial_is_ok_and_repeats_are_merged(run, tmp_path):
     path = str(tmp_path / "a.csv")
-    reply = run(f"for _ in range(200):\n    try:\n        pd.read_csv({path!r})\n    except OSError:\n        pass")
+    reply = run(
+        f"for _ in range(200):\n    try:\n        pd.read_csv({path!r})\n    except OSError:\n        pass"
+    )
     assert (reply["status"], denials(reply)) == ("ok", [("kernel", "file", path, 3)])
 
 
 def test_denials_are_capped(run, tmp_path):
-    code = f"for n in range(500):\n    try:\n        np.load(f'{tmp_path}/{{n}}')\n    except OSError:\n        pass"
+    code = f"for n in range(500):\n    try: np.load(f'{tmp_path}/{{n}}')\n    except OSError: pass"
     events = run(code)["events"]
     assert len(events) == 51 and "not listed" in events[-1]["message"]
 
 
-@pytest.mark.parametrize(("handler", "status"), [("raise ValueError from error", "denied"), ("1 / 0", "error")])
+@pytest.mark.parametrize(
+    ("handler", "status"), [("raise ValueError from error", "denied"), ("1 / 0", "error")]
+)
 def test_only_what_a_denial_caused_is_denied(run, tmp_path, handler, status):
     reply = run(f"try:\n    np.load('{tmp_path}/a')\nexcept OSError as error:\n    {handler}")
     assert (reply["status"], denials(reply)) == (status, [("kernel", "file", f"{tmp_path}/a", 2)])
@@ -144,14 +151,20 @@ def test_jobs_own_errors_are_not_enforcement(run, code):
 
 def test_runtime_denial(run):
     reply = run("x = 1\ngetattr(int, '__sub' + 'classes__')")
-    assert (reply["status"], reply["events"][0]["layer"], reply["events"][0]["line"]) == ("denied", "runtime", 2)
+    assert (reply["status"], reply["events"][0]["layer"], reply["events"][0]["line"]) == (
+        "denied",
+        "runtime",
+        2,
+    )
     assert reply["error"]["hint"]
 
 
 def test_memory_limit_says_how_much_was_asked_for(run):
     reply = run("print('before')\nnp.ones((2**15, 2**15))", limits={"memory_mb": 100})
     assert (reply["status"], reply["stdout"], reply["error"]["line"]) == ("limit", "before\n", 2)
-    assert [(event["layer"], event["rule"], event["line"]) for event in reply["events"]] == [("resource", "memory", 2)]
+    assert [(event["layer"], event["rule"], event["line"]) for event in reply["events"]] == [
+        ("resource", "memory", 2)
+    ]
     assert "8 GB" in reply["error"]["hint"] and "100 MB" in reply["error"]["hint"]
 
 

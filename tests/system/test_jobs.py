@@ -47,7 +47,11 @@ def test_preview_is_the_glues(served, code):
 def test_failing_exit_is_an_error(served, code, message):
     reply = served.run(f"result = 1\n{code}")
     assert (reply["status"], reply["value"]) == ("error", None)
-    assert (reply["error"]["type"], reply["error"]["message"], reply["error"]["line"]) == ("SystemExit", message, 2)
+    assert (reply["error"]["type"], reply["error"]["message"], reply["error"]["line"]) == (
+        "SystemExit",
+        message,
+        2,
+    )
 
 
 def test_params(served):
@@ -133,7 +137,9 @@ def test_rejection_lists_every_finding_and_runs_nothing(served):
     reply = served.run("print('ran')\nimport os\nx = 1\neval('x')")
     assert (reply["status"], reply["stdout"]) == ("rejected", "")
     assert [event["line"] for event in reply["events"]] == [2, 4]
-    assert reply["error"]["message"].splitlines() == [f"line {e['line']}: {e['message']}" for e in reply["events"]]
+    assert reply["error"]["message"].splitlines() == [
+        f"line {e['line']}: {e['message']}" for e in reply["events"]
+    ]
     assert reply["error"]["hint"]
 
 
@@ -187,7 +193,9 @@ def test_warming_leaves_no_trace(queue):
 
 def test_house_library_that_cannot_be_preloaded_is_named(queue, tmp_path):
     policy = tmp_path / "house.json"
-    policy.write_text(json.dumps({"v": 1, "name": "house", "extends": "research", "preload": ["no_such_house"]}))
+    policy.write_text(
+        json.dumps({"v": 1, "name": "house", "extends": "research", "preload": ["no_such_house"]})
+    )
     worker = Worker(queue, "--policies", policy, wait=False)
     with worker:
         worker.wait_for_log("No module named 'no_such_house'")

@@ -39,7 +39,9 @@ def test_unseeded_generators_in_one_job_are_independent(served):
 
 
 def test_seeds_mean_what_they_do_in_plain_python(served):
-    code = "[random.random(), np.random.rand(), random.Random('a').random(), np.random.default_rng(0).random()]"
+    code = (
+        "[random.random(), np.random.rand(), random.Random('a').random(), np.random.default_rng(0).random()]"
+    )
     assert served.value(f"import random\n{code}", seed=7) == [
         random.Random(7).random(),
         np.random.RandomState(7).rand(),

@@ -1,6 +1,6 @@
 /* Stands in front of the C library's allocators, for Python and for every library that it loads, so that the
- * cell hears of a failure before the code that asked does. ASan needs these names for itself: under it, only an
- * uncaught MemoryError ends a job at its limit. */
+ * cell hears of a failure before the code that asked does. ASan needs these names for itself: under it, only
+ * an uncaught MemoryError ends a job at its limit. */
 #include "worker/python/allocators.h"
 
 #include "worker/python/exhaustion.h"
@@ -71,7 +71,8 @@ void *mmap64(void *address, size_t size, int protection, int flags, int fd, off6
     return mmap(address, size, protection, flags, fd, offset);
 }
 
-int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *), void *argument) {
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
+                   void *argument) {
     int r = next_pthread_create(thread, attributes, start, argument);
     if (r != EAGAIN)
         return r;

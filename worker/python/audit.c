@@ -53,9 +53,9 @@ static const struct audited {
 
 /* Code that looks around on its own account, and does without what it is refused. */
 static const char *const probing_files[] = {
-    "<frozen importlib", "/importlib/",       "/linecache.py",    "/platform.py",      "/ctypes/util.py",
-    "/mimetypes.py",     "/uuid.py",          "/zoneinfo/",       "/dateutil/tz/",     "/psutil/",
-    "/threadpoolctl.py", "/font_manager.py",  "/externals/loky/", "/sysconfig",
+    "<frozen importlib", "/importlib/",      "/linecache.py",    "/platform.py",  "/ctypes/util.py",
+    "/mimetypes.py",     "/uuid.py",         "/zoneinfo/",       "/dateutil/tz/", "/psutil/",
+    "/threadpoolctl.py", "/font_manager.py", "/externals/loky/", "/sysconfig",
 };
 
 /* Where libraries read about the host. A job that means one of these files spells its path out. */

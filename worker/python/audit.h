@@ -1,5 +1,5 @@
-/* Names what the kernel refuses: which path, address or command, and on which line of the job. The kernel does
- * the refusing, so what this misses is refused all the same. */
+/* Names what the kernel refuses: which path, address or command, and on which line of the job. The kernel
+ * does the refusing, so what this misses is refused all the same. */
 #pragma once
 
 #include "base/buf.h"

@@ -11,7 +11,8 @@
 
 void cell_main(const char *scratch, const int fds[static 3]) {
     /* The socket goes first: until then, that number leads to the zygote's. */
-    if (dup2(fds[0], CELL_SOCKET_FD) < 0 || dup2(fds[1], STDOUT_FILENO) < 0 || dup2(fds[2], STDERR_FILENO) < 0)
+    if (dup2(fds[0], CELL_SOCKET_FD) < 0 || dup2(fds[1], STDOUT_FILENO) < 0 ||
+        dup2(fds[2], STDERR_FILENO) < 0)
         _exit(1);
     struct error err;
     if (confine_cell(scratch, &err) < 0)

@@ -54,7 +54,8 @@ bool channel_has_message(void) {
 }
 
 bool channel_acquire(void) {
-    for (pthread_t holder = 0; !atomic_compare_exchange_strong(&writer, &holder, pthread_self()); holder = 0) {
+    for (pthread_t holder = 0; !atomic_compare_exchange_strong(&writer, &holder, pthread_self());
+         holder = 0) {
         if (pthread_equal(holder, pthread_self()))
             return false;
         nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);

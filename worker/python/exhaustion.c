@@ -71,10 +71,11 @@ static _Noreturn void end_at_limit(const char *rule, const char *subject, struct
 
 static _Noreturn void end_without_memory(const char *asked, struct job_error error) {
     char hint[TEXT_ROOM], subject[64];
-    snprintf(hint, sizeof hint,
-             "The job asked for %s, and may use %g MB in all besides its frames. Work on fewer rows or columns at "
-             "a time, drop what is no longer needed, and look for a merge or a broadcast that multiplies rows.",
-             asked, memory_limit_mb);
+    snprintf(
+        hint, sizeof hint,
+        "The job asked for %s, and may use %g MB in all besides its frames. Work on fewer rows or columns at "
+        "a time, drop what is no longer needed, and look for a merge or a broadcast that multiplies rows.",
+        asked, memory_limit_mb);
     snprintf(subject, sizeof subject, "memory_mb=%g", memory_limit_mb);
     error.hint = span_of(hint);
     end_at_limit("memory", subject, error);

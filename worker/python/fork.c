@@ -1,6 +1,6 @@
-/* glibc's fork() cannot ask for CLONE_PARENT, so this is a raw clone. It skips glibc's and Python's after-fork
- * work, which exists to recover locks and states from other threads: the zygote has none. The random state,
- * which Python's hooks would renew, is set by each job's seed. */
+/* glibc's fork() cannot ask for CLONE_PARENT, so this is a raw clone. It skips glibc's and Python's
+ * after-fork work, which exists to recover locks and states from other threads: the zygote has none. The
+ * random state, which Python's hooks would renew, is set by each job's seed. */
 #include "worker/python/interpreter.h"
 
 #include "worker/python/fork.h"
@@ -17,8 +17,8 @@ enum {
     THREAD_EXIT_PATIENCE_MS = 2000,
 };
 
-/* Where glibc keeps this thread's id. The kernel writes the child's there, or raise() and mutexes in the child
- * would go on using the zygote's. */
+/* Where glibc keeps this thread's id. The kernel writes the child's there, or raise() and mutexes in the
+ * child would go on using the zygote's. */
 static pid_t *thread_id;
 
 static pid_t *find_thread_id(void) {
@@ -40,15 +40,17 @@ int fork_prepare(struct error *err) {
     if (!thread_id || *thread_id != getpid())
         return fail(err, ENOSYS, "cannot find where the C library keeps a thread's id");
 
-    /* matplotlib cancels a timer after building its font cache, and the timer's thread needs the GIL to end. */
+    /* matplotlib cancels a timer after building its font cache, and the timer's thread needs the GIL to end.
+     */
     int64_t deadline = now_ms() + THREAD_EXIT_PATIENCE_MS;
     PyThreadState *state = PyEval_SaveThread();
     while (has_other_threads() && now_ms() < deadline)
         usleep(1000);
     PyEval_RestoreThread(state);
     if (has_other_threads())
-        return fail(err, EBUSY, "a preloaded module left a thread running, so the zygote cannot be forked safely. "
-                                "Take it out of the policy's preload, and let jobs import it");
+        return fail(err, EBUSY,
+                    "a preloaded module left a thread running, so the zygote cannot be forked safely. "
+                    "Take it out of the policy's preload, and let jobs import it");
     return 0;
 }
 

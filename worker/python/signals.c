@@ -27,7 +27,8 @@ int signals_prepare(struct error *err) {
     static char spare_stack[128 << 10];
     if (sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL) < 0)
         return fail_errno(err, "cannot set a stack for signals");
-    struct sigaction fatal = {.sa_handler = on_fatal_signal, .sa_flags = SA_ONSTACK | SA_RESETHAND | SA_NODEFER};
+    struct sigaction fatal = {.sa_handler = on_fatal_signal,
+                              .sa_flags = SA_ONSTACK | SA_RESETHAND | SA_NODEFER};
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &fatal, NULL);
     sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = on_large_file, .sa_flags = SA_ONSTACK}, NULL);

@@ -79,11 +79,12 @@ static int keep_last_value(PyObject *body) {
     if (!statement || (PyObject *)Py_TYPE(statement) != runtime.expr_type)
         return 0;
     OWNED PyObject *value = PyObject_GetAttrString(statement, "value");
-    OWNED PyObject *name =
-        placed_like(PyObject_CallFunction(runtime.name_type, "sO", LAST_VALUE_NAME, runtime.store), statement);
+    OWNED PyObject *name = placed_like(
+        PyObject_CallFunction(runtime.name_type, "sO", LAST_VALUE_NAME, runtime.store), statement);
     if (!value || !name)
         return -1;
-    PyObject *assign = placed_like(PyObject_CallFunction(runtime.assign_type, "[O]O", name, value), statement);
+    PyObject *assign =
+        placed_like(PyObject_CallFunction(runtime.assign_type, "[O]O", name, value), statement);
     return assign ? PyList_SetItem(body, last, assign) : -1;
 }
 

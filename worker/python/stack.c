@@ -1,4 +1,5 @@
-/* The public frame API makes objects, so this one file reads CPython's internal frames, as faulthandler does. */
+/* The public frame API makes objects, so this one file reads CPython's internal frames, as faulthandler does.
+ */
 #define Py_BUILD_CORE_MODULE
 #include "worker/python/interpreter.h"
 

@@ -12,8 +12,9 @@ struct job_frame {
 /* The job's innermost line on this thread; 0 where it has none. */
 int stack_job_line(void);
 
-/* Up to `most` of the job's frames, innermost first, for a job that is about to end. A thread that runs none of
- * the job's code gives the main thread's frames, which may be changing: too risky for a job that goes on. */
+/* Up to `most` of the job's frames, innermost first, for a job that is about to end. A thread that runs none
+ * of the job's code gives the main thread's frames, which may be changing: too risky for a job that goes on.
+ */
 size_t stack_last_frames(struct job_frame *frames, size_t most);
 
 /* Whether this thread is, below the job's innermost frame, in a file whose name holds one of `parts`. */

@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-/* Makes the lazy imports, fills caches and lets the interpreter specialise hot code, for all cells to inherit. */
+/* Makes the lazy imports, fills caches and lets the interpreter specialise hot code, for all cells to
+ * inherit. */
 void warm_zygote(void);
 
 /* Takes the page faults that a job would otherwise wait for. True once all is done. */

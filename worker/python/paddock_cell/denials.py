@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import traceback
 from typing import NamedTuple
 
 from .tracebacks import causes, line_of, message_of, raised_by_job
@@ -44,7 +45,9 @@ def find(error: BaseException, scratch: str) -> Denial | None:
 
 
 def _paths_of(error: OSError) -> list[str]:
-    named = [name for name in (error.filename, error.filename2) if isinstance(name, str | bytes | os.PathLike)]
+    named = [
+        name for name in (error.filename, error.filename2) if isinstance(name, str | bytes | os.PathLike)
+    ]
     if named:
         return [os.fsdecode(name) for name in named]
     match = _PATH_IN_TEXT.match(message_of(error))
@@ -54,7 +57,13 @@ def _paths_of(error: OSError) -> list[str]:
 def _refused_by_kernel(error: OSError, scratch: str) -> Denial | None:
     paths = _paths_of(error)
     for path in paths:
-        if _is_outside(path, scratch) and error.errno in (errno.EACCES, errno.ENOENT, errno.EXDEV, errno.EROFS, None):
+        if _is_outside(path, scratch) and error.errno in (
+            errno.EACCES,
+            errno.ENOENT,
+            errno.EXDEV,
+            errno.EROFS,
+            None,
+        ):
             return Denial("file", path, line_of(error))
     if error.errno not in (errno.EPERM, errno.EACCES):
         return None
@@ -67,9 +76,8 @@ def _is_outside(path: str, scratch: str) -> bool:
 
 
 def _rule_by_origin(error: OSError) -> str | None:
-    trace, origin = error.__traceback__, ""
-    while trace:
-        trace, origin = trace.tb_next, trace.tb_frame.f_code.co_filename
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    origin = files[-1] if files else ""
     if any(part in origin for part in _NETWORK_FILES):
         return "network"
     return "process" if any(part in origin for part in _PROCESS_FILES) else None

@@ -40,11 +40,15 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
     if isinstance(error, AttributeError):
         return _missing_attribute(error, frames)
     if isinstance(error, FileNotFoundError):
-        return f"The job's folder starts empty, and no file lasts from an earlier job. {_data_arrives(frames)}"
+        return (
+            f"The job's folder starts empty, and no file lasts from an earlier job. {_data_arrives(frames)}"
+        )
     if isinstance(error, RecursionError):
         return "The calls or expressions nest too deeply. Check the recursion's base case, or use a loop."
     if isinstance(error, SystemExit):
-        return "Set `result` and let the code run to its end, or raise an exception that says what went wrong."
+        return (
+            "Set `result` and let the code run to its end, or raise an exception that says what went wrong."
+        )
     if isinstance(error, EOFError):
         return "Nobody can answer input() here. Take settings from `params`."
     if isinstance(error, ModuleNotFoundError):
@@ -85,7 +89,11 @@ def _index(index: pd.Index) -> str:
 
 def _listing(labels: Any) -> str:
     shown = ", ".join(shorten(repr(label), 60) for label in itertools.islice(labels, _MOST_LISTED))
-    return f"{shown} and {len(labels) - _MOST_LISTED:,} more" if len(labels) > _MOST_LISTED else shown or "(none)"
+    return (
+        f"{shown} and {len(labels) - _MOST_LISTED:,} more"
+        if len(labels) > _MOST_LISTED
+        else shown or "(none)"
+    )
 
 
 def _nearest(word: object, names: Iterable[object]) -> str:
@@ -110,7 +118,11 @@ def _variables(error: BaseException) -> dict[str, Any]:
 def _containers_on_line(error: BaseException) -> dict[str, Any]:
     variables = _variables(error)
     words = re.findall(r"(?<![.'\"\w])\w+", tracebacks.source_line(tracebacks.line_of(error)))
-    return {word: variables[word] for word in words if isinstance(variables.get(word), pd.DataFrame | pd.Series | dict)}
+    return {
+        word: variables[word]
+        for word in words
+        if isinstance(variables.get(word), pd.DataFrame | pd.Series | dict)
+    }
 
 
 def _labels(item: Any) -> list[object]:
@@ -122,7 +134,9 @@ def _labels(item: Any) -> list[object]:
 
 def _missing_key(error: KeyError, frames: Frames) -> str:
     key = error.args[0] if error.args else None
-    if isinstance(key, str) and (quoted := re.search(r"\[(?:Index\(\[)?'(.+?)'|^Column not found: (.+)", key)):
+    if isinstance(key, str) and (
+        quoted := re.search(r"\[(?:Index\(\[)?'(.+?)'|^Column not found: (.+)", key)
+    ):
         key = quoted[1] or quoted[2]  # pandas gives a sentence where several labels were asked for
     used = _containers_on_line(error)
     items = used | {name: frame for name, frame in frames.items() if name not in used}

@@ -19,7 +19,7 @@ _seed_as_told = random.Random.seed
 def fix(seed: int) -> None:
     global _seed, _draws
     _seed, _draws = seed, itertools.count()
-    _seed_as_told(random._inst, seed)  # type: ignore[attr-defined]
+    _seed_as_told(random._inst, seed)
     np.random.seed(seed)
 
 
@@ -35,5 +35,5 @@ def _seed_generator(self: random.Random, a: Any = None, version: int = 2) -> Non
 
 
 random.Random.seed = _seed_generator  # type: ignore[method-assign]
-random.seed = random._inst.seed  # type: ignore[attr-defined]
+random.seed = random._inst.seed
 np.random.bit_generator.randbits = _entropy  # type: ignore[attr-defined]

@@ -21,7 +21,7 @@ _REPORTED = ("numpy", "pandas", "pyarrow", "scipy", "statsmodels", "sklearn", "m
 def load(
     python_path: list[str], read_paths: list[str], required: list[str], optional: list[str]
 ) -> tuple[bytes, list[bytes]]:
-    """Import the libraries. Give ZYGOTE_READY's payload, and the real paths that cells must be able to read."""
+    """Import the libraries. Give ZYGOTE_READY's payload, and the real paths that cells may read."""
     sys.path += python_path
     chart_cache = _chart_cache()
     if chart_cache:

@@ -54,7 +54,7 @@ def message_of(error: BaseException) -> str:
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
-    """`error` and what it wraps. One that the job caught, before it failed in another way, is not among them."""
+    """`error` and what it wraps. One that the job caught, and then failed in another way, is left out."""
     found = [error]
     for cause in found:
         yield cause

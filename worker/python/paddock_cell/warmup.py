@@ -58,7 +58,7 @@ def _everything() -> Steps:
     except KeyError as error:
         failure.describe(error, {"bars": _bars()}, b"/")
     yield from _optional_libraries(_bars())
-    # Last, because malloc sorts what was freed only when it is next asked, and no cell should be left with that.
+    # Last: malloc sorts what was freed only when it is next asked, and no cell should be left with that.
     yield from spare_steps()
 
 
@@ -69,7 +69,7 @@ def _bars() -> pd.DataFrame:
         columns = {"bid": level, "ask": level + 0.1, "size": np.arange(_ROWS) % 9}
         frame = pd.DataFrame(columns, index=pd.date_range("2020-01-01", periods=_ROWS, name="time"))
         _sample.append(b"".join(layout.encode(frame)))
-    return inputs.decode_frame(bytearray(_sample[0]))  # type: ignore[return-value]
+    return inputs.decode_frame(bytearray(_sample[0]))
 
 
 def _columns(bars: pd.DataFrame) -> Steps:
@@ -136,9 +136,13 @@ def _text_and_time(bars: pd.DataFrame) -> Steps:
 
 
 def _optional_libraries(bars: pd.DataFrame) -> Steps:
-    """Only those that this zygote has loaded. None of it may run OpenMP code, which does not survive a fork."""
+    """Only those that this zygote has loaded. No OpenMP code may run: it does not survive a fork."""
     if stats := sys.modules.get("scipy.stats"):
-        yield stats.ttest_1samp(bars["bid"], 50), stats.norm.ppf(0.1), stats.linregress(bars["bid"], bars["size"])
+        yield (
+            stats.ttest_1samp(bars["bid"], 50),
+            stats.norm.ppf(0.1),
+            stats.linregress(bars["bid"], bars["size"]),
+        )
     if models := sys.modules.get("statsmodels.api"):
         yield str(models.OLS(bars["size"], models.add_constant(bars["bid"])).fit().summary())
     if linear := sys.modules.get("sklearn.linear_model"):
