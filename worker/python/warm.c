@@ -3,6 +3,8 @@
 #include "worker/python/warm.h"
 
 #include "worker/python/channel.h"
+#include "worker/python/heap.h"
+#include "worker/python/hugepages.h"
 #include "worker/python/job.h"
 
 struct routine {
@@ -32,9 +34,19 @@ static bool follow(struct routine *routine) {
     return routine->done;
 }
 
-void warm_zygote(void) {
+void warm_zygote(bool insist) {
     static struct routine routine = {.generator = "zygote_steps", .log_failure = true};
-    follow(&routine);
+    static bool settled;
+    while (insist && !routine.done)
+        take_step(&routine);
+    if (settled || !follow(&routine))
+        return;
+    settled = true;
+    Py_CLEAR(routine.steps);
+    heap_freeze();
+    heap_plug_gaps();
+    hugepages_absorb();
+    heap_open_nursery();
 }
 
 bool warm_spare(void) {

@@ -5,8 +5,9 @@
 #include <stdbool.h>
 
 /* Makes the lazy imports, fills caches and lets the interpreter specialise hot code, for all cells to
- * inherit. */
-void warm_zygote(void);
+ * inherit. Then it arranges its memory for forking, once, and runs no more Python. With `insist`, messages
+ * have to wait for that. */
+void warm_zygote(bool insist);
 
 /* Takes the page faults that a job would otherwise wait for. True once all is done. */
 bool warm_spare(void);

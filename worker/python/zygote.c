@@ -10,6 +10,11 @@
 #include "worker/python/signals.h"
 #include "worker/python/warm.h"
 
+enum {
+    /* Under a backlog a message always waits, and every cell would pay for the warm-up that was put off. */
+    MOST_COLD_FORKS = 16,
+};
+
 static int prepare_confinement(struct wire_item configuration, struct error *err) {
     size_t count = (size_t)PyList_GET_SIZE(runtime.read_paths);
     CLEANUP(free_pointer) const char **paths = xcalloc(count, sizeof *paths);
@@ -52,7 +57,7 @@ static void fork_cell(struct message *request) {
 }
 
 int zygote_main(void) {
-    static struct message message;
+    struct message message = {0};
     struct stat socket;
     if (fstat(CELL_SOCKET_FD, &socket) < 0 || !S_ISSOCK(socket.st_mode)) {
         fputs("paddock-zygote is started by `paddock worker`, not by hand\n", stderr);
@@ -66,8 +71,8 @@ int zygote_main(void) {
         channel_give_up(err.text);
     channel_send(ZYGOTE_READY, span_of_bytes(runtime.versions));
 
-    for (;;) {
-        warm_zygote();
+    for (uint64_t forks = 0;; forks++) {
+        warm_zygote(forks >= MOST_COLD_FORKS);
         channel_receive(&message);
         if (message.kind != ZYGOTE_FORK)
             channel_give_up("the zygote was sent a message that it does not know");

@@ -62,12 +62,21 @@ static void cell_free(struct cell *cell) {
     free(cell);
 }
 
+static long read_peak_kb(const struct cell *cell) {
+    char text[4096];
+    ssize_t got = pread(cell->status_file, text, sizeof text - 1, 0);
+    text[got > 0 ? got : 0] = '\0';
+    const char *field = strstr(text, "\nVmHWM:");
+    return field ? strtol(field + strlen("\nVmHWM:"), NULL, 10) : 0;
+}
+
 static void take_hello(struct cell *cell, struct span payload) {
     int32_t pid;
     memcpy(&pid, payload.data, sizeof pid);
     char path[32];
     snprintf(path, sizeof path, "/proc/%" PRId32 "/status", pid);
     cell->status_file = open(path, O_RDONLY | O_CLOEXEC);
+    cell->inherited_kb = read_peak_kb(cell);
     clock_getcpuclockid(pid, &cell->cpu_clock);
     cell->child.pid = pid;
     cell->state = CELL_COLD;
@@ -186,12 +195,8 @@ int64_t cell_cpu_ns(const struct cell *cell) {
 }
 
 double cell_peak_memory_mb(const struct cell *cell) {
-    char text[4096];
-    ssize_t got = cell->child.pid > 0 ? pread(cell->status_file, text, sizeof text - 1, 0) : -1;
-    text[got > 0 ? got : 0] = '\0';
-    const char *field = strstr(text, "\nVmHWM:");
-    return (double)(field ? strtol(field + strlen("\nVmHWM:"), NULL, 10) : cell->final_usage.ru_maxrss) /
-           1024;
+    long peak_kb = cell->child.pid > 0 ? read_peak_kb(cell) : cell->final_usage.ru_maxrss;
+    return peak_kb > cell->inherited_kb ? (double)(peak_kb - cell->inherited_kb) / 1024 : 0;
 }
 
 static void kill_now(void *context) {

@@ -37,6 +37,7 @@ struct cell {
     struct child child;
     clockid_t cpu_clock;
     int status_file;
+    long inherited_kb;
     struct rusage final_usage;
     struct inbox inbox;
     struct timer timer;
@@ -49,7 +50,7 @@ int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root
 
 void cell_warm(struct cell *cell);
 
-/* Of the whole process so far, also after its death. */
+/* So far, and also after its death. The memory leaves out what it was born sharing with its zygote. */
 int64_t cell_cpu_ns(const struct cell *cell);
 double cell_peak_memory_mb(const struct cell *cell);
 
