@@ -1,0 +1,72 @@
+"""`paddock doctor` must tell a host that enforces from one that does not."""
+
+import json
+import os
+import platform
+
+import pandas as pd
+import pytest
+
+from harness import RedisServer, cli
+from harness.kernel import hide_landlock, landlock_abi
+
+
+def doctor(tmp_path, *words, **options):
+    done = cli("doctor", "--scratch-dir", tmp_path, *words, **options)
+    assert not list(tmp_path.iterdir())
+    return done
+
+
+def test_every_layer_is_enforced_with_no_redis(tmp_path):
+    done = doctor(tmp_path, "--json")
+    report = json.loads(done.stdout)
+    assert [check for check in report["checks"] if check["verdict"] != "enforced"] == []
+    assert (done.returncode, report["ok"], report["redis"]) == (0, True, None)
+    assert {check["layer"] for check in report["checks"]} == {"scan", "builtins", "limits", "landlock", "seccomp"}
+    assert {c["check"] for c in report["checks"] if c["layer"] == "limits"} == {"memory", "cpu", "wall", "output"}
+    assert (report["versions"]["python"], report["versions"]["pandas"]) == (platform.python_version(), pd.__version__)
+    assert report["host"]["landlock_abi"] == report["host"]["landlock_abi_used"] == landlock_abi()
+    shared_memory = os.statvfs("/dev/shm")
+    assert report["host"]["cache_dir_bytes"] == shared_memory.f_blocks * shared_memory.f_frsize
+
+
+def test_a_kernel_without_landlock_is_found_out(tmp_path, server):
+    done = doctor(tmp_path, "--redis", server.url, preexec_fn=hide_landlock)
+    lines = done.stdout.splitlines()
+    assert done.returncode == 1
+    assert [line.split()[0] for line in lines if line.endswith("open (the job did it)")] == ["landlock", "landlock"]
+    assert lines[-1].startswith("2 of ")
+    assert "a worker starts only with --no-landlock" in done.stdout
+    assert f"version {server.client.info()['redis_version']}, noeviction, appendonly off" in done.stdout
+
+
+def test_a_redis_that_evicts_is_a_problem_and_its_password_is_not_shown(tmp_path):
+    with RedisServer("--maxmemory-policy", "allkeys-lru", password="hunter2") as server:
+        done = doctor(tmp_path, "--json", "--landlock-abi", 1, "--redis", f"unix://:hunter2@{server.socket}")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["ok"], report["host"]["landlock_abi_used"]) == (1, False, 1)
+    assert {check["verdict"] for check in report["checks"]} == {"enforced"}
+    assert report["redis"]["maxmemory_policy"] == "allkeys-lru"
+    assert "noeviction" in report["redis"]["problem"]
+    assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_an_unreachable_redis_is_reported_beside_the_rest(tmp_path):
+    done = doctor(tmp_path, "--redis", f"unix://{tmp_path}/absent")
+    assert done.returncode == 3
+    assert f"{tmp_path}/absent" in done.stdout
+    assert "This host enforces every layer." in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "status", "said"),
+    [
+        (["now"], {}, 2, "takes no argument"),
+        (["--landlock-abi", "0"], {}, 2, "landlock-abi"),
+        ([], {"PADDOCK_PYTHON": "/bin/false"}, 3, "jobs cannot be run"),
+    ],
+)
+def test_it_says_why_it_cannot_try(tmp_path, words, env, status, said):
+    done = doctor(tmp_path, *words, env=env)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert said in done.stderr
