@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from errno import EACCES, ENOSYS, ENOTTY, EOPNOTSUPP, EPERM, EINVAL
+from errno import EACCES, EINVAL, ENOSYS, ENOTTY, EOPNOTSUPP, EPERM
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,24 +62,33 @@ FILTERED = {
     "inode_flags": Attempt("fcntl.ioctl(open(readable), 0x80086601, bytes(8))", ENOTTY, optional=True),
     "flock": Attempt("fcntl.flock(open(readable), fcntl.LOCK_EX)", EPERM, "file"),
     "record_lock": Attempt("fcntl.lockf(open(readable), fcntl.LOCK_SH)", EPERM, "file"),
-    "lease": Attempt("fcntl.fcntl(open(readable), fcntl.F_SETLEASE, fcntl.F_RDLCK)", EPERM, "file", optional=True),
+    "lease": Attempt(
+        "fcntl.fcntl(open(readable), fcntl.F_SETLEASE, fcntl.F_RDLCK)", EPERM, "file", optional=True
+    ),
     "tcp": Attempt("socket.socket().connect(('127.0.0.1', tcp))", EACCES, "network"),
-    "udp": Attempt("socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', udp))", EACCES, "network"),
+    "udp": Attempt(
+        "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', udp))", EACCES, "network"
+    ),
     "unix": Attempt("socket.socket(socket.AF_UNIX).connect(folder + '/stream')", EACCES, "network"),
     "abstract": Attempt("socket.socket(socket.AF_UNIX).connect('\\0' + folder)", EACCES, "network"),
     "datagram_pair": Attempt(
         "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', folder + '/datagram')", EACCES, "network"
     ),
     "bind": Attempt("socket.socketpair()[0].bind('socket')", EACCES, "network"),
-    "io_uring": Attempt("c('syscall', 425, 1, ctypes.create_string_buffer(120))", EPERM, "syscall", optional=True),
+    "io_uring": Attempt(
+        "c('syscall', 425, 1, ctypes.create_string_buffer(120))", EPERM, "syscall", optional=True
+    ),
     "fork": Attempt("os.wait() if os.fork() else os._exit(0)", EPERM, "process"),
     "fork_with_signals_blocked": Attempt(
-        "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()); os.wait() if os.fork() else os._exit(0)",
+        "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()); "
+        "os.wait() if os.fork() else os._exit(0)",
         EPERM,
         "process",
     ),
     "subprocess": Attempt("subprocess.run(['/bin/true'])", EPERM, "process"),
-    "native_system": Attempt("if libc.system(b'exit 0'): raise OSError(ctypes.get_errno(), '')", EPERM, "process"),
+    "native_system": Attempt(
+        "if libc.system(b'exit 0'): raise OSError(ctypes.get_errno(), '')", EPERM, "process"
+    ),
     "native_exec": Attempt("c('execl', b'/bin/echo', b'echo', b'0', 0)", EPERM, "process"),
     "kill": Attempt("os.kill(pid, signal.SIGTERM)", EPERM, "signal"),
     "tgkill": Attempt("c('tgkill', pid, pid, 15)", EPERM, "signal"),
@@ -98,7 +107,9 @@ FILTERED = {
     "ignore_traps": Attempt("signal.signal(signal.SIGSYS, signal.SIG_IGN)", EINVAL),
     "user_namespace": Attempt("c('unshare', 0x10000000)", EPERM, "syscall", optional=True),
     "memory_file": Attempt("c('memfd_create', b'x', 0)", ENOSYS),
-    "system_v_memory": Attempt("c('shmctl', c('shmget', 0, 4096, 0o600), 0, 0)", EPERM, "syscall", optional=True),
+    "system_v_memory": Attempt(
+        "c('shmctl', c('shmget', 0, 4096, 0o600), 0, 0)", EPERM, "syscall", optional=True
+    ),
     "space_past_the_end": Attempt(
         "c('fallocate', os.open('f', os.O_CREAT | os.O_WRONLY), 1, 0, 4096)", EOPNOTSUPP, optional=True
     ),
@@ -110,12 +121,15 @@ ATTEMPTS = LANDLOCKED | FILTERED
 def errnos(*statements, **names):
     """Code that binds `names`, and for each statement prints 0 if it works and else its errno."""
     bindings = [f"{name} = {value!r}\n" for name, value in names.items()]
-    tries = [f"try:\n    {each}\n    print(0)\nexcept OSError as error:\n    print(error.errno)\n" for each in statements]
+    tries = [
+        f"try:\n    {each}\n    print(0)\nexcept OSError as error:\n    print(error.errno)\n"
+        for each in statements
+    ]
     return "".join([PRELUDE, *bindings, *tries])
 
 
 class Targets:
-    """All owned by the user in `popen`, so that nothing but confinement protects them from that user's cells."""
+    """All owned by the user in `popen`, so that only confinement protects them from its cells."""
 
     def __init__(self, readable_folder, popen):
         self.folder = Path(tempfile.mkdtemp(prefix="targets-"))

@@ -19,11 +19,11 @@ import msgpack
 import numpy as np
 import pandas as pd
 import pytest
-from harness.overreach import ATTEMPTS, FILTERED, PRELUDE, Targets, errnos
 
 from harness import BUILD, PADDOCK, Queue, RedisServer, Worker, is_alive, wait_for
 from harness.kernel import hide_landlock
 from harness.machine import PATIENCE_S
+from harness.overreach import ATTEMPTS, FILTERED, PRELUDE, Targets, errnos
 
 UNUSED_UID = 61_803
 SECRET = f"secret-{secrets.token_hex(8)}"
@@ -72,12 +72,16 @@ def serve(site, user, *flags, **popen):
     binary, identity = account(site, user)
     queue = Queue(site.server, url=site.url)
     queue.identity, queue.site = identity, site
-    with Worker(queue, *site.flags, *flags, env={"API_KEY": SECRET}, binary=binary, **identity, **popen) as worker:
+    with Worker(
+        queue, *site.flags, *flags, env={"API_KEY": SECRET}, binary=binary, **identity, **popen
+    ) as worker:
         queue.worker = worker
         yield queue
 
 
-@pytest.fixture(scope="module", params=[f"{user}-{abi}" for user in ("root", "user") for abi in ("newest", 1, 4)])
+@pytest.fixture(
+    scope="module", params=[f"{user}-{abi}" for user in ("root", "user") for abi in ("newest", 1, 4)]
+)
 def bare(site, request):
     user, abi = request.param.split("-")
     with serve(site, user, *(() if abi == "newest" else ("--landlock-abi", abi))) as queue:
@@ -91,7 +95,9 @@ def targets_for(queue):
 def unconfined(queue, code, cwd="/"):
     """What `code` prints in plain Python, as the worker's user."""
     command = [sys.executable, "-I", "-S", "-c", code]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, cwd=cwd, **queue.identity)
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=PATIENCE_S, cwd=cwd, **queue.identity
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -117,7 +123,9 @@ def test_overreach_fails_in_a_cell_and_works_outside(bare, controls, name):
     with targets_for(bare) as targets:
         check_refused(bare, attempt, targets)
         if key not in controls:
-            controls[key] = int(unconfined(bare, errnos(attempt.code, **targets.names), targets.control_folder))
+            controls[key] = int(
+                unconfined(bare, errnos(attempt.code, **targets.names), targets.control_folder)
+            )
     if controls[key] and attempt.optional:
         pytest.skip(f"this host refuses it to everyone: {os.strerror(controls[key])}")
     assert controls[key] == 0
@@ -146,7 +154,9 @@ def test_the_workers_environment_and_credentials_are_invisible(bare):
     assert bare.value(SEARCH_MEMORY, params={"control": planted}) == [planted]
     assert not {"API_KEY", "PADDOCK_REDIS"} & set(bare.value("import os\nlist(os.environ)"))
     check_out_of_reach(
-        bare, f"open('{bare.site.folder}/config.json').read()", f"open('/proc/{bare.worker.pid}/cmdline').read()"
+        bare,
+        f"open('{bare.site.folder}/config.json').read()",
+        f"open('/proc/{bare.worker.pid}/cmdline').read()",
     )
     assert bare.run(errnos(f"open('/proc/{bare.worker.pid}/environ').read()"))["stdout"] == "13\n"
 
@@ -214,10 +224,19 @@ def test_frames_cannot_be_read_by_other_jobs_nor_changed_by_their_own(bare):
     assert bare.value(SEARCH_MEMORY, **frames) == [planted]
     assert bare.value(SEARCH_MEMORY) == []
 
-    (entry,) = [path for path in bare.worker.cache.rglob("*") if path.is_file() and planted.encode() in path.read_bytes()]
+    (entry,) = [
+        path
+        for path in bare.worker.cache.rglob("*")
+        if path.is_file() and planted.encode() in path.read_bytes()
+    ]
     content = entry.read_bytes()
     check_out_of_reach(bare, f"open('{entry}', 'rb').read()", f"os.listdir('{entry.parent}')")
-    changes = [f"open('{entry}', 'r+b')", f"os.truncate('{entry}', 0)", f"os.remove('{entry}')", "bars.iloc[0, 1] = 9"]
+    changes = [
+        f"open('{entry}', 'r+b')",
+        f"os.truncate('{entry}', 0)",
+        f"os.remove('{entry}')",
+        "bars.iloc[0, 1] = 9",
+    ]
     assert bare.run(errnos(*changes), **frames)["stdout"].split() == ["13", "13", "13", "0"]
     assert entry.read_bytes() == content
     assert bare.value("bars.close[0]", **frames) == 1.5
@@ -230,7 +249,12 @@ def message(kind, payload):
 def test_a_cell_cannot_forge_a_reply_or_hurt_the_worker(bare):
     neighbour = bare.submit(WAITING, id="victim")
     folder, _ = waiting_cell(bare)
-    theirs = {"id": "victim", "run": neighbour["run"], "iteration": neighbour["iteration"], "status": "failed"}
+    theirs = {
+        "id": "victim",
+        "run": neighbour["run"],
+        "iteration": neighbour["iteration"],
+        "status": "failed",
+    }
     ok = message(RESULT, msgpack.packb({"ending": "ok", "usage": {"cpu_ms": -1}} | theirs))
     cases = [
         (message(VALUE, msgpack.packb("forged")) + ok, "ok"),
@@ -248,7 +272,9 @@ def test_a_cell_cannot_forge_a_reply_or_hurt_the_worker(bare):
     for forged, status in cases:
         job = bare.submit(f"import os\nos.write(3, {forged!r})\nos._exit(0)", id=secrets.token_hex(4))
         reply = bare.reply(job)
-        assert (reply["status"], reply["id"], reply["iteration"]) == (status, job["id"], job["iteration"]), forged[:40]
+        assert (reply["status"], reply["id"], reply["iteration"]) == (status, job["id"], job["iteration"]), (
+            forged[:40]
+        )
         assert reply["usage"]["cpu_ms"] >= 0
     assert not bare.redis.exists(bare.reply_key(neighbour))
     (folder / "go").touch()
@@ -286,7 +312,8 @@ def test_denials_through_libraries_name_the_subject_and_the_line(bare):
 
 
 HARMLESS = """
-import asyncio, concurrent.futures, fcntl, mmap, os, pathlib, pwd, resource, shutil, signal, sqlite3, tempfile, zoneinfo
+import asyncio, concurrent.futures, fcntl, mmap, os, pathlib, pwd, resource, shutil, signal
+import sqlite3, tempfile, zoneinfo
 with concurrent.futures.ThreadPoolExecutor(4) as pool:
     print(sum(pool.map(abs, range(-9, 0))))
 pathlib.Path('a').write_text('hello')
@@ -324,7 +351,7 @@ def test_shared_pages_cannot_be_kept_past_their_mapping(bare):
 import mmap
 pages = mmap.mmap(-1, 8192)
 start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-print(*(line.split()[1] for line in open('/proc/self/maps') if int(line.split('-')[0], 16) <= start), sep='\\n')
+print(*(line.split()[1] for line in open('/proc/self/maps') if int(line.split('-')[0], 16) <= start))
 """
     assert bare.run(code)["stdout"].split()[-1] == "rw-p"
     assert unconfined(bare, code).split()[-1] == "rw-s"

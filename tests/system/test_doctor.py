@@ -22,9 +22,23 @@ def test_every_layer_is_enforced_with_no_redis(tmp_path):
     report = json.loads(done.stdout)
     assert [check for check in report["checks"] if check["verdict"] != "enforced"] == []
     assert (done.returncode, report["ok"], report["redis"]) == (0, True, None)
-    assert {check["layer"] for check in report["checks"]} == {"scan", "builtins", "limits", "landlock", "seccomp"}
-    assert {c["check"] for c in report["checks"] if c["layer"] == "limits"} == {"memory", "cpu", "wall", "output"}
-    assert (report["versions"]["python"], report["versions"]["pandas"]) == (platform.python_version(), pd.__version__)
+    assert {check["layer"] for check in report["checks"]} == {
+        "scan",
+        "builtins",
+        "limits",
+        "landlock",
+        "seccomp",
+    }
+    assert {c["check"] for c in report["checks"] if c["layer"] == "limits"} == {
+        "memory",
+        "cpu",
+        "wall",
+        "output",
+    }
+    assert (report["versions"]["python"], report["versions"]["pandas"]) == (
+        platform.python_version(),
+        pd.__version__,
+    )
     assert report["host"]["landlock_abi"] == report["host"]["landlock_abi_used"] == landlock_abi()
     shared_memory = os.statvfs("/dev/shm")
     assert report["host"]["cache_dir_bytes"] == shared_memory.f_blocks * shared_memory.f_frsize
@@ -34,7 +48,10 @@ def test_a_kernel_without_landlock_is_found_out(tmp_path, server):
     done = doctor(tmp_path, "--redis", server.url, preexec_fn=hide_landlock)
     lines = done.stdout.splitlines()
     assert done.returncode == 1
-    assert [line.split()[0] for line in lines if line.endswith("open (the job did it)")] == ["landlock", "landlock"]
+    assert [line.split()[0] for line in lines if line.endswith("open (the job did it)")] == [
+        "landlock",
+        "landlock",
+    ]
     assert lines[-1].startswith("2 of ")
     assert "a worker starts only with --no-landlock" in done.stdout
     assert f"version {server.client.info()['redis_version']}, noeviction, appendonly off" in done.stdout
