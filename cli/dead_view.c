@@ -33,7 +33,8 @@ static void add_shortened(struct table *table, struct span text, size_t limit) {
 
 int dead_print_page(const struct dead_page *page, bool json, struct error *err) {
     CLEANUP(table_free) struct table table = {.columns = 7};
-    table_add_all(&table, (const char *const[]){"ENTRY", "ID", "RUN", "ITERATION", "STATUS", "DIED", "REASON"});
+    table_add_all(&table,
+                  (const char *const[]){"ENTRY", "ID", "RUN", "ITERATION", "STATUS", "DIED", "REASON"});
     struct wire_item letter;
     for (struct span rest = buf_span(&page->letters); wire_next(&rest, &letter);) {
         if (json) {
@@ -90,7 +91,8 @@ static void add_row(struct table *table, struct span name, struct wire_item valu
 }
 
 static void print_facts(struct wire_item letter) {
-    static const char *const fields[] = {"id", "run", "iteration", "status", "reason", "seed", "frames", "limits"};
+    static const char *const fields[] = {"id",     "run",  "iteration", "status",
+                                         "reason", "seed", "frames",    "limits"};
     CLEANUP(table_free) struct table table = {.columns = 2};
     table_add(&table, "entry");
     table_add(&table, "@%" PRId64, wire_get(letter, "entry").integer);

@@ -3,7 +3,8 @@
 #include "queue/scripts.h"
 #include "schemas/job.h"
 
-int cancel_jobs(struct conn *conn, const char *run, const char *id, struct cancel_report *ret, struct error *err) {
+int cancel_jobs(struct conn *conn, const char *run, const char *id, struct cancel_report *ret,
+                struct error *err) {
     if (!job_name_is_valid(span_of(run)))
         return fail(err, EINVAL, "a run's name is " JOB_NAME_RULE ", not \"%s\"", run);
     if (id && !job_name_is_valid(span_of(id)))

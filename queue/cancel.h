@@ -9,6 +9,7 @@ struct cancel_report {
     bool ended;        /* the one job that was named had ended already */
 };
 
-/* Cancels the job `id` of `run`, or with a NULL `id` all of the run's jobs that were sent before now. It blocks,
- * and fails as conn_call does. */
-int cancel_jobs(struct conn *conn, const char *run, const char *id, struct cancel_report *ret, struct error *err);
+/* Cancels the job `id` of `run`, or with a NULL `id` all of the run's jobs that were sent before now. It
+ * blocks, and fails as conn_call does. */
+int cancel_jobs(struct conn *conn, const char *run, const char *id, struct cancel_report *ret,
+                struct error *err);

@@ -57,8 +57,8 @@ int dead_show(struct conn *conn, int64_t entry, struct buf *ret, struct error *e
     return result;
 }
 
-static int read_entry(struct conn *conn, const char *command, const char *kind, int64_t entry, const char *part,
-                      redisReply **ret, struct error *err) {
+static int read_entry(struct conn *conn, const char *command, const char *kind, int64_t entry,
+                      const char *part, redisReply **ret, struct error *err) {
     CLEANUP(free_pointer) char *suffix = xasprintf("%s:%" PRId64, kind, entry);
     struct request request = {0};
     request_add_str(&request, command);
@@ -99,7 +99,8 @@ int dead_replay(struct conn *conn, int64_t entry, const struct limits *changed, 
     return refused.data ? fail(err, EINVAL, "%.*s", SPAN_ARGS(refused)) : 0;
 }
 
-int dead_purge(struct conn *conn, const int64_t *entries, size_t count, int64_t *ret_purged, struct error *err) {
+int dead_purge(struct conn *conn, const int64_t *entries, size_t count, int64_t *ret_purged,
+               struct error *err) {
     CLEANUP(buf_free) struct buf answer = {0};
     int64_t purged = 0;
     size_t next = 0;

@@ -1,7 +1,7 @@
 /* The dead-letter queue. schemas/keys.md has the fields of a letter.
  *
- * Every function blocks and fails as conn_call does. A letter is known by its `entry` number, and -ENOENT says
- * that it is gone. Answers are packed, and replace what `ret` held. */
+ * Every function blocks and fails as conn_call does. A letter is known by its `entry` number, and -ENOENT
+ * says that it is gone. Answers are packed, and replace what `ret` held. */
 #pragma once
 
 #include "queue/conn.h"
@@ -37,9 +37,11 @@ int dead_show(struct conn *conn, int64_t entry, struct buf *ret, struct error *e
 /* The message, as the bytes were sent. */
 int dead_message(struct conn *conn, int64_t entry, struct buf *ret, struct error *err);
 
-/* Gives {id, run, iteration, entry, attempt, replay}. -EINVAL, with the reason, where it cannot be replayed. */
+/* Gives {id, run, iteration, entry, attempt, replay}. -EINVAL, with the reason, where it cannot be replayed.
+ */
 int dead_replay(struct conn *conn, int64_t entry, const struct limits *changed, struct buf *ret,
                 struct error *err);
 
 /* Counts those that were still there. */
-int dead_purge(struct conn *conn, const int64_t *entries, size_t count, int64_t *ret_purged, struct error *err);
+int dead_purge(struct conn *conn, const int64_t *entries, size_t count, int64_t *ret_purged,
+               struct error *err);

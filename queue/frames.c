@@ -79,12 +79,14 @@ static int store(struct conn *conn, struct put *put, struct frame_info *ret, str
         return result;
     result = upload_send(conn, &put->upload, &put->bytes, 1, err);
     if (result == -ENOSPC)
-        return fail(err, ENOSPC, "Redis has no room for a frame of %zu bytes: remove frames, or raise maxmemory",
+        return fail(err, ENOSPC,
+                    "Redis has no room for a frame of %zu bytes: remove frames, or raise maxmemory",
                     put->bytes.len);
     if (result == 0)
         result = commit(conn, put, ret, err);
     if (result == -ENOENT)
-        return fail(err, ENOTCONN, "Redis lost a part of the frame during the upload, by a restart or eviction");
+        return fail(err, ENOTCONN,
+                    "Redis lost a part of the frame during the upload, by a restart or eviction");
     return result;
 }
 
@@ -120,7 +122,8 @@ static int no_such_frame(const char *ref, struct error *err) {
     return fail(err, ENOENT, "there is no frame \"%s\"", ref);
 }
 
-int frames_stat(struct conn *conn, const char *ref, const char *run, struct frame_info *ret, struct error *err) {
+int frames_stat(struct conn *conn, const char *ref, const char *run, struct frame_info *ret,
+                struct error *err) {
     struct request request = {0};
     script_begin(&request, "frame_stat", conn_queue(conn));
     request_add_str(&request, ref);
@@ -132,8 +135,8 @@ int frames_stat(struct conn *conn, const char *ref, const char *run, struct fram
     return read_info(buf_span(&answer), ret) ? 0 : no_such_frame(ref, err);
 }
 
-static int fetch_chunks(struct conn *conn, const struct frame_info *info, struct hasher *hasher, frame_sink *sink,
-                        void *context, struct error *err) {
+static int fetch_chunks(struct conn *conn, const struct frame_info *info, struct hasher *hasher,
+                        frame_sink *sink, void *context, struct error *err) {
     CLEANUP(free_pointer) char *prefix = upload_key_prefix(conn_queue(conn), info->stored.name);
     uint64_t left = info->size;
     for (int64_t index = 0; index < info->stored.chunks; index++) {
@@ -148,7 +151,8 @@ static int fetch_chunks(struct conn *conn, const struct frame_info *info, struct
         if (!chunk.data)
             return fail(err, ENOENT, "frame %s was removed from Redis, whole or in part", info->id.text);
         if (chunk.len > left)
-            return fail(err, EBADMSG, "frame %s is damaged in Redis: it is longer than it was", info->id.text);
+            return fail(err, EBADMSG, "frame %s is damaged in Redis: it is longer than it was",
+                        info->id.text);
         left -= chunk.len;
         hasher_add(hasher, chunk);
         result = sink(context, chunk, err);
@@ -164,7 +168,8 @@ int frames_fetch(struct conn *conn, const struct frame_info *info, frame_sink *s
     int result = fetch_chunks(conn, info, hasher, sink, context, err);
     struct hash found = hasher_finish(hasher);
     if (result == 0 && strcmp(found.text, info->id.text) != 0)
-        return fail(err, EBADMSG, "frame %s is damaged in Redis: its bytes do not match its id", info->id.text);
+        return fail(err, EBADMSG, "frame %s is damaged in Redis: its bytes do not match its id",
+                    info->id.text);
     return result;
 }
 

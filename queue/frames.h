@@ -12,16 +12,16 @@ struct frame_info {
     uint64_t size;
     int64_t version; /* how many times this name was put */
     int64_t created_ms;
-    struct buf summary; /* the header's packed summary */
-    struct buf made_by; /* packed {run, iteration, id} of the job that kept it, or empty */
+    struct buf summary;   /* the header's packed summary */
+    struct buf made_by;   /* packed {run, iteration, id} of the job that kept it, or empty */
     struct upload stored; /* where its bytes are */
 };
 
 void frame_info_free(struct frame_info *info);
 
 /* Checks `bytes`, uploads them unless Redis has them, and points `name` at them. `progress` may be NULL. */
-int frames_put(struct conn *conn, const char *name, struct span bytes, transfer_progress *progress, void *context,
-               struct frame_info *ret, struct error *err);
+int frames_put(struct conn *conn, const char *name, struct span bytes, transfer_progress *progress,
+               void *context, struct frame_info *ret, struct error *err);
 
 /* The same with no name, also into a full Redis, for a job's `keep`. The finish script must follow soon.
  * -EBADMSG where `bytes` are no frame. */
@@ -32,12 +32,14 @@ int frames_hold(struct conn *conn, int hold_s, struct span bytes, transfer_progr
                 struct frame_info *ret, struct error *err);
 
 /* `ref` is a name or an id. With a `run`, that run's kept names come first. */
-int frames_stat(struct conn *conn, const char *ref, const char *run, struct frame_info *ret, struct error *err);
+int frames_stat(struct conn *conn, const char *ref, const char *run, struct frame_info *ret,
+                struct error *err);
 
 /* Takes the next part of a frame. A negative errno, with `err` set, ends the fetch. */
 typedef int frame_sink(void *context, struct span part, struct error *err);
 
-/* Gives the frame's bytes to `sink` in order. -EBADMSG, after the last part, where they do not match the id. */
+/* Gives the frame's bytes to `sink` in order. -EBADMSG, after the last part, where they do not match the id.
+ */
 int frames_fetch(struct conn *conn, const struct frame_info *info, frame_sink *sink, void *context,
                  struct error *err);
 

@@ -73,7 +73,8 @@ static void put_event(struct buf *out, const redisReply *entry) {
     }
 }
 
-int inspect_events(struct conn *conn, struct stream_mark *mark, int wait_ms, struct buf *ret, struct error *err) {
+int inspect_events(struct conn *conn, struct stream_mark *mark, int wait_ms, struct buf *ret,
+                   struct error *err) {
     struct request request = {.block_ms = wait_ms};
     request_add_str(&request, "XREAD");
     request_add_str(&request, "COUNT");

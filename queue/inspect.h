@@ -23,4 +23,5 @@ int inspect_events_tail(struct conn *conn, int64_t count, struct stream_mark *re
 
 /* A list of the next events after `mark`, oldest first, and moves `mark` past them. Where there are none it
  * waits up to `wait_ms` for one, and may then give an empty list. */
-int inspect_events(struct conn *conn, struct stream_mark *mark, int wait_ms, struct buf *ret, struct error *err);
+int inspect_events(struct conn *conn, struct stream_mark *mark, int wait_ms, struct buf *ret,
+                   struct error *err);

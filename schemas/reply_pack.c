@@ -74,7 +74,8 @@ void reply_put_who(struct buf *out, const struct job *job) {
 }
 
 /* queue/lua/lib/settle.lua writes the same fields for a job that no cell finished. */
-static void put_small_fields(struct buf *out, const struct reply_facts *facts, const struct outcome *outcome) {
+static void put_small_fields(struct buf *out, const struct reply_facts *facts,
+                             const struct outcome *outcome) {
     reply_put_who(out, facts->job);
     put_int(out, "v", REPLY_VERSION);
     put_packed(out, "meta", facts->job->meta);

@@ -10,7 +10,8 @@ static const struct option options[] = {
     {0},
 };
 
-static int print_as_json(const char *run, const char *id, const struct cancel_report *report, struct error *err) {
+static int print_as_json(const char *run, const char *id, const struct cancel_report *report,
+                         struct error *err) {
     CLEANUP(buf_free) struct buf packed = {0};
     wire_put_map(&packed, 5);
     wire_put_str(&packed, "run");
@@ -33,7 +34,8 @@ static int print_for_person(const char *run, const char *id, const struct cancel
     else if (id && report->cancelled)
         printf("Cancelled job %s.\n", id);
     else if (!id)
-        printf("Cancelled %" PRId64 " job%s of run %s.\n", report->cancelled, report->cancelled == 1 ? "" : "s", run);
+        printf("Cancelled %" PRId64 " job%s of run %s.\n", report->cancelled,
+               report->cancelled == 1 ? "" : "s", run);
     if (report->unread)
         printf("No worker has read the queue's last %" PRId64 " message%s yet. %s cancelled when one does.\n",
                report->unread, report->unread == 1 ? "" : "s",

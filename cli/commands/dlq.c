@@ -67,7 +67,8 @@ static int read_entry(const char *text, int64_t *ret, struct error *err) {
     char *end;
     *ret = strtoll(text + (text[0] == '@'), &end, 10);
     if (*end || *ret <= 0 || *ret > INT32_MAX * INT64_C(1000))
-        return fail(err, EINVAL, "\"%s\" is no entry; `paddock dlq list` shows them as @1, @2 and so on", text);
+        return fail(err, EINVAL, "\"%s\" is no entry; `paddock dlq list` shows them as @1, @2 and so on",
+                    text);
     return 0;
 }
 
@@ -88,16 +89,20 @@ static void select_entry(struct task *task, int64_t entry) {
     buf_add(&task->entries, &entry, sizeof entry);
 }
 
-static void select_page(struct task *task, const struct dead_page *page) {
+static void select_page(struct task *task, const struct dead_page *page, bool only_replayable) {
     struct wire_item letter;
     for (struct span rest = buf_span(&page->letters); wire_next(&rest, &letter);)
-        select_entry(task, wire_get(letter, "entry").integer);
+        if (!only_replayable || wire_get(letter, "replayable").integer)
+            select_entry(task, wire_get(letter, "entry").integer);
 }
 
-static int select_all(struct task *task, struct error *err) {
+static int select_all(struct task *task, bool only_replayable, struct error *err) {
     CLEANUP(dead_page_free) struct dead_page page = {0};
     int result = dead_list(args_conn(task->args), &task->filter, INT32_MAX, &page, err);
-    select_page(task, &page);
+    select_page(task, &page, only_replayable);
+    if (entry_count(task) < page.count)
+        complain(EXIT_DONE, "%zu cannot be replayed, having a wrong message or another job's id, and stay",
+                 page.count - entry_count(task));
     return result;
 }
 
@@ -119,19 +124,20 @@ static int select_word(struct task *task, const char *word, bool every, struct e
     if (result < 0)
         return result;
     if (page.count == 0)
-        return fail(err, ENOENT, "there is no dead letter with the id %s%s%s", word, filter.run ? " in run " : "",
-                    filter.run ? filter.run : "");
+        return fail(err, ENOENT, "there is no dead letter with the id %s%s%s", word,
+                    filter.run ? " in run " : "", filter.run ? filter.run : "");
 
     struct wire_item newest = wire_read(buf_span(&page.letters)), letter;
     for (struct span rest = buf_span(&page.letters); wire_next(&rest, &letter);) {
         if (!span_equal(wire_get_str(letter, "run"), wire_get_str(newest, "run")))
-            return fail(err, EINVAL, "the id %s is used by several runs, \"%.*s\" and \"%.*s\" among them: add --run",
+            return fail(err, EINVAL,
+                        "the id %s is used by several runs, \"%.*s\" and \"%.*s\" among them: add --run",
                         word, SPAN_ARGS(wire_get_str(newest, "run")), SPAN_ARGS(wire_get_str(letter, "run")));
         if (!chosen && wire_get(letter, "replayable").integer)
             chosen = wire_get(letter, "entry").integer;
     }
     if (every)
-        select_page(task, &page);
+        select_page(task, &page, false);
     else
         select_entry(task, chosen ? chosen : wire_get(newest, "entry").integer);
     return 0;
@@ -156,10 +162,11 @@ static int list(struct task *task, struct error *err) {
     if (result == 0)
         result = dead_print_page(&page, task->json, err);
     if (result == 0 && page.next_below > 0)
-        complain(EXIT_DONE, "there are %" PRId64 " in all; --before @%" PRId64 " gives the next page", page.total,
-                 page.next_below);
+        complain(EXIT_DONE, "there are %" PRId64 " in all; --before @%" PRId64 " gives the next page",
+                 page.total, page.next_below);
     if (result == 0 && page.dropped > 0)
-        complain(EXIT_DONE, "the dead-letter queue was full, and dropped its %" PRId64 " oldest", page.dropped);
+        complain(EXIT_DONE, "the dead-letter queue was full, and dropped its %" PRId64 " oldest",
+                 page.dropped);
     return result;
 }
 
@@ -167,7 +174,8 @@ static int export_message(const char *path, struct span message, struct error *e
     bool to_stdout = strcmp(path, "-") == 0;
     if (to_stdout && isatty(STDOUT_FILENO))
         return fail(err, EINVAL, "the message is binary: give --export a file, or redirect the output");
-    CLEANUP(close_fd) int fd = to_stdout ? dup(STDOUT_FILENO) : open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    CLEANUP(close_fd)
+    int fd = to_stdout ? dup(STDOUT_FILENO) : open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     int result = fd < 0 ? -errno : write_all(fd, message);
     if (result < 0)
         return fail(err, result == -EPIPE ? EPIPE : EIO, "cannot write %s: %s", path, strerror(-result));
@@ -232,7 +240,7 @@ static int replay(struct task *task, struct error *err) {
     struct limits limits = {0};
     int result = read_limits(task->args, &limits, err);
     if (result == 0)
-        result = all ? select_all(task, err) : select_words(task, false, err);
+        result = all ? select_all(task, true, err) : select_words(task, false, err);
     if (result == 0 && entry_count(task) == 0 && !task->json)
         puts("There is nothing to replay.");
     /* They were selected last first. */
@@ -243,7 +251,8 @@ static int replay(struct task *task, struct error *err) {
 
 static int purge(struct task *task, struct error *err) {
     int64_t purged = 0;
-    int result = args_word_count(task->args) > 1 ? select_words(task, true, err) : select_all(task, err);
+    int result =
+        args_word_count(task->args) > 1 ? select_words(task, true, err) : select_all(task, false, err);
     if (result == 0)
         result = dead_purge(args_conn(task->args), entries_of(task), entry_count(task), &purged, err);
     if (result < 0)

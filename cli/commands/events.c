@@ -28,10 +28,10 @@ static bool matches(const struct args *args, struct wire_item event, const char 
 
 static int print_line(struct wire_item event, struct error *err) {
     CLEANUP(buf_free) struct buf line = {0};
-    buf_printf(&line, "%s  %.*s/%" PRId64 "/%.*s  %.*s/%.*s", phrase_time(wire_get(event, "time_ms").integer).text,
-               SPAN_ARGS(wire_get_str(event, "run")), wire_get(event, "iteration").integer,
-               SPAN_ARGS(wire_get_str(event, "id")), SPAN_ARGS(wire_get_str(event, "layer")),
-               SPAN_ARGS(wire_get_str(event, "rule")));
+    buf_printf(&line, "%s  %.*s/%" PRId64 "/%.*s  %.*s/%.*s",
+               phrase_time(wire_get(event, "time_ms").integer).text, SPAN_ARGS(wire_get_str(event, "run")),
+               wire_get(event, "iteration").integer, SPAN_ARGS(wire_get_str(event, "id")),
+               SPAN_ARGS(wire_get_str(event, "layer")), SPAN_ARGS(wire_get_str(event, "rule")));
     if (wire_get(event, "line").type == WIRE_INT)
         buf_printf(&line, "  line %" PRId64, wire_get(event, "line").integer);
     buf_add_str(&line, "  ");

@@ -39,10 +39,11 @@ static void print_summary(struct wire_item status) {
     if (wire_get(status, "workers").count == 0)
         table_add(&table, "none: start one with `paddock worker`");
     else
-        table_add(&table, "%u, with %" PRId64 " slots", wire_get(status, "workers").count, number(status, "slots"));
+        table_add(&table, "%u, with %" PRId64 " slots", wire_get(status, "workers").count,
+                  number(status, "slots"));
     table_add(&table, "Jobs");
-    table_add(&table, "%" PRId64 " running, %" PRId64 " waiting, %" PRId64 " not yet read", number(status, "running"),
-              number(status, "waiting"), number(status, "unread"));
+    table_add(&table, "%" PRId64 " running, %" PRId64 " waiting, %" PRId64 " not yet read",
+              number(status, "running"), number(status, "waiting"), number(status, "unread"));
     if (number(status, "waiting") > 0) {
         table_add(&table, "Oldest wait");
         table_add(&table, "%s", phrase_duration(number(status, "oldest_wait_ms")).text);
@@ -81,7 +82,8 @@ static void print_workers(struct wire_item status) {
         table_add(&table, "%.*s", SPAN_ARGS(wire_get_str(worker, "state")));
         table_add(&table, "%" PRId64, number(worker, "busy"));
         table_add(&table, "%" PRId64, number(worker, "slots"));
-        table_add(&table, "%s ago", phrase_duration(number(status, "now_ms") - number(worker, "seen_ms")).text);
+        table_add(&table, "%s ago",
+                  phrase_duration(number(status, "now_ms") - number(worker, "seen_ms")).text);
         add_offer(&table, worker);
     }
     putchar('\n');

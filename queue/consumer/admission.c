@@ -53,8 +53,8 @@ static void add_message(struct consumer *consumer, struct request *request, stru
     uint32_t drawn_seed = 0;
     if (job.seed < 0)
         random_bytes(&drawn_seed, sizeof drawn_seed);
-    struct hash digest =
-        parsed ? digest_job(message) : hash_of(span_at(message.data, oversized ? JOB_MAX_BYTES : message.len));
+    struct hash digest = parsed ? digest_job(message)
+                                : hash_of(span_at(message.data, oversized ? JOB_MAX_BYTES : message.len));
 
     if (oversized)
         request_add_int(request, consumer->intake.oversized);
@@ -76,8 +76,7 @@ static void add_message(struct consumer *consumer, struct request *request, stru
     add_refs(request, &job);
 }
 
-void admit_messages(struct consumer *consumer, struct buf *messages, size_t count,
-                    void (*done)(struct call *call, const redisReply *result)) {
+void admit_messages(struct consumer *consumer, struct buf *messages, size_t count, call_done *done) {
     struct call *call = call_begin(consumer, "admit", NULL);
     call->messages = xcalloc(count, sizeof *messages);
     call->message_count = count;
@@ -86,5 +85,12 @@ void admit_messages(struct consumer *consumer, struct buf *messages, size_t coun
         call->messages[i] = buf_take(&messages[i]);
         add_message(consumer, &call->request, buf_span(&call->messages[i]));
     }
+    call_send(call);
+}
+
+void admit_oversized(struct consumer *consumer, struct span message, call_done *done) {
+    struct call *call = call_begin(consumer, "admit", NULL);
+    call->done = done;
+    add_message(consumer, &call->request, message);
     call_send(call);
 }

@@ -1,4 +1,5 @@
-/* Calls on the control link. Each asks for jobs for the free slots, so that a claim costs no trip of its own. */
+/* Calls on the control link. Each asks for jobs for the free slots, so that a claim costs no trip of its own.
+ */
 #include "queue/consumer/parts.h"
 
 #include "base/log.h"
@@ -96,7 +97,8 @@ static int read_frame_ids(struct lease *lease, const char *ids, struct error *er
     return 0;
 }
 
-/* The worker that admitted the job may have offered more than this one does, and a replay may change limits. */
+/* The worker that admitted the job may have offered more than this one does, and a replay may change limits.
+ */
 static int read_job(struct held *held, redisReply *const *claim, struct error *err) {
     const struct consumer_options *options = &held->consumer->options;
     struct job *job = &held->lease.job;

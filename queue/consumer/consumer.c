@@ -160,7 +160,7 @@ struct consumer_state consumer_state(const struct consumer *consumer) {
     state.connected = consumer->heartbeat.signed_in && link_is_up(consumer->control);
     const struct held *held;
     TAILQ_FOREACH(held, &consumer->held, entry)
-        state.undelivered += held->state != HELD_RUNNING;
+    state.undelivered += held->state != HELD_RUNNING;
     return state;
 }
 

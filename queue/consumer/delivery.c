@@ -53,7 +53,8 @@ static void on_ended(struct call *call, const redisReply *result) {
         consumer_retry_later(call->consumer);
     } else {
         if (span_is(answer_span(result), "stale"))
-            log_event(LOG_INFO, "lease.stale", "job %s had already ended, or gone to another worker", held->name);
+            log_event(LOG_INFO, "lease.stale", "job %s had already ended, or gone to another worker",
+                      held->name);
         held_free(held);
     }
 }

@@ -19,7 +19,8 @@ static void revoke_lease(struct consumer *consumer, struct wire_item pair) {
         return;
     /* One that has ended here is left alone: its finish will be told the same. */
     TAILQ_FOREACH(held, &consumer->held, entry) {
-        if (held->state == HELD_RUNNING && span_is(name.body, held->name) && span_is(token.body, held->token)) {
+        if (held->state == HELD_RUNNING && span_is(name.body, held->name) &&
+            span_is(token.body, held->token)) {
             consumer->options.revoke(consumer->options.context, &held->lease,
                                      "it was cancelled, or its lease went to another worker");
             held_free(held);
@@ -38,15 +39,17 @@ static void log_news(struct consumer *consumer, struct wire_item news) {
 
     struct span other = wire_get_str(news, "differs_from");
     if (other.data)
-        log_event(LOG_WARNING, "worker.differs",
-                  "worker %.*s offers other policies or limits than this one, so a job's fate may depend on which "
-                  "takes it; `paddock status` shows them",
-                  SPAN_ARGS(other));
+        log_event(
+            LOG_WARNING, "worker.differs",
+            "worker %.*s offers other policies or limits than this one, so a job's fate may depend on which "
+            "takes it; `paddock status` shows them",
+            SPAN_ARGS(other));
 
     int64_t dropped = wire_get(news, "dead_dropped").integer;
     if (consumer->heartbeat.ever_signed_in && dropped > consumer->heartbeat.dead_dropped)
         log_event(LOG_WARNING, "dlq.full",
-                  "the dead-letter queue is full, and dropped its %" PRId64 " oldest; replay or purge entries",
+                  "the dead-letter queue is full, and dropped its %" PRId64
+                  " oldest; replay or purge entries",
                   dropped - consumer->heartbeat.dead_dropped);
     consumer->heartbeat.dead_dropped = dropped;
 }
@@ -149,7 +152,8 @@ static void on_changed(void *context, const char *why) {
     if (consumer->closing)
         return;
     if (why) {
-        log_event(LOG_WARNING, heartbeat->connected ? "redis.lost" : "redis.unreachable", "%s; trying again", why);
+        log_event(LOG_WARNING, heartbeat->connected ? "redis.lost" : "redis.unreachable", "%s; trying again",
+                  why);
         if (heartbeat->connected)
             reset_other_links(consumer, why);
         heartbeat->connected = heartbeat->signed_in = false;

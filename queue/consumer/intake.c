@@ -49,7 +49,8 @@ static void on_spilt(void *context, int result, const redisReply *answer, const 
         intake_sweep(context);
 }
 
-/* A full Redis refuses to move a message, or even to wait for one, so until it has room we look now and then. */
+/* A full Redis refuses to move a message, or even to wait for one, so until it has room we look now and then.
+ */
 static void spill(struct consumer *consumer) {
     if (!consumer->intake.redis_full)
         log_event(LOG_WARNING, "redis.full",
@@ -69,7 +70,8 @@ static void on_admitted(struct call *call, const redisReply *backlog) {
         intake->sweep_again = true;
         pause_reading(consumer);
     } else if (backlog->integer > 1 && is_open(consumer)) {
-        move_messages(consumer, (size_t)backlog->integer < intake->batch ? (size_t)backlog->integer : intake->batch);
+        move_messages(consumer,
+                      (size_t)backlog->integer < intake->batch ? (size_t)backlog->integer : intake->batch);
     } else {
         intake->batch = FIRST_BATCH;
         intake->reading = false;
@@ -84,8 +86,7 @@ static size_t next_batch(size_t batch, size_t bytes, size_t count) {
 }
 
 /* Admits the messages in calls of a bounded size. `done` hears of the last. */
-static void admit_batch(struct consumer *consumer, struct buf *messages, size_t count,
-                        void (*done)(struct call *call, const redisReply *result)) {
+static void admit_batch(struct consumer *consumer, struct buf *messages, size_t count, call_done *done) {
     size_t first = 0, bytes = 0, total = 0;
     for (size_t i = 0; i < count; i++) {
         bytes += messages[i].len;
@@ -160,21 +161,25 @@ static void on_triage_read(void *context, int result, const redisReply *answer, 
         consumer_advance(consumer);
         return;
     }
-    /* Oldest first. An oversized message can be admitted only as the oldest, and alone. */
+    redisReply *const *oldest = &answer->element[answer->elements - 1];
+    if (oldest[0]->len > JOB_MAX_BYTES) {
+        consumer->intake.batch = 1;
+        admit_oversized(consumer, answer_span(oldest[0]), on_swept);
+        return;
+    }
     CLEANUP(free_pointer) struct buf *messages = xcalloc(answer->elements, sizeof *messages);
     size_t count = 0;
-    for (bool oversized = false; !oversized && count < answer->elements;) {
-        struct span message = answer_span(answer->element[answer->elements - 1 - count]);
-        oversized = message.len > JOB_MAX_BYTES;
-        if (!oversized || count == 0)
-            buf_add_span(&messages[count++], message);
-    }
+    do
+        buf_add_span(&messages[count], answer_span(*(oldest - count)));
+    while (++count < answer->elements && (*(oldest - count))->len <= JOB_MAX_BYTES);
     admit_batch(consumer, messages, count, on_swept);
 }
 
 static void on_counter_read(void *context, int result, const redisReply *answer, const char *why) {
     struct consumer *consumer = context;
-    consumer->intake.oversized = result < 0 ? -1 : answer_span(answer).data ? strtoll(answer->str, NULL, 10) : 0;
+    consumer->intake.oversized = result < 0                 ? -1
+                                 : answer_span(answer).data ? strtoll(answer->str, NULL, 10)
+                                                            : 0;
 }
 
 static void sweep(struct consumer *consumer) {

@@ -23,10 +23,10 @@ enum {
 };
 
 enum held_state {
-    HELD_RUNNING,   /* the worker has it */
-    HELD_STORING,   /* a thread is uploading its large parts, and owns all from `outcome` on */
-    HELD_UNSTORED,  /* that failed, and waits for another try */
-    HELD_UNSENT,    /* its finish or release waits for the control link */
+    HELD_RUNNING,  /* the worker has it */
+    HELD_STORING,  /* a thread is uploading its large parts, and owns all from `outcome` on */
+    HELD_UNSTORED, /* that failed, and waits for another try */
+    HELD_UNSENT,   /* its finish or release waits for the control link */
     HELD_SENT,
 };
 
@@ -50,6 +50,11 @@ struct held {
     struct error store_error;
 };
 
+struct call;
+
+/* Given the script's own result, or NULL where the call failed, before its claims start. */
+typedef void call_done(struct call *call, const redisReply *result);
+
 /* One call of a script that includes lib/claims.lua. */
 struct call {
     struct consumer *consumer;
@@ -58,8 +63,7 @@ struct call {
     int slots; /* set aside for its claims */
     bool said_empty;
 
-    /* Given the script's own result, or NULL where the call failed, before its claims start. */
-    void (*done)(struct call *call, const redisReply *result);
+    call_done *done; /* may be NULL */
     struct held *held;
     struct buf *messages; /* those that it admits; a claim may refer to one by position */
     size_t message_count;
@@ -72,9 +76,9 @@ struct intake {
     bool sweeping;
     bool sweep_again;
     bool redis_full;
-    size_t batch;     /* how many messages to ask for at once when `in` is deep */
-    size_t awaited;   /* answers still to come in this batch */
-    struct buf moved; /* the batch so far, an array of struct buf */
+    size_t batch;      /* how many messages to ask for at once when `in` is deep */
+    size_t awaited;    /* answers still to come in this batch */
+    struct buf moved;  /* the batch so far, an array of struct buf */
     int64_t oversized; /* the counter of that name, as read just before a sweep */
 };
 
@@ -105,14 +109,14 @@ struct consumer {
     struct timer retry;
 
     TAILQ_HEAD(, held) held;
-    int reserved;     /* slots set aside for calls in flight */
-    int calls;        /* in flight */
+    int reserved; /* slots set aside for calls in flight */
+    int calls;    /* in flight */
     char token_stem[17];
     uint64_t tokens;
     bool claiming;
-    bool hungry;      /* jobs may be waiting that Redis will not wake us for */
-    bool passing_on;  /* we were woken, so we must claim even with no slot free: that wakes another */
-    bool synced;      /* Redis holds no lease for us that we do not know of */
+    bool hungry;     /* jobs may be waiting that Redis will not wake us for */
+    bool passing_on; /* we were woken, so we must claim even with no slot free: that wakes another */
+    bool synced;     /* Redis holds no lease for us that we do not know of */
     bool draining;
     bool closing;
     char *last_problem;
@@ -143,10 +147,10 @@ void intake_advance(struct consumer *consumer);
 void intake_sweep(struct consumer *consumer);
 void intake_stop(struct consumer *consumer);
 
-/* admission.c: sends messages from `triage` to be admitted, and takes their bytes. An oversized one must come
- * alone, and from a sweep. */
-void admit_messages(struct consumer *consumer, struct buf *messages, size_t count,
-                    void (*done)(struct call *call, const redisReply *result));
+/* admission.c: sends messages from `triage` to be admitted, and takes their bytes. */
+void admit_messages(struct consumer *consumer, struct buf *messages, size_t count, call_done *done);
+/* The same for one past the size limit, which a sweep has just found to be the oldest. */
+void admit_oversized(struct consumer *consumer, struct span message, call_done *done);
 
 /* heartbeat.c */
 void heartbeat_start(struct consumer *consumer);

@@ -11,8 +11,8 @@ local function sign_in()
     call('SET', prefix .. 'layout', LAYOUT)
   end
   local key = prefix .. 'worker:' .. name
-  call('HSET', key, 'slots', slots, 'busy', (#ARGV - FIRST_LEASE + 1) / 2, 'state', state, 'lease_ms', lease_ms,
-    'offer', offer, 'offer_digest', offer_digest, 'seen_ms', now)
+  call('HSET', key, 'slots', slots, 'state', state, 'lease_ms', lease_ms, 'offer', offer,
+    'offer_digest', offer_digest, 'seen_ms', now)
   call('PEXPIRE', key, lease_ms)
   call('ZADD', prefix .. 'workers', now + lease_ms, name)
   if state ~= 'serving' then

@@ -2,10 +2,22 @@
 -- How the queue stands. ARGV: the most runs to list. Answer: a packed map; schemas/keys.md has its fields.
 --include common
 
+local running = call('ZRANGE', prefix .. 'leases', 0, -1)
+
+local function jobs_by_worker()
+  local busy = {}
+  for _, name in ipairs(running) do
+    local worker = call('HGET', prefix .. 'job:' .. name, 'worker') or ''
+    busy[worker] = (busy[worker] or 0) + 1
+  end
+  return busy
+end
+
 local function live_workers()
+  local busy = jobs_by_worker()
   local workers, slots, first_digest, agree = {}, 0, nil, true
   for _, name in ipairs(call('ZRANGE', prefix .. 'workers', now, '+inf', 'BYSCORE')) do
-    local worker = read_hash('worker:' .. name, {'slots', 'busy', 'state', 'lease_ms', 'offer', 'offer_digest', 'seen_ms'})
+    local worker = read_hash('worker:' .. name, {'slots', 'state', 'lease_ms', 'offer', 'offer_digest', 'seen_ms'})
     if worker.slots then
       slots = slots + worker.slots
       first_digest = first_digest or worker.offer_digest
@@ -14,7 +26,7 @@ local function live_workers()
         'name', name,
         'state', worker.state,
         'slots', tonumber(worker.slots),
-        'busy', tonumber(worker.busy),
+        'busy', busy[name] or 0,
         'lease_ms', tonumber(worker.lease_ms),
         'seen_ms', tonumber(worker.seen_ms),
         'offer_digest', worker.offer_digest,
@@ -28,18 +40,20 @@ end
 -- Those that hold slots or have a last try waiting, and then the others in the order that they will be served.
 local function busy_runs(limit)
   local names, last_tries, total = {}, {}, call('ZCARD', prefix .. 'runs')
-  local function add(run)
+  local function add(name)
+    local run = string.match(name, '^[^:]*')
     if not last_tries[run] then
       names[#names + 1], last_tries[run] = run, 0
       total = total + (call('ZSCORE', prefix .. 'runs', run) and 0 or 1)
     end
+    return run
   end
-  for _, key in ipairs({'leases', 'last-tries'}) do
-    for _, name in ipairs(call('ZRANGE', prefix .. key, 0, -1)) do
-      local run = string.match(name, '^[^:]*')
-      add(run)
-      last_tries[run] = last_tries[run] + (key == 'last-tries' and 1 or 0)
-    end
+  for _, name in ipairs(running) do
+    add(name)
+  end
+  for _, name in ipairs(call('ZRANGE', prefix .. 'last-tries', 0, -1)) do
+    local run = add(name)
+    last_tries[run] = last_tries[run] + 1
   end
   for _, run in ipairs(call('ZRANGE', prefix .. 'runs', 0, limit)) do
     add(run)
@@ -80,7 +94,7 @@ return encode(record({
   'slots', slots,
   'unread', unread_messages(),
   'waiting', call('ZCARD', prefix .. 'waiting'),
-  'running', call('ZCARD', prefix .. 'leases'),
+  'running', #running,
   'oldest_wait_ms', oldest_wait_ms(),
   'runs', list(runs),
   'run_count', run_count,

@@ -14,10 +14,10 @@ def sleeping(seconds):
     return f"import time\ntime.sleep({seconds})\n'slept'"
 
 
-def ask(queue, *words, status=0):
+def ask(queue, *words):
     """The JSON lines that a command prints."""
     done = queue.cli(*words, "--json")
-    assert done.returncode == status, done.stderr
+    assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
@@ -33,7 +33,7 @@ def cancel(queue, run, *job_id):
     return ask(queue, "cancel", "--run", run, *job_id)[0]
 
 
-def script(queue, name, *arguments):
+def script(queue, name, *arguments, packed=True):
     """Calls a Lua script as schemas/keys.md tells a client to, and unpacks its answer."""
     folder = ROOT / "queue" / "lua"
 
@@ -41,7 +41,8 @@ def script(queue, name, *arguments):
         return "".join((folder / "lib" / f"{part}.lua").read_text() for part in line[1].split())
 
     source = re.sub(r"^--include (.*)\n", included, (folder / f"{name}.lua").read_text(), flags=re.M)
-    return msgpack.unpackb(queue.redis.eval(source, 1, queue.key("in"), *arguments))
+    answer = queue.redis.eval(source, 1, queue.key("in"), *arguments)
+    return msgpack.unpackb(answer) if packed else answer
 
 
 def wait_until(queue, **figures):

@@ -57,7 +57,7 @@ end
 -- The digest of the job that owns this name, while it is pending or its result lives.
 local function owner_of(name)
   return call('HGET', prefix .. 'job:' .. name, 'digest')
-    or call('EXISTS', prefix .. 'result:' .. name) == 1 and call('GET', prefix .. 'digest:' .. name)
+    or type_of('result:' .. name) == 'string' and call('GET', prefix .. 'digest:' .. name)
 end
 
 local function wake(workers, reason)

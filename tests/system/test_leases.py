@@ -1,0 +1,147 @@
+"""Workers that die, freeze or leave, and the jobs that they held."""
+
+import signal
+from contextlib import ExitStack
+
+import msgpack
+
+from harness import Worker, wait_for
+from harness.operations import (
+    FOREVER,
+    ask,
+    cancel,
+    dead_letters,
+    holder,
+    replies,
+    script,
+    sleeping,
+    status,
+    wait_until,
+    wait_until_empty,
+    worker_holding,
+)
+
+LEASE = ("--lease", 1.5)
+
+
+def start_workers(stack, queue, count, slots):
+    workers = [stack.enter_context(Worker(queue, *LEASE, slots=slots, wait=False)) for _ in range(count)]
+    for worker in workers:
+        worker.wait_for_log("worker.ready")
+    return workers
+
+
+def test_a_job_outlasts_its_lease_on_a_live_worker_and_moves_when_that_freezes_or_dies(queue):
+    with ExitStack() as stack:
+        workers = start_workers(stack, queue, 2, slots=1)
+        assert queue.run(sleeping(3.5))["attempt"] == 1
+
+        job = queue.submit(FOREVER, id="frozen")
+        frozen = worker_holding(queue, job, workers)
+        (other,) = set(workers) - {frozen}
+        frozen.process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: worker_holding(queue, job, workers) is other, "the job to move")
+        frozen.process.send_signal(signal.SIGCONT)
+        frozen.wait_for_log("job.stopped")
+        assert "lease.reaped" in other.log()
+        cancel(queue, "test", "frozen")
+        assert [(r["status"], r["attempt"]) for r in replies(queue, job)] == [("cancelled", 2)]
+
+        job = queue.submit(sleeping(1), id="killed")
+        worker_holding(queue, job, workers).process.send_signal(signal.SIGSTOP)
+        seed = int(queue.redis.hget(queue.key("job:test:killed"), "seed"))
+        worker_holding(queue, job, workers).kill()
+        reply = queue.reply(job)
+        assert (reply["value"], reply["attempt"], reply["provenance"]["seed"]) == ("slept", 2, seed)
+        wait_for(lambda: len(status(queue)["workers"]) == 1, "the dead worker to leave the status")
+
+
+def test_a_frozen_worker_whose_job_finished_meanwhile_adds_no_second_reply(queue):
+    with ExitStack() as stack:
+        workers = start_workers(stack, queue, 2, slots=1)
+        job = queue.submit(sleeping(1), id="once")
+        frozen = worker_holding(queue, job, workers)
+        frozen.process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: replies(queue, job), "the other worker's reply")
+        frozen.process.send_signal(signal.SIGCONT)
+        assert frozen.stop() == 0
+        assert [r["attempt"] for r in replies(queue, job)] == [2]
+
+
+def test_the_last_try_runs_alone_and_a_third_loss_fails_the_job(queue):
+    with ExitStack() as stack:
+        workers = start_workers(stack, queue, 3, slots=2)
+        poison = queue.submit(FOREVER, id="poison", meta={"note": b"\xff"})
+        worker_holding(queue, poison, workers).kill()
+        worker_holding(queue, poison, workers).kill()
+        (last,) = [worker for worker in workers if not worker.killed]
+
+        # One slot stays taken and the other has work, so the worker is empty only if it makes itself so.
+        queue.submit(FOREVER, id="neighbour", run="other")
+        for _ in range(200):
+            queue.submit(sleeping(0.3), run="filler")
+        wait_for(lambda: queue.redis.scard(queue.key("clearing")), "the worker to start making room")
+        wait_until(queue, running=1)
+        assert script(queue, "lookup", "test", "poison")["jobs"] == ["waiting"]
+        cancel(queue, "other")
+        assert worker_holding(queue, poison, workers) is last
+        queue.submit("1", run="filler", priority="high")
+        wait_until(queue, unread=0)
+        assert status(queue)["running"] == 1
+        cancel(queue, "filler")
+        last.kill()
+
+        stack.enter_context(Worker(queue, *LEASE))
+        reply = queue.reply(poison)
+        assert (reply["status"], reply["attempt"], reply["meta"]) == ("failed", 3, {"note": b"\xff"})
+        assert reply.keys() == queue.run("1").keys()
+        (letter,) = ask(queue, "dlq", "show", "poison")
+        assert [(a["attempt"], a["ending"]) for a in letter["history"]] == [
+            (1, "lost"),
+            (2, "lost"),
+            (3, "lost"),
+        ]
+        assert len({a["worker"] for a in letter["history"]}) == 3
+
+        ask(queue, "dlq", "replay", "poison", "--limit", "wall_s=0.2")
+        reply = queue.reply(poison)
+        assert (reply["status"], reply["attempt"], reply["replay"]) == ("limit", 4, 1)
+
+
+def test_a_worker_that_is_told_twice_to_stop_puts_its_job_back_first_and_unspent(queue):
+    with Worker(queue, slots=1) as leaving:
+        held = queue.submit(FOREVER, id="held")
+        holder(queue, held)
+        queue.submit(FOREVER, id="behind")
+        wait_until(queue, waiting=1)
+        leaving.process.terminate()
+        leaving.wait_for_log("worker.draining")
+        assert leaving.stop() == 0
+    assert status(queue)["workers"] == []
+    with Worker(queue, slots=1):
+        holder(queue, held)
+        cancel(queue, "test")
+        assert queue.reply(held)["attempt"] == 1
+
+
+def test_a_message_that_a_dead_worker_left_in_triage_is_swept(served):
+    job = {"run": "swept", "iteration": 0, "code": "7"}
+    served.redis.lpush(served.key("triage"), msgpack.packb(job))
+    assert served.reply(job)["value"] == 7
+
+
+def test_workers_that_differ_say_so_and_none_runs_a_job_past_its_own_limits(queue):
+    with Worker(queue, slots=1) as generous:
+        holder(queue, queue.submit(FOREVER, id="blocker"))
+        greedy = queue.submit("1", limits={"memory_mb": 1500})
+        wait_until(queue, waiting=1)
+        with Worker(queue, "--limit", "memory_mb=1000", slots=1) as modest:
+            assert "worker.differs" in modest.log() and "worker.differs" not in generous.log()
+            assert status(queue)["workers_agree"] is False
+            assert "differ" in queue.cli("status").stdout
+            reply = queue.reply(greedy)
+            assert reply["status"] == "invalid" and "memory_mb" in reply["error"]["message"]
+        assert status(queue)["workers_agree"] is True
+        cancel(queue, "test")
+        wait_until_empty(queue)
+        assert [letter["status"] for letter in dead_letters(queue)] == ["invalid"]

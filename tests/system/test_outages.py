@@ -1,0 +1,152 @@
+"""Redis restarts, stalls, fills up or drops answers, and workers carry on."""
+
+import signal
+import time
+
+import pytest
+import redis
+
+from harness import Queue, RedisServer, Worker, wait_for
+from harness.operations import (
+    FOREVER,
+    cancel,
+    holder,
+    keys,
+    replies,
+    sleeping,
+    status,
+    wait_until,
+    wait_until_empty,
+)
+from harness.proxy import Proxy
+
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+
+
+def test_a_worker_starts_before_redis_and_delivers_what_finished_while_it_was_down():
+    with RedisServer(*DURABLE, start=False) as server:
+        queue = Queue(server)
+        with Worker(queue, "--lease", 1, wait=False) as worker:
+            worker.wait_for_log("redis.unreachable")
+            server.start()
+            small = queue.submit(sleeping(1), id="small")
+            large = queue.submit(sleeping(1) + " * 600_000", id="large")
+            waiting = queue.submit("3")
+            wait_until(queue, running=2, waiting=1)
+            server.kill()
+            wait_for(lambda: worker.log().count("job.finished") == 2, "both jobs to finish")
+            time.sleep(1)  # the leases run out
+            server.start()
+
+            answers = [queue.reply(job) for job in (small, large, waiting)]
+            assert [reply["value"] for reply in answers] == ["slept", "slept" * 600_000, 3]
+            assert [reply["attempt"] for reply in answers] == [1, 1, 1]
+            queue.redis.script_flush()
+            assert queue.value("4") == 4
+            assert "redis.persistence" not in worker.log() and "redis.eviction" not in worker.log()
+
+
+def test_a_stall_of_redis_longer_than_the_lease_costs_no_attempt():
+    with RedisServer() as server:
+        queue = Queue(server)
+        with Worker(queue, "--lease", 1.2, slots=1) as holding:
+            job = queue.submit(FOREVER, id="long")
+            holder(queue, job)
+            with Worker(queue, "--lease", 1.2, slots=1) as reaper:
+                # The holder comes back late, so that the reaper is the first to see the overdue lease.
+                server.process.send_signal(signal.SIGSTOP)
+                holding.process.send_signal(signal.SIGSTOP)
+                time.sleep(1.5)
+                server.process.send_signal(signal.SIGCONT)
+                time.sleep(0.3)
+                holding.process.send_signal(signal.SIGCONT)
+                time.sleep(1.5)
+                cancel(queue, "test")
+                assert queue.reply(job)["attempt"] == 1
+                assert "lease.reaped" not in reaper.log()
+
+
+def test_lost_answers_cost_no_attempt_and_add_no_reply(server):
+    with Proxy(server) as proxy:
+        queue = Queue(server, url=proxy.url)
+        with Worker(queue, "--lease", 600) as worker:
+            queue.run("1")  # Redis now has the scripts, so the answer that is lost is not NOSCRIPT
+            cases = [
+                (b"lost admission", "'lost admission'"),
+                (b"lost finish", "'lost ' + 'finish'"),
+                (b"lost commit", "print('lost ' + 'commit')\n'x' * 3_000_000"),
+            ]
+            for lost, (marker, code) in enumerate(cases, start=1):
+                proxy.lose_answer_to(marker)
+                job = queue.submit(code)
+                reply = queue.reply(job)
+                assert (reply["status"], reply["attempt"]) == ("ok", 1)
+                wait_for(lambda lost=lost: proxy.lost_answers >= lost, "the answer to be lost")
+                assert queue.value("2") == 2
+                assert replies(queue, job) == []
+            assert "lease.resynced" in worker.log()
+            wait_for(lambda: worker.log().count("lease.stale") == 2, "both finishes to be repeated")
+            assert all(queue.redis.exists(key) for key in reply["more"])
+
+
+def test_a_full_redis_drains():
+    with RedisServer("--maxmemory-policy", "noeviction") as server:
+        queue = Queue(server)
+        jobs = [queue.submit(f"{i}") for i in range(20)]
+        large = queue.submit("'x' * 3_000_000")
+        kept = queue.submit("pd.Series([1, 2])", keep="small")
+        queue.redis.config_set("maxmemory", 1)
+        with pytest.raises(redis.ResponseError, match="maxmemory"):
+            queue.submit("1")
+
+        with Worker(queue) as worker:
+            assert [queue.reply(job)["value"] for job in jobs] == list(range(20))
+            assert len(queue.reply(large)["value"]) == 3_000_000
+            assert queue.reply(kept)["kept"]
+            assert worker.log().count("redis.full") == 1
+            assert status(queue)["ended"] == {"ok": 22}
+            queue.redis.config_set("maxmemory", 0)
+            assert queue.value("int(s.sum())", frames={"s": "small"}) == 3
+
+
+def test_settings_of_redis_that_can_lose_jobs_are_named():
+    with RedisServer("--maxmemory-policy", "allkeys-lru") as server, Worker(Queue(server), slots=1) as worker:
+        worker.wait_for_log("appendonly is off")
+        (line,) = [line for line in worker.log().splitlines() if "redis.eviction" in line]
+        assert "warning" in line and "allkeys-lru" in line and "noeviction" in line
+
+        server.client.config_set("appendonly", "yes")
+        server.client.client_kill_filter(_type="normal", skipme=True)
+        worker.wait_for_log("appendfsync is everysec")
+
+
+def test_keys_of_the_wrong_type_lose_no_job(queue):
+    with Worker(queue, "--lease", 5) as worker:
+        queue.redis.set(queue.key("events"), "text")
+        queue.redis.set(queue.key("recent"), "text")
+        queue.redis.rpush(queue.key("result:test:listed"), "text")
+        assert queue.run("import os", id="listed")["status"] == "rejected"
+
+        queue.redis.set(queue.key("ready:clashing"), "text")
+        assert "ready:clashing holds a string" in queue.run("1", run="clashing")["error"]["message"]
+
+        for name, code, ending in [("waiting", "1", "ok"), ("dead", "import os", "rejected")]:
+            queue.redis.delete(queue.key(name))
+            queue.redis.set(queue.key(name), "text")
+            job = queue.submit(code, dead_letter="all")
+            worker.wait_for_log("WRONGTYPE")
+            time.sleep(0.6)  # more than one try
+            assert replies(queue, job) == []
+            queue.redis.delete(queue.key(name))
+            wait_until_empty(queue)
+            assert [reply["status"] for reply in replies(queue, job)] == [ending]
+
+
+def test_a_queue_of_a_later_layout_is_left_alone(queue):
+    queue.redis.set(queue.key("layout"), "2")
+    queue.submit("1")
+    with Worker(queue, slots=1, wait=False) as worker:
+        worker.wait_for_log("layout version 2")
+        refused = queue.cli("status")
+        assert refused.returncode == 3 and "layout version 2" in refused.stderr
+    assert keys(queue) == {"in", "layout"}
