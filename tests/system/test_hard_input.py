@@ -83,9 +83,11 @@ def test_value_that_contains_itself(run):
 
 
 def test_value_whose_repr_hangs(run):
-    code = "class Slow:\n    def __repr__(self):\n        while True: pass\n{Slow(): Slow()}"
-    reply = run(code, limits={"cpu_s": 0.5})
-    assert reply["status"] in ("error", "limit") and reply["error"]["message"]
+    slow = "class Slow(base):\n    def __repr__(self):\n        while True: pass\n"
+    unsendable = run(f"base = object\n{slow}Slow()", limits={"cpu_s": 0.5})
+    assert (unsendable["status"], unsendable["error"]["type"]) == ("error", "Unsendable")
+    named_in_error = run(f"base = str\n{slow}{{Slow(): print}}", limits={"cpu_s": 0.5})
+    assert (rules(named_in_error), named_in_error["error"]["line"]) == (["cpu"], 4)
 
 
 def test_exception_whose_text_hangs(run):

@@ -191,12 +191,18 @@ def test_warming_leaves_no_trace(queue):
         assert all(len(os.listdir(f"/proc/{pid}/task")) == 1 for pid in worker.children())
 
 
-def test_house_library_that_cannot_be_preloaded_is_named(queue, tmp_path):
-    policy = tmp_path / "house.json"
-    policy.write_text(
-        json.dumps({"v": 1, "name": "house", "extends": "research", "preload": ["no_such_house"]})
-    )
-    worker = Worker(queue, "--policies", policy, wait=False)
-    with worker:
-        worker.wait_for_log("No module named 'no_such_house'")
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("import no_such_house", "No module named 'no_such_house'"),
+        ("import threading\nthreading.Timer(999, print).start()", "left a thread running"),
+    ],
+)
+def test_house_library_that_cannot_be_preloaded(queue, tmp_path, source, complaint):
+    (tmp_path / "house.py").write_text(source)
+    policy = {"v": 1, "name": "house", "extends": "research"}
+    path = tmp_path / "house.json"
+    path.write_text(json.dumps(policy | {"preload": ["house"], "python_path": [str(tmp_path)]}))
+    with Worker(queue, "--policies", path, wait=False) as worker:
+        worker.wait_for_log(complaint)
         worker.kill()
