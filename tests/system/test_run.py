@@ -148,8 +148,10 @@ def test_local_serves_until_it_is_stopped(temp, ending):
     stdin = subprocess.PIPE if ending == "stdin" else subprocess.DEVNULL
     with started("local", "--slots", 1, env={"TMPDIR": str(temp)}, stdin=stdin) as process:
         url = first_line(process)
-        assert redis.from_url(url).ping()
         assert cli("run", "-", "--redis", url, input="6 * 7").stdout == "42\n"
+        cli("submit", "-", "--redis", url, "--run", "busy", input=FOR_EVER)
+        with redis.from_url(url) as client:
+            wait_for(lambda: client.exists("paddock:{default}:running:busy"), "the job to start")
         family = descendants(process.pid)
         process.stdin.close() if ending == "stdin" else process.terminate()
         assert process.wait(PATIENCE_S) == 0
