@@ -200,7 +200,7 @@ static int compare_keys(const void *left, const void *right) {
 }
 
 static int check_distinct(struct checker *checker, size_t count) {
-    if (count == 0)
+    if (count == 0 || !checker->keys.data)
         return 0;
     checker->keys.len -= count * sizeof(struct key);
     struct key *keys = (void *)(checker->keys.data + checker->keys.len);
