@@ -1,5 +1,6 @@
 """One redis-py connection to one server, with the same errors from every release of redis-py."""
 
+import ssl
 from typing import Any
 
 import redis
@@ -74,6 +75,8 @@ class Channel:
 
 def _translate(error: Exception) -> Exception:
     code = _CODES.get(type(error).__name__)
+    if isinstance(error.__context__, ssl.SSLError):  # of which some releases keep only the number
+        error = error.__context__
     # A server that does not know a command, such as AUTH, quotes its arguments.
     text = (f"{code} {error}" if code else str(error)).partition(", with args")[0]
     if text.startswith("WRONGPASS") or "invalid username-password" in text.lower():

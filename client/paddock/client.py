@@ -1,11 +1,11 @@
 """The blocking client: `AsyncClient`'s methods, run to their end on the calling thread."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from .aio import PATIENCE_S, AsyncClient
-from .reply import Reply
 from .runtime import Threads, finish
 
 P = ParamSpec("P")
@@ -17,6 +17,22 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     def call(self: "Client", /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return finish(method(self._inner, *arguments, **keywords))
+
+    functools.update_wrapper(call, method)
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[AsyncClient, P], AsyncIterator[T]],
+) -> Callable[Concatenate["Client", P], Iterator[T]]:
+    async def following(source: AsyncIterator[T]) -> T:
+        return await anext(source)
+
+    def call(self: "Client", /, *arguments: P.args, **keywords: P.kwargs) -> Iterator[T]:
+        source = method(self._inner, *arguments, **keywords)
+        with contextlib.suppress(StopAsyncIteration):
+            while True:
+                yield finish(following(source))
 
     functools.update_wrapper(call, method)
     return call
@@ -37,6 +53,7 @@ class Client:
     result = _blocking(AsyncClient.result)
     map = _blocking(AsyncClient.map)
     sweep = _blocking(AsyncClient.sweep)
+    replies = _iterating(AsyncClient.replies)
     cancel = _blocking(AsyncClient.cancel)
     put_frame = _blocking(AsyncClient.put_frame)
     get_frame = _blocking(AsyncClient.get_frame)
@@ -49,24 +66,6 @@ class Client:
     purge = _blocking(AsyncClient.purge)
     workers = _blocking(AsyncClient.workers)
     close = _blocking(AsyncClient.close)
-
-    def replies(
-        self,
-        run: str | None = None,
-        iteration: int = 0,
-        *,
-        count: int | None = None,
-        timeout: float | None = None,
-    ) -> Iterator[Reply]:
-        source = self._inner.replies(run, iteration, count=count, timeout=timeout)
-
-        async def following() -> Reply | None:
-            return await anext(source, None)
-
-        while reply := finish(following()):
-            yield reply
-
-    replies.__doc__ = AsyncClient.replies.__doc__
 
     def __enter__(self) -> Self:
         return self

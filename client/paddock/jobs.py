@@ -98,7 +98,9 @@ def pack(code: str, fields: dict[str, Any], id_is_new: bool = False) -> Job:
     )
     # The order is fixed, so that the same job is the same bytes however its arguments were written.
     message = {"v": 1, "run": job.run, "iteration": job.iteration, "id": job.id, "code": code}
-    message |= {name: fields[name] for name in JobOptions.__annotations__ if name in fields.keys() - message}
+    message |= {
+        name: fields[name] for name in JobOptions.__annotations__ if name in fields and name not in message
+    }
     try:
         job.message = b"".join(values.pack(message))
     except values.Unsendable as error:
@@ -168,7 +170,7 @@ class Ledger:
                 oldest = next(iter(self._sizes))
                 self._remove(oldest.run, oldest.iteration, oldest.id)
 
-    def remove(self, run: str, iteration: int, id: str) -> Job | None:
+    def remove(self, run: str, iteration: int | None, id: str) -> Job | None:
         with self._lock:
             return self._remove(run, iteration, id)
 

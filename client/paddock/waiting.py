@@ -4,6 +4,7 @@ A wait for particular jobs reads their result keys, and never pops a reply that 
 can be cut short at any point, and any number of waiters can share an iteration.
 """
 
+import contextlib
 import math
 import time
 import warnings
@@ -70,6 +71,10 @@ def _reply_suffix(run: str, iteration: int | None) -> str:
     return "" if iteration is None else f"reply:{run}:{iteration}"
 
 
+def _note_answer(job: Job, reply: Reply) -> None:
+    job.answered, job.message, reply.params = True, b"", job.params
+
+
 class Receiver:
     def __init__(self, link: Link) -> None:
         self.ledger = Ledger()
@@ -77,8 +82,10 @@ class Receiver:
         self._mailbox: Mailbox | None = None
 
     async def fetch(self, job: Job) -> Reply | None:
-        found = await self._look([job], "", _Clock(self._link, None))
-        return found[0][1] if found else None
+        with contextlib.suppress(NotFound):
+            for _, reply in await self._look([job], "", _Clock(self._link, None)):
+                return self._hand_over(reply)
+        return None
 
     async def wait(
         self, jobs: Sequence[Job], timeout: float | None, progress: Callable[[int], None]
@@ -111,7 +118,7 @@ class Receiver:
                     news, sweep_at, epoch = set(by_name), _next_sweep(total - len(replies)), self._link.epoch
                 due = [job for name in news for job in by_name[name] if job not in replies]
                 if found := await self._look(due, mailbox.name, clock):
-                    replies.update(found)
+                    replies.update((job, self._hand_over(reply)) for job, reply in found)
                     progress(len(replies))
                 if len(replies) == total:
                     return
@@ -137,13 +144,14 @@ class Receiver:
                 packed = await self._take_refusal(job) if state == _ID_TAKEN else state
                 if isinstance(packed, bytes):
                     found.append((job, await self.read(packed)))
-                elif state == _UNKNOWN and job.answered:
+                elif state in (_UNKNOWN, _ID_TAKEN) and job.answered:
+                    self.ledger.remove(job.run, job.iteration, job.id)
                     raise NotFound(f"the reply of job {job.id} has expired")
                 elif state in (_UNKNOWN, _ID_TAKEN) and job.message and job.epoch != self._link.epoch:
                     lost.append(job)
         await outgoing.send(self._link, lost, clock.deadline)
         for job, reply in found:
-            self._answered(reply, job)
+            _note_answer(job, reply)
         return found
 
     async def _take_refusal(self, job: Job) -> bytes | None:
@@ -175,10 +183,11 @@ class Receiver:
                 fields |= await self._link.runtime.compute(lambda: unpack(b"".join(parts)))
         return Reply(fields)
 
-    def _answered(self, reply: Reply, job: Job | None = None) -> None:
-        for known in (self.ledger.remove(reply.run, reply.iteration, reply.id), job):
-            if known:
-                known.answered, known.message, reply.params = True, b"", known.params
+    def _hand_over(self, reply: Reply) -> Reply:
+        """Only now does its job leave the ledger, so that an iterator that is abandoned drops nothing."""
+        if job := self.ledger.remove(reply.run, reply.iteration, reply.id):
+            _note_answer(job, reply)
+        return reply
 
     async def iterate(
         self, run: str, iteration: int, count: int | None, timeout: float | None
@@ -192,11 +201,10 @@ class Receiver:
                 )
             if not backlog:
                 return
-            reply = backlog.pop()
+            reply = self._hand_over(backlog.pop())
             # After a failover one job may be answered twice.
             if (identity := (reply.id, reply.replay, reply.status == "invalid")) not in seen:
                 seen.add(identity)
-                self._answered(reply)
                 yield reply
 
     async def _next_replies(self, run: str, iteration: int, expected: bool, clock: _Clock) -> list[Reply]:

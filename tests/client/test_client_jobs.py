@@ -195,6 +195,24 @@ def test_replies_finds_one_that_another_reader_popped_and_drops_repeats(client, 
     assert [reply.id for reply in client.replies()] == [job.id]
 
 
+def test_an_abandoned_iterator_drops_nothing(client, served):
+    for n in range(3):
+        client.submit(str(n))
+    for _ in range(3):
+        served.raw_reply({"run": client.run_name, "iteration": 0})
+    first = next(client.replies(timeout=T))
+    assert sorted(reply.value for reply in [first, *client.replies(timeout=T)]) == [0, 1, 2]
+
+
+def test_an_expired_reply_is_said_to_be_gone(client, served):
+    job = client.submit("1", ttl_s=60)
+    client.wait(job, timeout=T)
+    served.redis.delete(served.key(f"result:{job.name}"))
+    assert client.result(job) is None
+    with pytest.raises(paddock.NotFound, match="expired"):
+        client.wait(job, timeout=T)
+
+
 def test_a_timeout_loses_nothing_and_cancel_ends_the_job(client):
     with pytest.raises(paddock.Timeout, match="no reply within 0.2 s") as caught:
         client.run(SPIN, timeout=0.2)

@@ -42,8 +42,9 @@ def test_a_private_worker_takes_limits_and_ends_with_a_killed_process(temporary)
     code = """if True:
         import os, paddock
         client = paddock.local(slots=1, limits={"wall_s": 20})
-        print(client.run("1", limits={"wall_s": 21}).status, len(os.listdir(os.environ["TMPDIR"])),
-        flush=True) os.kill(os.getpid(), 9)
+        status = client.run("1", limits={"wall_s": 21}).status
+        print(status, len(os.listdir(os.environ["TMPDIR"])), flush=True)
+        os.kill(os.getpid(), 9)
     """
     assert python(code, TMPDIR=temporary) == "invalid 1\n"
     wait_for(lambda: not list(temporary.iterdir()), "the private folder to go")

@@ -42,7 +42,8 @@ def check_all_clients(queue):
 
     async def through_asyncio():
         async with paddock.connect_async(queue.url, queue=queue.name) as client:
-            return await client.run("x * 2", frames={"x": "ramp"}, timeout=T)
+            params = {"padding": bytes(7 << 20)}  # more than a socket takes in one write
+            return await client.run("x * 2", frames={"x": "ramp"}, params=params, timeout=T)
 
     with connect(queue) as client:
         client.put_frame("ramp", frame)
