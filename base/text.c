@@ -56,6 +56,33 @@ struct span text_cut(struct span text, size_t limit) {
     return span_at(text.data, limit);
 }
 
+bool text_next_line(struct span *rest, struct span *line) {
+    if (rest->len == 0)
+        return false;
+    size_t len = 0;
+    while (len < rest->len && rest->data[len] != '\n' && rest->data[len] != '\r')
+        len++;
+    *line = span_at(rest->data, len);
+    if (len + 1 < rest->len && rest->data[len] == '\r' && rest->data[len + 1] == '\n')
+        len++;
+    len += len < rest->len;
+    *rest = span_at(rest->data + len, rest->len - len);
+    return true;
+}
+
+struct span text_line(struct span text, int64_t number) {
+    for (struct span line; text_next_line(&text, &line);)
+        if (--number == 0)
+            return line;
+    return (struct span){0};
+}
+
+struct span text_unindent(struct span line) {
+    while (line.len > 0 && (line.data[0] == ' ' || line.data[0] == '\t'))
+        line = span_at(line.data + 1, line.len - 1);
+    return line;
+}
+
 void text_add_utf8(struct buf *out, struct span text) {
     for (size_t pos = 0; pos < text.len; pos++) {
         size_t run = valid_run(text, pos);

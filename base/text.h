@@ -13,6 +13,13 @@ bool text_is_utf8(struct span text);
 /* At most `limit` bytes of `text`, ending on a character boundary. */
 struct span text_cut(struct span text, size_t limit);
 
+/* Takes a line off the front of `rest`. Lines end where Python's tokenizer ends them: at \n, \r\n or \r. */
+bool text_next_line(struct span *rest, struct span *line);
+
+/* Counted from 1; absent where there is no such line. */
+struct span text_line(struct span text, int64_t number);
+struct span text_unindent(struct span line);
+
 /* Appends `text` with each invalid byte replaced by U+FFFD. */
 void text_add_utf8(struct buf *out, struct span text);
 

@@ -9,26 +9,12 @@ enum {
     MAX_SHOWN_BYTES = 200, /* of one source line */
 };
 
-/* Line `number`, or an absent span. Lines end as Python's do: with \n, \r\n or \r. */
-static struct span source_line(struct span code, int64_t number) {
-    size_t start = 0;
-    for (int64_t line = 1; start < code.len; line++) {
-        size_t end = start;
-        while (end < code.len && code.data[end] != '\n' && code.data[end] != '\r')
-            end++;
-        if (line == number)
-            return span_at(code.data + start, end - start);
-        start = end + 1 + (end + 1 < code.len && code.data[end] == '\r' && code.data[end + 1] == '\n');
-    }
-    return (struct span){0};
-}
-
 static void add_heading(struct buf *out, struct span code, const char *filename, int64_t line) {
     text_add_printable(out, span_of(filename), false);
     if (line > 0)
         buf_printf(out, ":%" PRId64, line);
     buf_add_str(out, "\n");
-    struct span source = source_line(code, line);
+    struct span source = text_line(code, line);
     if (!source.data)
         return;
     buf_printf(out, "%5" PRId64 " | ", line);

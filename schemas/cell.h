@@ -18,9 +18,10 @@ enum {
 };
 
 enum cell_message {
-    /* To a zygote, first: {policies: [JSON text], full: bool, landlock_abi: int, private_paths: [str]}.
-     * The policies share one environment. `full` also imports their `preload_on_demand`. `landlock_abi` is
-     * the one to use, 0 for none. No cell may be able to read `private_paths`. */
+    /* To a zygote, first: {policies: [JSON text], full: bool, huge_pages: bool, landlock_abi: int,
+     * private_paths: [str]}. The policies share one environment. `full` also imports their
+     * `preload_on_demand`. `landlock_abi` is the one to use, 0 for none. No cell may be able to read
+     * `private_paths`. */
     ZYGOTE_CONFIGURE = 1,
     /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}}. */
     ZYGOTE_READY,

@@ -10,28 +10,13 @@ enum {
 
 static struct span registered;
 
-/* Lines end where Python's tokenizer ends them; str.splitlines knows several more ways. */
-static bool next_line(struct span *rest, struct span *line) {
-    if (rest->len == 0)
-        return false;
-    size_t len = 0;
-    while (len < rest->len && rest->data[len] != '\n' && rest->data[len] != '\r')
-        len++;
-    *line = span_at(rest->data, len);
-    if (len + 1 < rest->len && rest->data[len] == '\r' && rest->data[len + 1] == '\n')
-        len++;
-    len += len < rest->len;
-    *rest = span_at(rest->data + len, rest->len - len);
-    return true;
-}
-
 int source_register(struct span source) {
     registered = source;
     OWNED PyObject *lines = PyList_New(0);
     OWNED PyObject *newline = PyUnicode_FromOrdinal('\n');
     if (!lines || !newline)
         return -1;
-    for (struct span rest = source, line; next_line(&rest, &line);) {
+    for (struct span rest = source, line; text_next_line(&rest, &line);) {
         OWNED PyObject *text = str_of_span(line);
         PyUnicode_Append(&text, newline);
         if (!text || PyList_Append(lines, text) < 0)
@@ -42,19 +27,8 @@ int source_register(struct span source) {
     return entry ? PyDict_SetItemString(runtime.line_cache, JOB_FILENAME, entry) : -1;
 }
 
-static struct span source_line(int64_t number) {
-    for (struct span rest = registered, line; next_line(&rest, &line);) {
-        if (--number != 0)
-            continue;
-        while (line.len && (line.data[0] == ' ' || line.data[0] == '\t'))
-            line = span_at(line.data + 1, line.len - 1);
-        return line;
-    }
-    return span_of("");
-}
-
 void source_add_frame(struct buf *out, int64_t line, const char *function) {
-    struct span text = text_cut(source_line(line), SHOWN_LINE_BYTES);
+    struct span text = text_cut(text_unindent(text_line(registered, line)), SHOWN_LINE_BYTES);
     buf_printf(out, "  File \"" JOB_FILENAME "\", line %lld%s%.100s\n    %.*s\n", (long long)line,
                function ? ", in " : "", function ? function : "", SPAN_ARGS(text));
 }

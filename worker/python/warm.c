@@ -1,4 +1,4 @@
-#include "worker/python/interpreter.h"
+#include "worker/python/runtime.h"
 
 #include "worker/python/warm.h"
 
@@ -45,8 +45,10 @@ void warm_zygote(bool insist) {
     Py_CLEAR(routine.steps);
     heap_freeze();
     heap_plug_gaps();
-    hugepages_absorb();
-    heap_open_nursery();
+    if (runtime.huge_pages) {
+        hugepages_absorb();
+        heap_open_nursery();
+    }
 }
 
 bool warm_spare(void) {

@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#include <string.h>
-
 enum {
     LONGEST_QUOTE = 200,
 };
@@ -51,28 +49,13 @@ static char *describe(enum breach breach, const char *detail, const struct limit
     }
 }
 
-/* The text of a line, without its indent; absent where the code has no such line. */
-static struct span source_line(struct span code, int64_t line) {
-    size_t start = 0;
-    for (; start < code.len && line > 1; start++)
-        line -= code.data[start] == '\n';
-    while (start < code.len && (code.data[start] == ' ' || code.data[start] == '\t'))
-        start++;
-    if (line != 1 || start == code.len)
-        return (struct span){0};
-    size_t end = start;
-    while (end < code.len && code.data[end] != '\n' && code.data[end] != '\r')
-        end++;
-    return text_cut(span_at(code.data + start, end - start), LONGEST_QUOTE);
-}
-
 void breach_record(struct outcome *outcome, enum breach breach, const char *detail,
                    const struct limits *limits, struct span code, int64_t line) {
     const struct wording *wording = &wordings[breach];
     CLEANUP(free_pointer) char *message = describe(breach, detail, limits);
     CLEANUP(buf_free) struct buf hint = {0};
     CLEANUP(buf_free) struct buf traceback = {0};
-    struct span quote = source_line(code, line);
+    struct span quote = text_cut(text_unindent(text_line(code, line)), LONGEST_QUOTE);
     if (quote.data) {
         buf_printf(&hint, "Line %d was running: `%.*s`. ", (int)line, SPAN_ARGS(quote));
         buf_printf(&traceback, "  File \"<job>\", line %d\n    %.*s\n", (int)line, SPAN_ARGS(quote));

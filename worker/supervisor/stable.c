@@ -45,12 +45,14 @@ static void put_configuration(struct buf *out, const struct stable *stable, cons
             wire_put_str(&texts, policies->items[i]->json);
             count++;
         }
-    wire_put_map(out, 4);
+    wire_put_map(out, 5);
     wire_put_str(out, "policies");
     wire_put_array(out, count);
     buf_add_span(out, buf_span(&texts));
     wire_put_str(out, "full");
     wire_put_bool(out, full);
+    wire_put_str(out, "huge_pages");
+    wire_put_bool(out, stable->options.huge_pages);
     wire_put_str(out, "landlock_abi");
     wire_put_int(out, stable->options.landlock_abi);
     wire_put_str(out, "private_paths");

@@ -15,6 +15,7 @@ struct stable_options {
     const char *scratch_parent;
     int spares; /* per pool */
     int landlock_abi;
+    bool huge_pages;
 
     /* As a pool's, for the lean ones. */
     void (*changed)(void *context, const char *fatal);

@@ -178,13 +178,16 @@ static void put_offer(struct buf *out, const struct policy_set *policies) {
 static int open_parts(struct supervisor *self, struct span offer, struct error *err) {
     const struct supervisor_options *options = self->options;
     struct cache_options cache = {options->cache_parent, options->scratch_parent, options->cache_cap};
-    struct stable_options stable = {options->policies,
-                                    options->scratch_parent,
-                                    options->slots,
-                                    options->landlock_abi,
-                                    on_stable_changed,
-                                    self,
-                                    {options->cache_parent, options->config_path}};
+    struct stable_options stable = {
+        .policies = options->policies,
+        .scratch_parent = options->scratch_parent,
+        .spares = options->slots,
+        .landlock_abi = options->landlock_abi,
+        .huge_pages = options->huge_pages,
+        .changed = on_stable_changed,
+        .context = self,
+        .private_paths = {options->cache_parent, options->config_path},
+    };
     self->supplier = (struct supplier){self->loop, NULL, options->endpoint, options->queue};
     self->shared = (struct slot_context){self->loop, options->policies,     NULL,        &self->supplier,
                                          self->name, options->landlock_abi, on_finished, self};

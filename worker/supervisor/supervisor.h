@@ -13,6 +13,7 @@ struct supervisor_options {
     int64_t grace_ms; /* how long running jobs may go on after SIGTERM */
     int64_t dead_letter_cap;
     int landlock_abi;
+    bool huge_pages;
     const char *cache_parent;
     uint64_t cache_cap;
     const char *scratch_parent;
