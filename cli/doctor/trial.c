@@ -88,7 +88,7 @@ static int run_in_cell(struct session *session, const struct probe *probe, struc
     while (session->probe && !session->fatal)
         loop_turn(session->loop);
     orders_free(&orders);
-    return session->fatal ? fail(err, ECHILD, "jobs cannot be run: %s", session->fatal) : 0;
+    return 0;
 }
 
 static int run_all(struct session *session, const struct host_choice *host, struct trial *trial,
@@ -110,10 +110,14 @@ static int run_all(struct session *session, const struct host_choice *host, stru
     if (children_start(session->loop, err) < 0 ||
         stable_new(session->loop, &options, &session->stable, err) < 0)
         return -EINVAL;
-    for (size_t i = 0; i < probe_count; i++)
+    while (!stable_is_ready(session->stable) && !session->fatal)
+        loop_turn(session->loop);
+    for (size_t i = 0; i < probe_count && !session->fatal; i++)
         if (trial->findings[i].verdict != VERDICT_UNKNOWN &&
             run_in_cell(session, &probes[i], &trial->findings[i], err) < 0)
-            return -ECHILD;
+            return -EINVAL;
+    if (session->fatal)
+        return fail(err, ECHILD, "jobs cannot be run: %s", session->fatal);
     struct pool *pool = stable_pool(session->stable, session->policies.items[0], (struct span){0});
     buf_add_span(&trial->versions, pool_versions(pool));
     return 0;

@@ -357,11 +357,12 @@ print(*(line.split()[1] for line in open('/proc/self/maps') if int(line.split('-
     assert unconfined(bare, code).split()[-1] == "rw-s"
 
 
-def test_scikit_learn_finds_its_thread_pools(served):
-    pytest.importorskip("sklearn")
-    reply = served.run("import threadpoolctl, sklearn.cluster\nlen(threadpoolctl.threadpool_info())")
+def test_threadpoolctl_finds_the_loaded_libraries(bare):
+    """scikit-learn asks it before every parallel loop, and newer versions read /proc/self/maps."""
+    threadpoolctl = pytest.importorskip("threadpoolctl")
+    reply = bare.run("import threadpoolctl\n[each['user_api'] for each in threadpoolctl.threadpool_info()]")
     assert (reply["error"], reply["events"]) == (None, [])
-    assert reply["value"] > 0
+    assert ("blas" in reply["value"]) == any(e["user_api"] == "blas" for e in threadpoolctl.threadpool_info())
 
 
 @pytest.mark.parametrize("user", ["root", "user"])

@@ -68,22 +68,25 @@ def test_a_redis_that_evicts_is_a_problem_and_its_password_is_not_shown(tmp_path
     assert "hunter2" not in done.stdout + done.stderr
 
 
-def test_an_unreachable_redis_is_reported_beside_the_rest(tmp_path):
-    done = doctor(tmp_path, "--redis", f"unix://{tmp_path}/absent")
-    assert done.returncode == 3
-    assert f"{tmp_path}/absent" in done.stdout
-    assert "This host enforces every layer." in done.stdout
+def test_a_failed_control_proves_nothing_and_an_unreachable_redis_is_named(tmp_path):
+    done = doctor(
+        tmp_path, "--json", "--redis", f"unix://{tmp_path}/absent", env={"PADDOCK_PYTHON": "/bin/false"}
+    )
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["ok"]) == (3, False)
+    assert {check["verdict"] for check in report["checks"]} == {"unknown"}
+    assert f"{tmp_path}/absent" in report["redis"]["problem"]
 
 
 @pytest.mark.parametrize(
-    ("words", "env", "status", "said"),
+    ("words", "status", "said"),
     [
-        (["now"], {}, 2, "takes no argument"),
-        (["--landlock-abi", "0"], {}, 2, "landlock-abi"),
-        ([], {"PADDOCK_PYTHON": "/bin/false"}, 3, "jobs cannot be run"),
+        (["now"], 2, "takes no argument"),
+        (["--landlock-abi", "0"], 2, "landlock-abi"),
+        (["--cache-dir", "/usr/share"], 3, "/usr/share must be hidden from jobs"),
     ],
 )
-def test_it_says_why_it_cannot_try(tmp_path, words, env, status, said):
-    done = doctor(tmp_path, *words, env=env)
+def test_it_says_why_it_cannot_try(tmp_path, words, status, said):
+    done = doctor(tmp_path, *words)
     assert (done.returncode, done.stdout) == (status, "")
     assert said in done.stderr
