@@ -16,16 +16,6 @@ int inspect_status(struct conn *conn, int64_t most_runs, struct buf *ret, struct
     return script_ask(conn, &request, ret, err);
 }
 
-int inspect_job(struct conn *conn, const char *run, const char *id, struct buf *ret, struct error *err) {
-    struct request request = {0};
-    script_begin(&request, "lookup", conn_queue(conn));
-    if (run) {
-        request_add_str(&request, run);
-        request_add_str(&request, id);
-    }
-    return script_ask(conn, &request, ret, err);
-}
-
 static void mark_at(struct stream_mark *mark, const redisReply *entry) {
     snprintf(mark->id, sizeof mark->id, "%s", entry->element[0]->str);
 }

@@ -8,9 +8,6 @@
 /* Workers, depths, counters, and up to `most_runs` of the runs that have pending jobs. */
 int inspect_status(struct conn *conn, int64_t most_runs, struct buf *ret, struct error *err);
 
-/* {workers, unread, jobs: [state]} for one job, or with a NULL `run` only the first two. */
-int inspect_job(struct conn *conn, const char *run, const char *id, struct buf *ret, struct error *err);
-
 /* A place in a stream: the id of an entry. */
 struct stream_mark {
     char id[48];

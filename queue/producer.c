@@ -45,25 +45,20 @@ int producer_submit(struct conn *conn, struct span message, struct error *err) {
     return conn_call(conn, &request, NULL, err);
 }
 
-int producer_has_worker(struct conn *conn, struct error *err) {
+static int look_up(struct conn *conn, const char *figure, struct error *err) {
     struct request request = {0};
-    CLEANUP(answer_free) redisReply *time = NULL;
-    request_add_str(&request, "TIME");
-    int result = conn_call(conn, &request, &time, err);
-    if (result < 0)
-        return result;
-    if (time->type != REDIS_REPLY_ARRAY || time->elements != 2)
-        return fail(err, EREMOTE, "Redis did not tell the time");
-    /* A worker's score is when its heartbeat runs out, in milliseconds on Redis's clock. */
-    request = on_key(conn, "ZCOUNT", "workers");
-    request_addf(&request, "%.*s000", SPAN_ARGS(answer_span(time->element[0])));
-    request_add_str(&request, "+inf");
-    return ask_if_any(conn, &request, err);
+    script_begin(&request, "lookup", conn_queue(conn));
+    CLEANUP(buf_free) struct buf answer = {0};
+    int result = script_ask(conn, &request, &answer, err);
+    return result < 0 ? result : wire_get(wire_read(buf_span(&answer)), figure).integer > 0;
+}
+
+int producer_has_worker(struct conn *conn, struct error *err) {
+    return look_up(conn, "workers", err);
 }
 
 int producer_has_unread(struct conn *conn, struct error *err) {
-    struct request request = on_key(conn, "LLEN", "in");
-    return ask_if_any(conn, &request, err);
+    return look_up(conn, "unread", err);
 }
 
 static bool is_wanted(const struct mailbox *mailbox, struct span reply) {

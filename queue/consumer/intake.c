@@ -8,7 +8,7 @@
 
 enum {
     FIRST_BATCH = 8,
-    MOST_BATCH = 128,
+    MOST_BATCH = 64,
     BATCH_BYTES = 1 << 20, /* what one script should carry, to stay within a few milliseconds */
 };
 

@@ -1,6 +1,7 @@
 """Workers that die, freeze or leave, and the jobs that they held."""
 
 import signal
+import time
 from contextlib import ExitStack
 
 import msgpack
@@ -56,14 +57,16 @@ def test_a_job_outlasts_its_lease_on_a_live_worker_and_moves_when_that_freezes_o
         wait_for(lambda: len(status(queue)["workers"]) == 1, "the dead worker to leave the status")
 
 
-def test_a_frozen_worker_whose_job_finished_meanwhile_adds_no_second_reply(queue):
+def test_a_frozen_worker_that_wakes_with_a_reply_is_refused(queue):
     with ExitStack() as stack:
         workers = start_workers(stack, queue, 2, slots=1)
         job = queue.submit(sleeping(1), id="once")
         frozen = worker_holding(queue, job, workers)
+        time.sleep(0.3)  # for the job to reach its cell, which runs on
         frozen.process.send_signal(signal.SIGSTOP)
-        wait_for(lambda: replies(queue, job), "the other worker's reply")
+        wait_for(lambda: worker_holding(queue, job, workers) is not frozen, "the job to move")
         frozen.process.send_signal(signal.SIGCONT)
+        wait_until_empty(queue)
         assert frozen.stop() == 0
         assert [r["attempt"] for r in replies(queue, job)] == [2]
 
