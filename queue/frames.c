@@ -69,6 +69,19 @@ static int commit(struct conn *conn, const struct put *put, struct frame_info *r
     return read_info(buf_span(&answer), ret) ? 0 : -ENOENT;
 }
 
+/* Workers do this too, but there may be none, and whoever is short of room should not have to wait for one.
+ */
+static int collect_garbage(struct conn *conn, struct error *err) {
+    CLEANUP(buf_free) struct buf more = {0};
+    int result;
+    do {
+        struct request request = {0};
+        script_begin(&request, "frame_collect", conn_queue(conn));
+        result = script_ask(conn, &request, &more, err);
+    } while (result == 0 && wire_read(buf_span(&more)).integer);
+    return result;
+}
+
 static int store(struct conn *conn, struct put *put, struct frame_info *ret, struct error *err) {
     int result = frame_check(put->bytes, &put->summary, err);
     if (result < 0)
@@ -77,7 +90,9 @@ static int store(struct conn *conn, struct put *put, struct frame_info *ret, str
     result = commit(conn, put, ret, err);
     if (result != -ENOENT)
         return result;
-    result = upload_send(conn, &put->upload, &put->bytes, 1, err);
+    result = collect_garbage(conn, err);
+    if (result == 0)
+        result = upload_send(conn, &put->upload, &put->bytes, 1, err);
     if (result == -ENOSPC)
         return fail(err, ENOSPC,
                     "Redis has no room for a frame of %zu bytes: remove frames, or raise maxmemory",
@@ -213,5 +228,5 @@ int frames_remove(struct conn *conn, const char *name, struct error *err) {
     int result = script_ask(conn, &request, &answer, err);
     if (result < 0)
         return result;
-    return wire_read(buf_span(&answer)).integer ? 0 : no_such_frame(name, err);
+    return wire_read(buf_span(&answer)).integer ? collect_garbage(conn, err) : no_such_frame(name, err);
 }

@@ -24,12 +24,6 @@ static struct request on_mailbox(struct conn *conn, const char *command, const s
     return on_key(conn, command, suffix);
 }
 
-static int ask_if_any(struct conn *conn, struct request *request, struct error *err) {
-    CLEANUP(answer_free) redisReply *answer = NULL;
-    int result = conn_call(conn, request, &answer, err);
-    return result < 0 ? result : answer->integer > 0;
-}
-
 static int fetch(struct conn *conn, struct request *request, struct buf *out, struct error *err) {
     CLEANUP(answer_free) redisReply *answer = NULL;
     int result = conn_call(conn, request, &answer, err);

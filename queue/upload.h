@@ -4,7 +4,9 @@
 #include "queue/conn.h"
 
 enum {
-    UPLOAD_CHUNK_BYTES = 1 << 20,
+    /* With Redis's header, a whole MiB would fall in its allocator's next size class: a quarter more memory.
+     */
+    UPLOAD_CHUNK_BYTES = (1 << 20) - 64,
 };
 
 /* Told how far a transfer has come. */

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 static const struct option options[] = {
-    {"run", "RUN", "The run whose job, or jobs, to cancel"},
+    {"run", "RUN", "the run whose job, or jobs, to cancel"},
     {0},
 };
 

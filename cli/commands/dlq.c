@@ -18,15 +18,15 @@ enum {
 };
 
 static const struct option options[] = {
-    {"run", "RUN", "Only this run's; settles an id that several runs use"},
-    {"status", "STATUS", "Only those that ended so"},
-    {"older-than", "AGE", "Only those that died longer ago than this: 90s, 30m, 12h, 7d"},
-    {"newer-than", "AGE", "Only those that died since"},
-    {"count", "N", "For list: at most this many (50, or all with --json)"},
-    {"before", "@ENTRY", "Only those older than this entry, as for the next page"},
-    {"export", "FILE", "For show: write the message's original bytes there; - is stdout"},
-    {"all", NULL, "For replay: all that match the filters"},
-    {"limit", "K=V", "For replay: change memory_mb, cpu_s, wall_s or output_mb", .repeats = true},
+    {"run", "RUN", "only this run's; settles an id that several runs use"},
+    {"status", "STATUS", "only those that ended so"},
+    {"older-than", "AGE", "only those that died longer ago than this: 90s, 30m, 12h, 7d"},
+    {"newer-than", "AGE", "only those that died since"},
+    {"count", "N", "for list: at most this many (50, or all with --json)"},
+    {"before", "@ENTRY", "only those older than this entry, as for the next page"},
+    {"export", "FILE", "for show: write the message's original bytes there; - is stdout"},
+    {"all", NULL, "for replay: all that match the filters"},
+    {"limit", "K=V", "for replay: change memory_mb, cpu_s, wall_s or output_mb", .repeats = true},
     {0},
 };
 

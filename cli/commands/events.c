@@ -14,10 +14,10 @@ enum {
 };
 
 static const struct option options[] = {
-    {"follow", NULL, "Go on printing events as they happen"},
-    {"last", "N", "Start N events from the stream's end, instead of at its oldest"},
-    {"run", "RUN", "Only this run's"},
-    {"layer", "LAYER", "Only this layer's: scan, runtime, resource, kernel or lookahead"},
+    {"follow", NULL, "go on printing events as they happen"},
+    {"last", "N", "start N events from the stream's end, instead of at its oldest"},
+    {"run", "RUN", "only this run's"},
+    {"layer", "LAYER", "only this layer's: scan, runtime, resource, kernel or lookahead"},
     {0},
 };
 

@@ -13,7 +13,7 @@ enum {
 };
 
 static const struct option options[] = {
-    {"runs", "N", "List at most this many runs (20, or 1000 with --json)"},
+    {"runs", "N", "list at most this many runs (20, or 1000 with --json)"},
     {0},
 };
 

@@ -13,7 +13,7 @@ from .errors import Error, NotFound, RedisRefused
 from .link import Link
 from .reply import Record
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = (1 << 20) - 64  # as in queue/upload.h, which says why
 _UPLOAD_S = 600  # the life of a broken upload's chunks
 _UNNAMED_S = 3600  # a job holds its frames once a worker has read it; until then, this does
 
@@ -148,6 +148,8 @@ async def remove(link: Link, name: str) -> None:
         not await link.query("frame_remove", name) and epoch == link.epoch
     ):  # else a first try may have done it
         raise NotFound(f"there is no frame {name!r:.150} in queue '{link.queue}'")
+    while await link.query("frame_collect"):
+        pass
 
 
 async def by_reference(link: Link, frames: Any) -> Any:

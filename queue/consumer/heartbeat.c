@@ -74,6 +74,7 @@ static void take_news(struct consumer *consumer, struct wire_item news) {
         intake_sweep(consumer);
     heartbeat->triage_seen = triage && !heartbeat->triage_seen;
 
+    heartbeat->again |= wire_get(news, "has_garbage").integer;
     heartbeat->signed_in = heartbeat->ever_signed_in = true;
     consumer_advance(consumer);
 }

@@ -21,7 +21,7 @@ if not stored_upload then
   call('SET', prefix .. 'layout', LAYOUT)
 elseif upload and upload ~= stored_upload then
   -- Someone else stored the same bytes meanwhile.
-  each_chunk('UNLINK', upload, chunks)
+  discard_upload(upload, chunks)
 end
 
 hold_frame(id, hold_s * 1000)

@@ -108,7 +108,7 @@ else
 end
 local gone = renew()
 local reaped = is_steady() and may_reap == '1' and reap_all() or {}
-collect_frames()
+local has_garbage = collect_frames()
 
 -- Tombstones go as messages are read. Where someone deleted those instead, they would catch later jobs.
 local unread = unread_messages()
@@ -120,6 +120,7 @@ return encode(record({
   'gone', list(gone),
   'reaped', list(reaped),
   'differs_from', is_hello == '1' and worker_that_differs(),
+  'has_garbage', boolean(has_garbage),
   'unread', unread,
   'triage', length_of('triage'),
   'waiting', call('ZCARD', prefix .. 'waiting'),

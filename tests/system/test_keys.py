@@ -141,6 +141,20 @@ def test_two_names_share_one_copy_until_both_are_removed(queue):
     assert keys(queue) == {"layout"}
 
 
+@pytest.mark.parametrize("collector", ["worker", "command"])
+def test_a_frame_of_many_chunks_is_freed_in_steps(queue, worked, collector):
+    owner = worked if collector == "worker" else queue
+    owner.redis.mset({owner.key(f"chunk:many:{index}"): "x" for index in range(1000)})
+    script(owner, "frame_put", "sha256:" + "1" * 64, "large", 0, "many", 1000, 1000, b"\x80")
+    if collector == "worker":
+        script(owner, "frame_remove", "large")
+    else:
+        assert owner.cli("frame", "rm", "large").returncode == 0
+    wait_for(
+        lambda: not any(key.startswith(("chunk:many", "garbage")) for key in keys(owner)), "it to go", 10
+    )
+
+
 def test_a_kept_name_is_the_runs_own_and_records_its_maker(worked):
     put(worked, "shadowed", [1])
     maker = worked.submit("pd.Series([20])", run="keeper", id="maker", keep="shadowed", ttl_s=5000)

@@ -59,24 +59,41 @@ local function each_chunk(command, upload, chunks, ...)
   end
 end
 
--- Deletes the frame unless something refers to it, and gives the number of chunks that went.
+-- Freeing a gigabyte at once would stall Redis, so chunks wait in `garbage` and go a few at a time.
+local function discard_upload(upload, chunks)
+  call('ZADD', prefix .. 'garbage', chunks, upload)
+end
+
 local function collect_frame(id)
   call('ZREM', prefix .. 'frame-expiry', id)
   local frame = read_hash('frame:' .. id, {'refs', 'upload', 'chunks'})
-  if (tonumber(frame.refs) or 0) > 0 then
-    return 0
-  end
-  each_chunk('UNLINK', frame.upload, frame.chunks or 0)
-  call('UNLINK', prefix .. 'frame:' .. id)
-  return frame.chunks or 0
-end
-
-local function collect_frames()
-  local budget = 256
-  for _, id in ipairs(call('ZRANGE', prefix .. 'frame-expiry', '-inf', now, 'BYSCORE', 'LIMIT', 0, budget)) do
-    budget = budget - collect_frame(id)
-    if budget <= 0 then
-      return
+  if (tonumber(frame.refs) or 0) <= 0 then
+    call('UNLINK', prefix .. 'frame:' .. id)
+    if frame.upload then
+      discard_upload(frame.upload, frame.chunks)
     end
   end
+end
+
+-- A bounded step. True where another would find more to do.
+local function collect_frames()
+  local budget = 64
+  for _, id in ipairs(call('ZRANGE', prefix .. 'frame-expiry', '-inf', now, 'BYSCORE', 'LIMIT', 0, budget)) do
+    collect_frame(id)
+  end
+  while budget > 0 do
+    local upload, chunks = unpack(call('ZPOPMIN', prefix .. 'garbage'))
+    if not upload then
+      return false
+    end
+    local left = math.max(chunks - budget, 0)
+    for index = left, chunks - 1 do
+      call('UNLINK', chunk_key(upload, index))
+    end
+    budget = budget - math.max(chunks - left, 1)
+    if left > 0 then
+      discard_upload(upload, left)
+    end
+  end
+  return true
 end
