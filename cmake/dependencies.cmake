@@ -32,6 +32,11 @@ if(PADDOCK_STATIC_PYTHON)
   # function that glibc has since dropped. It did nothing, and repr(1.0) calls it, so a harmless one stands in.
   set(static_python -no-pie -fno-lto -Wl,--defsym=__warn_memset_zero_len=Py_IsInitialized
       -Wl,--whole-archive ${PADDOCK_STATIC_PYTHON} -Wl,--no-whole-archive ${python_module_libraries} -lm)
+  include(CheckLinkerFlag)
+  check_linker_flag(C -Wl,--no-warnings PADDOCK_QUIET_LINKER) # it would warn of that function
+  if(PADDOCK_QUIET_LINKER)
+    list(APPEND static_python -Wl,--no-warnings)
+  endif()
   include(CheckCSourceCompiles)
   set(CMAKE_REQUIRED_LIBRARIES ${static_python})
   check_c_source_compiles("void Py_Initialize(void); int main(void) { Py_Initialize(); }" PADDOCK_STATIC_PYTHON_LINKS)

@@ -15,7 +15,8 @@ enum {
     /* Where glibc's own tuning ends up in a process that has freed a large array. A cell is too short-lived
      * to get there, and would map, fault in and unmap each temporary array. */
     MMAP_THRESHOLD = 32 << 20,
-    NURSERY_SIZE = 8 << 20,
+    NURSERY_SIZE = 12 << 20,
+    TOP_MARGIN = 64, /* for malloc's own headers */
 };
 
 #ifdef _Py_IMMORTAL_REFCNT
@@ -97,11 +98,18 @@ static void plug_python_gaps(void) {
     PyObject_SetArenaAllocator(&usual_arenas);
 }
 
+static char *heap_top(void) {
+    return (char *)sbrk(0) - mallinfo2().keepcost;
+}
+
+static size_t to_huge_page(const char *address) {
+    return -(uintptr_t)address % HUGE_PAGE_SIZE;
+}
+
 /* malloc takes from the top of its heap only when no gap will do. */
 static void plug_malloc_size(size_t size) {
-    size_t top = mallinfo2().keepcost;
-    const char *end = sbrk(0);
-    while ((plug = malloc(size)) && (char *)plug < end - top)
+    const char *top = heap_top();
+    while ((plug = malloc(size)) && (char *)plug < top)
         ;
 }
 
@@ -120,11 +128,8 @@ void heap_plug_gaps(void) {
         plug_malloc_size(size);
     for (size_t size = MALLOC_LARGEST_CACHED; size > MALLOC_SIZE_STEP; size -= MALLOC_SIZE_STEP)
         plug_malloc_size(size);
-
-    /* The top moves to just under the next huge page, which the heap then grows into. */
-    char *top = (char *)sbrk(0) - mallinfo2().keepcost;
-    plug = malloc(HUGE_PAGE_SIZE - (uintptr_t)(top + 64) % HUGE_PAGE_SIZE);
-    free(plug = malloc(MALLOC_LARGEST_CACHED * 8));
+    /* What is in use must end below the heap's last huge page, which hugepages_absorb leaves alone. */
+    plug = malloc(HUGE_PAGE_SIZE);
 }
 
 static void *next_arena(void *context, size_t size) {
@@ -142,8 +147,9 @@ void heap_open_nursery(void) {
     if (!heap_is_contiguous())
         return;
     free(plug = malloc(NURSERY_SIZE));
-    char *end = sbrk(0), *start = end - mallinfo2().keepcost;
-    start += -(uintptr_t)start % HUGE_PAGE_SIZE;
+    /* The top moves to just under a huge page, which nothing in the zygote then touches. */
+    plug = malloc(HUGE_PAGE_SIZE + to_huge_page(heap_top() + TOP_MARGIN));
+    char *start = heap_top() + to_huge_page(heap_top()), *end = sbrk(0);
     if (start < end && madvise(start, (size_t)(end - start), MADV_DONTNEED) == 0)
         madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
     PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){usual_arenas.ctx, next_arena, free_arena});
