@@ -56,19 +56,15 @@ static int open_own_files(struct error *err) {
     return own_files[1];
 }
 
-static void close_between(int first, int last) {
-    if (first > last || syscall(CALL_CLOSE_RANGE, first, last, 0) == 0)
-        return;
-    /* Linux before 5.9 lacks the call. */
-    for (long fd = first, end = sysconf(_SC_OPEN_MAX); fd <= last && fd < end; fd++)
-        close((int)fd);
+static bool close_between(int first, int last) {
+    return first > last || syscall(CALL_CLOSE_RANGE, first, last, 0) == 0;
 }
 
 static int close_inherited(struct error *err) {
-    close_between(CELL_SOCKET_FD + 1, own_files[0] - 1);
-    close_between(own_files[0] + 1, own_files[1] - 1);
-    close_between(own_files[1] + 1, INT_MAX);
-    return 0;
+    bool closed = close_between(CELL_SOCKET_FD + 1, own_files[0] - 1) &&
+                  close_between(own_files[0] + 1, own_files[1] - 1) &&
+                  close_between(own_files[1] + 1, INT_MAX);
+    return closed ? 0 : fail_errno(err, "close_range, which needs Linux 5.9");
 }
 
 /* Cells inherit all of these. */

@@ -123,9 +123,8 @@ static struct buf short_filter; /* of struct sock_filter */
 
 int filter_each_call(const char *names, int (*each)(int number, const char *name, const void *context),
                      const void *context) {
-    static struct buf kept; /* of char *: the copies of `names` */
-    char *rest = xstrdup(names);
-    buf_add(&kept, (const void *)&rest, sizeof rest);
+    CLEANUP(free_pointer) char *copy = xstrdup(names);
+    char *rest = copy;
     for (const char *name; (name = strsep(&rest, " "));) {
         int number = seccomp_syscall_resolve_name(name);
         int result = number < 0 ? 0 : each(number, name, context);

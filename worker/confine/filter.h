@@ -15,6 +15,6 @@ int filter_prepare(struct error *err);
 int filter_enter(struct error *err);
 
 /* Calls `each` with the number and name of those calls in `names`, separated by spaces, that exist on this
- * architecture, until it gives a negative result. The names passed to it stay valid. */
+ * architecture, until it gives a negative result. */
 int filter_each_call(const char *names, int (*each)(int number, const char *name, const void *context),
                      const void *context);

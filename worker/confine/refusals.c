@@ -230,7 +230,7 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
 
 static int learn_call(int number, const char *name, const void *refusal) {
     if (number < MOST_CALLS)
-        known[number] = (struct call){.name = name, .refusal = refusal};
+        known[number] = (struct call){.name = xstrdup(name), .refusal = refusal};
     return 0;
 }
 
