@@ -41,7 +41,6 @@ paddock_library(cell worker/python policies confine embedded_python)
 paddock_library(cli cli supervisor)
 target_sources(base PRIVATE ${embedded_source})
 target_sources(cli PRIVATE ${commands_source})
-set_property(SOURCE base/paths.c PROPERTY COMPILE_DEFINITIONS PADDOCK_PYTHON="${Python_EXECUTABLE}")
 
 # The build tree has the shape of an installed one: see base/paths.h.
 add_executable(paddock cli/main.c)
@@ -58,6 +57,8 @@ foreach(package client/paddock worker/python/paddock_cell)
   cmake_path(GET package FILENAME name)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${package} ${PROJECT_BINARY_DIR}/lib/paddock/python/${name} SYMBOLIC)
 endforeach()
+
+include(cmake/install.cmake)
 
 if(PADDOCK_TESTS)
   enable_testing()

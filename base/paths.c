@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,7 +45,27 @@ const char *path_python_packages(void) {
     return under_prefix(path, "lib/paddock/python");
 }
 
+static bool find_on_path(char found[static PATH_MAX], const char *name) {
+    for (const char *rest = getenv("PATH"); rest && *rest;) {
+        size_t len = strcspn(rest, ":");
+        snprintf(found, PATH_MAX, "%.*s/%s", (int)len, rest, name);
+        if (found[0] == '/' && access(found, X_OK) == 0)
+            return true;
+        rest += len + (rest[len] == ':');
+    }
+    return false;
+}
+
+/* No link is resolved: a virtual environment's interpreter is a link, and is known by where that stands. */
+static const char *environment_python(void) {
+    static char beside[PATH_MAX], on_path[PATH_MAX];
+    const char *python = under_prefix(beside, "bin/" PADDOCK_PYTHON);
+    return access(python, X_OK) < 0 && find_on_path(on_path, PADDOCK_PYTHON) ? on_path : python;
+}
+
 const char *path_python(void) {
     const char *chosen = getenv("PADDOCK_PYTHON");
-    return chosen && *chosen ? chosen : PADDOCK_PYTHON;
+    if (chosen && *chosen)
+        return chosen;
+    return PADDOCK_PYTHON[0] == '/' ? PADDOCK_PYTHON : environment_python();
 }

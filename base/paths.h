@@ -10,5 +10,6 @@ const char *path_paddock(void);
 const char *path_zygote(void);
 const char *path_python_packages(void);
 
-/* The interpreter whose libraries jobs use: $PADDOCK_PYTHON, else the one that paddock was built against. */
+/* The interpreter whose libraries jobs use: $PADDOCK_PYTHON, else the one that paddock was built against.
+ * A wheel knows only that one's name, such as python3.13, and looks in its own bin/ and then on PATH. */
 const char *path_python(void);

@@ -1,22 +1,53 @@
 # The libraries that paddock links to, as imported targets.
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
-pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
-pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
-pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl)
-pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
-pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd)
-
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Embed)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Embed)
 
 function(python_config variable name)
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import sysconfig; print(sysconfig.get_config_var('${name}') or '')"
                   OUTPUT_VARIABLE value OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set(${variable} "${value}" PARENT_SCOPE)
 endfunction()
+
+# The interpreter's own prefix comes first. Its modules share the zygote's libcrypto, so a conda Python must not
+# be given the system's older one.
+python_config(python_prefix prefix)
+list(APPEND CMAKE_PREFIX_PATH ${python_prefix})
+
+# All that is missing is named at once.
+macro(note_missing debian_package conda_package)
+  string(APPEND missing_debian " ${debian_package}")
+  string(APPEND missing_conda " ${conda_package}")
+endmacro()
+
+macro(find_dependency name debian_package conda_package)
+  if(PKG_CONFIG_FOUND)
+    pkg_search_module(${name} QUIET IMPORTED_TARGET ${ARGN})
+  endif()
+  if(NOT ${name}_FOUND)
+    note_missing(${debian_package} ${conda_package})
+  endif()
+endmacro()
+
+find_package(PkgConfig)
+if(NOT PKG_CONFIG_FOUND)
+  note_missing(pkgconf pkg-config)
+endif()
+if(NOT Python_Development.Embed_FOUND)
+  note_missing(python3-dev libpython-static)
+endif()
+find_dependency(msgpack libmsgpack-dev msgpack-c msgpack-c msgpack)
+find_dependency(hiredis libhiredis-dev libhiredis hiredis)
+find_dependency(ssl libssl-dev openssl libssl)
+find_dependency(seccomp libseccomp-dev libseccomp libseccomp)
+find_dependency(jansson libjansson-dev jansson jansson)
+find_dependency(microhttpd libmicrohttpd-dev libmicrohttpd libmicrohttpd)
+if(missing_debian)
+  message(FATAL_ERROR "paddock's worker needs libraries that are not installed. Run one of these, and try again:\n"
+                      "  apt-get install${missing_debian}\n"
+                      "  conda install -c conda-forge${missing_conda}\n")
+endif()
+pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
 
 # A shared libpython runs Python code 25 to 40% slower than the python binary does. The static one matches it,
 # so it is used wherever it exists and links.

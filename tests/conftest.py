@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from harness import Queue, RedisServer, Worker
 
+collect_ignore = ["packages"]  # scripts/test-packages runs these
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,0 +1,18 @@
+# paddock's .deb on Debian. docs/install.md says how to add libraries for jobs.
+ARG BASE=debian:bookworm-slim
+
+FROM ${BASE} AS build
+COPY . /src
+RUN /src/packaging/deb/build
+
+FROM ${BASE}
+COPY --from=build /src/dist /tmp/dist
+# The user's number is fixed, and given as a number, for Kubernetes' runAsNonRoot. curl is for health checks.
+RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/paddock paddock \
+    && apt-get update -q \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends /tmp/dist/paddock_*.deb \
+        ca-certificates curl python3-matplotlib python3-scipy python3-sklearn python3-statsmodels redis-server \
+    && rm -rf /tmp/dist /var/lib/apt/lists/*
+USER 10001:10001
+ENTRYPOINT ["paddock"]
+CMD ["worker"]

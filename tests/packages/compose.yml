@@ -1,0 +1,7 @@
+# Only to read docker-compose.yml, which takes no engine.
+name: paddock-compose
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - docker-compose
