@@ -89,7 +89,7 @@ void policy_add_prompt(const struct policy *policy, struct buf *out) {
                 "- Set `result`; otherwise the last expression is the value. It may hold numbers, strings, "
                 "dates, lists, dicts, DataFrames, Series and arrays. What you print comes back too.\n"
                 "- There is no network, no other process, and no file outside the working folder. Files "
-                "written there, as by df.to_csv(\"name.csv\"), and open matplotlib figures come back as "
+                "written there, as by df.to_csv(\"name.csv\"), and matplotlib figures come back as "
                 "artifacts.\n");
     if (policy->scan || policy->whitelist)
         add_language_rules(policy, out);

@@ -91,10 +91,10 @@ static void send_folder(int fd, struct buf *path, int depth) {
     free(entries);
 }
 
-static void send_charts(void) {
-    if (!PyDict_GetItemString(PyImport_GetModuleDict(), "matplotlib.pyplot"))
+static void send_charts(PyObject *value) {
+    if (!PyDict_GetItemString(PyImport_GetModuleDict(), "matplotlib.figure"))
         return;
-    OWNED PyObject *charts = PyObject_CallNoArgs(runtime.draw_charts);
+    OWNED PyObject *charts = PyObject_CallOneArg(runtime.draw_charts, value);
     PyObject *name = NULL, *png = NULL;
     for (Py_ssize_t at = 0; charts && PyDict_Next(charts, &at, &name, &png) && PyBytes_Check(png);) {
         struct span bytes = span_of_bytes(png);
@@ -105,10 +105,10 @@ static void send_charts(void) {
     show_failure(runtime.draw_charts);
 }
 
-void artifacts_send(void) {
+void artifacts_send(PyObject *value) {
     if (chdir(reach_scratch()) < 0) /* the job may have left it */
         return;
-    send_charts();
+    send_charts(value);
     CLEANUP(buf_free) struct buf path = {0};
     send_folder(AT_FDCWD, &path, 0);
 }

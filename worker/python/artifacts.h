@@ -1,5 +1,7 @@
 /* What a job leaves behind. */
 #pragma once
 
-/* Sends the regular files under the scratch folder, and the open charts. */
-void artifacts_send(void);
+#include "worker/python/interpreter.h"
+
+/* Sends the regular files under the scratch folder, and the charts: those shown, open, or in `value`. */
+void artifacts_send(PyObject *value);

@@ -110,7 +110,7 @@ void job_run(const struct message *message) {
     if (!value || ending_set_value(&ending, value, !quiet) < 0)
         ending = failure_describe(frames);
     if (!quiet)
-        artifacts_send();
+        artifacts_send(value ? value : Py_None);
     ending_send(&ending);
 }
 

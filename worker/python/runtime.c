@@ -40,7 +40,7 @@ static const struct {
     {&runtime.fix_seed, "paddock_cell.seeds", "fix"},
     {&runtime.describe_failure, "paddock_cell.failure", "describe"},
     {&runtime.flush_files, "paddock_cell.leftovers", "flush_files"},
-    {&runtime.draw_charts, "paddock_cell.leftovers", "draw_charts"},
+    {&runtime.draw_charts, "paddock_cell.notebook", "draw_charts"},
 };
 
 static int read_policies(struct wire_item texts, struct error *err) {

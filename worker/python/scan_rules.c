@@ -17,6 +17,9 @@ static struct kept_rules *kept;
 /* The builtins module has these too, but in a job they are its own module's, or the compiler's. */
 static const char *const module_names[] = {"__name__", "__doc__", "__package__", "__debug__"};
 
+/* A cell has these, though the builtins module of `paddock scan` does not. */
+static const char *const added_names[] = {"__builtins__", "display"};
+
 static int apply_to_each(int (*apply)(PyObject *set, PyObject *item), PyObject *set, const char *const *names,
                          size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -34,7 +37,7 @@ static int add_all(PyObject *set, const struct names *names) {
 static PyObject *withheld_builtins(const struct policy *policy) {
     OWNED PyObject *builtins = PyImport_ImportModule("builtins");
     OWNED PyObject *set = builtins ? PySet_New(PyModule_GetDict(builtins)) : NULL;
-    if (!set || apply_to_each(PySet_Add, set, (const char *[]){"__builtins__"}, 1) < 0 ||
+    if (!set || apply_to_each(PySet_Add, set, added_names, COUNT_OF(added_names)) < 0 ||
         apply_to_each(PySet_Discard, set, module_names, COUNT_OF(module_names)) < 0 ||
         apply_to_each(PySet_Discard, set, (const char *const *)policy->builtins.items,
                       policy->builtins.count) < 0)

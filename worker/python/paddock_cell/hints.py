@@ -37,11 +37,21 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
         return _missing_key(error, frames)
     if isinstance(error, NameError) and not isinstance(error, UnboundLocalError):
         return _missing_name(error, frames)
+    if _lacks_optional_library(error):
+        return (
+            "That method needs a library that is not installed here, and a job cannot install one. To show a "
+            "table, return it or print df.to_string(); to save one, use df.to_csv('name.csv')."
+        )
     if isinstance(error, AttributeError):
         return _missing_attribute(error, frames)
     if isinstance(error, FileNotFoundError):
         return (
             f"The job's folder starts empty, and no file lasts from an earlier job. {_data_arrives(frames)}"
+        )
+    if isinstance(error, SyntaxError) and re.match(r"%+\w|!\w", _source_line(error)):
+        return (
+            "This is a script, not a notebook: remove the lines that start with % or !. Charts come back "
+            "without them, and nothing can be installed."
         )
     if isinstance(error, RecursionError):
         return "The calls or expressions nest too deeply. Check the recursion's base case, or use a loop."
@@ -54,6 +64,17 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
     if isinstance(error, ModuleNotFoundError):
         return "That module is not installed here, and a job cannot install one. Use pandas and NumPy."
     return None
+
+
+def _lacks_optional_library(error: BaseException) -> bool:
+    """As pandas says it for df.style, to_markdown(), to_excel() and to_parquet()."""
+    return isinstance(error, ImportError | AttributeError) and bool(
+        re.search(r"\b(jinja2|tabulate|openpyxl|fastparquet)\b", tracebacks.message_of(error), re.IGNORECASE)
+    )
+
+
+def _source_line(error: BaseException) -> str:
+    return tracebacks.source_line(tracebacks.line_of(error))
 
 
 def _data_arrives(frames: Frames) -> str:
@@ -117,7 +138,7 @@ def _variables(error: BaseException) -> dict[str, Any]:
 
 def _containers_on_line(error: BaseException) -> dict[str, Any]:
     variables = _variables(error)
-    words = re.findall(r"(?<![.'\"\w])\w+", tracebacks.source_line(tracebacks.line_of(error)))
+    words = re.findall(r"(?<![.'\"\w])\w+", _source_line(error))
     return {
         word: variables[word]
         for word in words

@@ -1,6 +1,7 @@
 """What a zygote loads before it can fork."""
 
 import ast
+import builtins
 import contextlib
 import gc
 import importlib
@@ -8,7 +9,6 @@ import os
 import pwd
 import sys
 import tempfile
-import warnings
 import zlib
 
 from . import JOB_FILENAME
@@ -33,6 +33,10 @@ def load(
 
     from paddock import glue
 
+    from . import adapters, notebook
+
+    adapters.install()
+    vars(builtins)["display"] = notebook.display
     for name in _OWN_MODULES:  # now, while their bytecode can still be cached
         importlib.import_module(f"{__package__}.{name}")
     for name in required:
@@ -66,8 +70,6 @@ def _settle_for_jobs() -> None:
     # A cell's working directory is its scratch folder, so no cell has to set anything.
     os.environ["TMPDIR"] = "./"  # tempfile would leave a bare dot relative
     tempfile.tempdir = None
-    # The charts come back as artifacts, so plt.show() has nothing to warn of.
-    warnings.filterwarnings("ignore", r".*(cannot be shown|cannot show the figure)", UserWarning)
     gc.freeze()
 
 

@@ -1,0 +1,68 @@
+"""Fits libraries to a cell as they are imported, whether by the zygote or later by a job."""
+
+import ctypes
+import functools
+import gc
+import importlib.machinery
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from . import notebook
+
+
+def _with_real_builtins(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        return function(*args, **options)
+
+    return call
+
+
+def _let_numpy_open_files() -> None:
+    """These two look for `open` among their caller's builtins, and a job's have none."""
+    np.fromfile = _with_real_builtins(np.fromfile)
+    [methods] = gc.get_referents(vars(np.ndarray))  # the dict behind the read-only view
+    methods["tofile"] = _with_real_builtins(methods["tofile"])
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(np.ndarray))
+
+
+def _keep_scipy_in_one_process(util: ModuleType) -> None:
+    """`workers=-1` then does what `n_jobs=-1` does."""
+    start = util.MapWrapper.__init__
+
+    @functools.wraps(start)
+    def start_alone(self: object, pool: Any = 1) -> None:
+        start(self, 1 if isinstance(pool, int) and (pool == -1 or pool > 1) else pool)
+
+    util.MapWrapper.__init__ = start_alone
+
+
+_ADAPTERS: dict[str, Callable[[ModuleType], None]] = {
+    "matplotlib.pyplot": notebook.adapt_pyplot,
+    "scipy._lib._util": _keep_scipy_in_one_process,
+}
+
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _ADAPTERS[self.name](module)
+
+
+class _Finder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in _ADAPTERS else None
+        if spec and spec.origin and type(spec.loader) is importlib.machinery.SourceFileLoader:
+            spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+def install() -> None:
+    _let_numpy_open_files()
+    sys.meta_path.insert(0, _Finder())
