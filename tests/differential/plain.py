@@ -123,4 +123,5 @@ def serve():
 
 
 if __name__ == "__main__":
+    __name__ = "plain"  # or deprecations that point past the example, at this file, would be shown
     serve()
