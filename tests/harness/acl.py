@@ -15,7 +15,7 @@ _COMMAND = re.compile(
 def documented_users():
     """Name → rules."""
     text = (ROOT / "docs/redis.md").read_text().replace("\\\n", " ")
-    found = re.findall(r"^redis-cli ACL SETUSER (\S+) (.*)", text, re.M)
+    found = re.findall(r"^redis-cli .*?ACL SETUSER (\S+) (.*)", text, re.M)
     return {name: [rule.strip("'") for rule in rules.split()] for name, rules in found}
 
 

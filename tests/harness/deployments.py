@@ -8,6 +8,7 @@ import subprocess
 
 import redis
 
+from harness.acl import documented_users
 from harness.machine import free_port, program, wait_for
 from harness.redis_server import RedisServer
 
@@ -81,7 +82,8 @@ class Sentinels(contextlib.ExitStack):
             raise
         hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
         scheme, query = ("rediss", f"&{certificates.query()}") if certificates else ("redis", "")
-        self.url = f"{scheme}+sentinel://:{password}@{hosts}/{self.SERVICE}?sentinel_password={sentinel_password}{query}"
+        login = f"sentinel_username=finder&sentinel_password={sentinel_password}"
+        self.url = f"{scheme}+sentinel://:{password}@{hosts}/{self.SERVICE}?{login}{query}"
 
     def _server(self, *settings, password):
         port = free_port()
@@ -113,6 +115,8 @@ class Sentinels(contextlib.ExitStack):
             )
             sentinel.command[1:1] = [config, "--sentinel"]
             sentinel.start()
+            rules = (*documented_users()["finder"], "resetpass", f">{sentinel_password}")
+            sentinel.client.execute_command("ACL", "SETUSER", "finder", *rules)
         for sentinel in self.sentinels:
             wait_for(lambda s=sentinel: self._knows_replica(s), "Sentinel to find the replica")
 

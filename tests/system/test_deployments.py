@@ -134,8 +134,8 @@ def test_the_documented_acl_has_what_the_scripts_need_and_nothing_unused(user):
 
 def test_the_documented_acl_is_enough():
     with RedisServer(password=SECRET) as server:
-        for user, rules in acl.documented_users().items():
-            server.client.execute_command("ACL", "SETUSER", user, *rules)
+        for user in ("worker", "client", "orchestrator"):
+            server.client.execute_command("ACL", "SETUSER", user, *acl.documented_users()[user])
         worker, queue = (
             Queue(server, "default", f"unix://{user}:PASSWORD@{server.socket}")
             for user in ("worker", "client")
