@@ -38,7 +38,9 @@ class System:
         base = os.environ.get("PADDOCK_BASE_ROOT", "/")
         self._running = contextlib.ExitStack()
         words = ["unshare", "--mount", "--net", "sh", "-c", HOLD, "sh", folder, base]
-        holder = self._running.enter_context(trial.running(*words, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        holder = self._running.enter_context(
+            trial.running(*words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
         assert holder.stdout.readline() == "ready\n", "cannot mount an overlay in a namespace"
         self._holder, self._root = holder.pid, folder / "root"
         self.files = Path(f"/proc/{holder.pid}/root{self._root}")
@@ -108,4 +110,6 @@ class Image:
         if words[0] == ".":
             trial.copy_source(target, build_context())
         else:
-            shutil.copytree(self._stages[words[0].removeprefix("--from=")].files / words[1].lstrip("/"), target)
+            shutil.copytree(
+                self._stages[words[0].removeprefix("--from=")].files / words[1].lstrip("/"), target
+            )

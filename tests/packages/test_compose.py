@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import secrets
 
 import pytest
@@ -71,7 +72,9 @@ def test_the_services_answer_a_job_that_outlived_redis(image, services, tmp_path
 
     with container(image, services["redis"], tmp_path):
         assert "NOAUTH" in system.run("redis-cli", "ping")
-        policy = system.run("redis-cli", "config", "get", "maxmemory-policy", env=services["redis"]["environment"])
+        policy = system.run(
+            "redis-cli", "config", "get", "maxmemory-policy", env=services["redis"]["environment"]
+        )
         assert policy.split()[1] == "noeviction"
         system.run("paddock", "submit", *job, env=settings)
     # It was killed, and wrote no snapshot: only the append-only file has the job.
@@ -86,6 +89,11 @@ def test_the_services_answer_a_job_that_outlived_redis(image, services, tmp_path
         wait_for(lambda: system.run(*wait, env=services["redis"]["environment"]) == "1\n", "the kept job")
         trial.check_main_reply(system.run("paddock", *trial.main_job("/usr"), env=settings))
         assert len(json.loads(system.run("paddock", "status", "--json", env=settings))["workers"]) == 2
+
+        scaler = (ROOT / "packaging/kubernetes.yaml").read_text()
+        series = re.findall(r"max\((.*?)\)", scaler)
+        metrics = system.run("curl", "-fsS", "http://127.0.0.1:9464/metrics")
+        assert series and all(f"\n{each} " in metrics for each in series)
 
         ask = ["curl", "-s", "-o", "/dev/null", "-w", "%{http_code}", "http://127.0.0.1:8470/metrics"]
         assert system.run(*ask) == "401"

@@ -31,7 +31,7 @@ def test_the_program_and_local_run_the_main_job_for_any_user(image):
 
 def test_depends_names_the_owner_of_every_library(image):
     depends = set(re.findall(r"(?:^|, )([^\s,]+)", run("dpkg-deb", "--field", image.deb, "Depends")))
-    assert {"python3", "python3-msgpack", "python3-pandas", "python3-redis"} <= depends
+    assert {"libmicrohttpd12", "python3", "python3-msgpack", "python3-pandas", "python3-redis"} <= depends
     for program in PROGRAMS:
         assert trial.library_paths(image.system.files / program) == []
         needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", image.system.files / program))
@@ -94,7 +94,9 @@ def service(system, unit, allowed, scratch):
     write_filter(allowed, scratch / "filter")
     with (scratch / "filter").open("rb") as program:
         options = [*PRIVATE_TMP, "--seccomp", program.fileno()]
-        command = system.command(*shlex.split(unit["ExecStart"]), user=unit["User"], read_only=True, options=options)
+        command = system.command(
+            *shlex.split(unit["ExecStart"]), user=unit["User"], read_only=True, options=options
+        )
         with trial.running(*command, pass_fds=[program.fileno()]) as process:
             yield process
 

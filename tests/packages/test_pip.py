@@ -88,6 +88,10 @@ def test_local_runs_the_main_job(venv, with_redis):
     trial.check_client_folder(Path(reply["client"]).parent)
 
 
+def test_the_dashboard_starts(from_wheel):
+    trial.check_http_library(from_wheel / "bin/paddock")
+
+
 def test_jobs_use_the_environments_own_libraries(venv, with_redis, tmp_path):
     (venv / PACKAGES / "only_here.py").write_text("import sys\nprefix = sys.prefix\n")
     policy = tmp_path / "wider.json"

@@ -31,6 +31,10 @@ def test_local_runs_the_main_job(prefix):
     assert Path(reply["client"]).is_relative_to(prefix)
 
 
+def test_the_dashboard_starts(prefix):
+    trial.check_http_library(prefix / "bin/paddock")
+
+
 @pytest.mark.parametrize("program", ["bin/paddock", "lib/paddock/paddock-zygote"])
 def test_libraries_come_from_the_toolchain_alone(prefix, program):
     assert trial.library_paths(prefix / program) == [f"{sys.prefix}/lib"]

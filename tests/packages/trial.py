@@ -135,6 +135,14 @@ def check_client_folder(folder):
     }
 
 
+def check_http_library(program):
+    """It is loaded only when a server starts, so a job that runs does not show that it is found."""
+    words = ["dashboard", "--json", "--http", "127.0.0.1:0", "--redis", f"unix://{program}.absent"]
+    with running(program, *words, stdout=subprocess.PIPE) as dashboard:
+        assert json.loads(dashboard.stdout.readline())["url"].startswith("http://127.0.0.1:")
+        assert f"{sys.prefix}/lib/libmicrohttpd" in Path(f"/proc/{dashboard.pid}/maps").read_text()
+
+
 def library_paths(program):
     """The folders in a program's RPATH or RUNPATH."""
     lines = [line for line in run("readelf", "-d", program).splitlines() if "PATH)" in line]
