@@ -1,7 +1,6 @@
 """A throwaway Debian system, and the Dockerfile followed in one. Neither takes a container engine."""
 
 import contextlib
-import fnmatch
 import json
 import os
 import re
@@ -72,7 +71,7 @@ def build_context():
     lines = (ROOT / ".dockerignore").read_text().splitlines()
     assert "*" in lines
     kept = [line[1:] for line in lines if line.startswith("!")]
-    return [n for n in trial.source_files() if any(fnmatch.fnmatch(n.split("/")[0], each) for each in kept)]
+    return [name for name in trial.source_files() if name.split("/")[0] in kept]
 
 
 class Image:

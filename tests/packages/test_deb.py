@@ -4,16 +4,12 @@ import contextlib
 import ctypes
 import errno
 import json
-import os
 import re
 import shlex
 import shutil
 
-import pytest
-
 from harness import ROOT, wait_for
 from packages import trial
-from packages.system import System
 from packages.trial import run
 
 UNIT = "/lib/systemd/system/paddock-worker.service"
@@ -32,13 +28,12 @@ def test_the_program_and_local_run_the_main_job_for_any_user(image):
 def test_depends_names_the_owner_of_every_library(image):
     depends = set(re.findall(r"(?:^|, )([^\s,]+)", run("dpkg-deb", "--field", image.deb, "Depends")))
     assert {"libmicrohttpd12", "python3", "python3-msgpack", "python3-pandas", "python3-redis"} <= depends
-    for program in PROGRAMS:
-        assert trial.library_paths(image.system.files / program) == []
-        needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", image.system.files / program))
-        assert needed
-        for library in needed:
-            owners = image.system.run("dpkg-query", "--search", f"*-linux-gnu/{library}").splitlines()
-            assert {owner.split(":")[0] for owner in owners} & depends, library
+    programs = [image.system.files / program for program in PROGRAMS]
+    assert not any(map(trial.library_paths, programs))
+    needed = set(re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", *programs)))
+    owners = image.system.run("dpkg-query", "--search", *(f"*-linux-gnu/{library}" for library in needed))
+    provided = {line.rpartition("/")[2] for line in owners.splitlines() if line.split(":")[0] in depends}
+    assert needed and provided == needed
 
 
 def test_the_manual_and_completions_are_where_debian_looks(image):
@@ -116,19 +111,18 @@ def test_the_units_command_serves_jobs_under_the_units_filter(image, tmp_path):
             assert starved.wait(60) == 3
 
 
-def test_an_edited_config_outlives_a_reinstall_and_a_purge_leaves_nothing(image, tmp_path):
-    with contextlib.closing(System(tmp_path / "system")) as system:
-        shutil.copy(image.deb, system.files / "paddock.deb")
-        # The image's apt has already shown that Depends can be met.
-        install = ["dpkg", "--no-triggers", "--force-depends", "--install", "/paddock.deb"]
-        if "PADDOCK_BASE_ROOT" in os.environ and not (system.files / "usr/sbin/adduser").exists():
-            pytest.skip("the base system has no adduser")
-        system.run(*install)
-        config = system.files / "etc/paddock/config.json"
-        assert config.read_text() == (ROOT / "packaging/deb/config.json").read_text()
-        config.write_text('{"slots": 3}')
-        system.run(*install)
-        assert config.read_text() == '{"slots": 3}'
-        system.run("dpkg", "--no-triggers", "--purge", "paddock")
-        for path in ("etc/paddock", "usr/lib/paddock", "usr/bin/paddock", "usr/share/doc/paddock"):
-            assert not (system.files / path).exists()
+def test_an_edited_config_outlives_a_reinstall_and_a_purge_leaves_nothing(image):
+    system = image.system
+    shutil.copy(image.deb, system.files / "paddock.deb")
+    install = ["dpkg", "--no-triggers", "--install", "/paddock.deb"]
+    config = system.files / "etc/paddock/config.json"
+    config.write_text('{"slots": 3}')
+    system.run(*install)
+    assert config.read_text() == '{"slots": 3}'
+
+    system.run("dpkg", "--no-triggers", "--purge", "paddock")
+    for path in ("etc/paddock", "usr/lib/paddock", "usr/bin/paddock", "usr/share/doc/paddock"):
+        assert not (system.files / path).exists()
+
+    system.run(*install)
+    assert config.read_text() == (ROOT / "packaging/deb/config.json").read_text()
