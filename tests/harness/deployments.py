@@ -53,7 +53,13 @@ class Certificates:
 
 
 def is_primary(server):
-    return server.client.info("replication")["role"] == "master"
+    def role():
+        with contextlib.suppress(
+            redis.ConnectionError
+        ):  # Sentinel kills a server's clients as it promotes it
+            return server.client.info("replication")["role"]
+
+    return wait_for(role, "the server's role") == "master"
 
 
 def wait_in_step(primary, replica):
