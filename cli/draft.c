@@ -74,6 +74,23 @@ static int read_pairs(struct pairs *pairs, const struct args *args, const char *
     return 0;
 }
 
+int draft_read_limits(const struct args *args, struct limits *limits, struct error *err) {
+    size_t count;
+    const char *const *values = args_all(args, "limit", &count);
+    for (size_t i = 0; i < count; i++)
+        if (limits_parse_setting(values[i], limits, err) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+void draft_put_checks(struct buf *out, const struct args *args) {
+    size_t count;
+    const char *const *checks = args_all(args, "check", &count);
+    wire_put_array(out, count);
+    for (size_t i = 0; i < count; i++)
+        wire_put_str(out, checks[i]);
+}
+
 static int read_maps(struct draft *draft, const struct args *args, struct error *err) {
     CLEANUP(pairs_free) struct pairs meta = {0};
     if (read_pairs(&draft->params, args, "param", err) < 0 || read_pairs(&meta, args, "meta", err) < 0)
@@ -81,13 +98,10 @@ static int read_maps(struct draft *draft, const struct args *args, struct error 
     if (meta.keys.count > 0)
         pairs_put(pairs_at(&draft->fields, "meta"), &meta);
 
-    size_t count;
-    const char *const *values = args_all(args, "limit", &count);
     struct limits limits = {0};
-    for (size_t i = 0; i < count; i++)
-        if (limits_parse_setting(values[i], &limits, err) < 0)
-            return -EINVAL;
-    if (count > 0)
+    if (draft_read_limits(args, &limits, err) < 0)
+        return -EINVAL;
+    if (args_flag(args, "limit"))
         limits_put(pairs_at(&draft->fields, "limits"), &limits);
     return 0;
 }
@@ -100,13 +114,7 @@ static void read_texts(struct draft *draft, const struct args *args) {
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (args_text(args, texts[i].option))
             wire_put_str(pairs_at(&draft->fields, texts[i].field), args_text(args, texts[i].option));
-
-    size_t count;
-    const char *const *checks = args_all(args, "check", &count);
-    struct buf *list = pairs_at(&draft->fields, "check");
-    wire_put_array(list, count);
-    for (size_t i = 0; i < count; i++)
-        wire_put_str(list, checks[i]);
+    draft_put_checks(pairs_at(&draft->fields, "check"), args);
 }
 
 static int read_numbers(struct draft *draft, const struct args *args, struct error *err) {

@@ -27,3 +27,7 @@ int draft_read(struct draft *draft, const struct args *args, bool files_only, st
 int draft_pack(struct draft *draft, const char *id, struct buf *out, struct error *err);
 
 void draft_free(struct draft *draft);
+
+/* --limit and --check alone, for a command that has no whole job. */
+int draft_read_limits(const struct args *args, struct limits *limits, struct error *err);
+void draft_put_checks(struct buf *out, const struct args *args);

@@ -93,6 +93,8 @@ static int apply_window(struct draft_frames *frames, const struct args *args, co
             const char *equals = strchr(values[i], '=');
             const struct draft_frame *named =
                 equals ? find(frames, span_at(values[i], (size_t)(equals - values[i]))) : NULL;
+            if (equals && !named && strcmp(option, "columns") != 0) /* a column's name may hold "=" */
+                return fail(err, EINVAL, "--%s %s names no --frame", option, values[i]);
             if (!named)
                 general = values[i];
             else if (named == &frames->items[f])

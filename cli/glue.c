@@ -22,16 +22,21 @@ enum {
 /* Isolated mode (-I) keeps a pandas.py in the user's folder from being imported. It ignores PYTHONPATH too,
  * so our packages' folder comes as the first argument. */
 static const char bootstrap[] = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
-                                "runpy.run_module('paddock.glue', run_name='__main__')";
+                                "runpy.run_module(sys.argv.pop(1), run_name='__main__')";
+
+void glue_add_python(struct strings *argv, const char *module) {
+    const char *const start[] = {path_python(), "-I", "-X", "utf8", "-c", bootstrap, path_python_packages()};
+    for (size_t i = 0; i < COUNT_OF(start); i++)
+        strings_add(argv, start[i]);
+    strings_add(argv, module);
+}
 
 static int spawn_python(const char *const *words, int input, int output, pid_t *ret_pid) {
-    const char *const start[] = {path_python(), "-I", "-X", "utf8", "-c", bootstrap, path_python_packages()};
-    size_t count = 0;
-    while (words[count])
-        count++;
-    CLEANUP(free_pointer) const char **argv = xcalloc(COUNT_OF(start) + count + 1, sizeof *argv);
-    for (size_t i = 0; i < COUNT_OF(start) + count; i++)
-        argv[i] = i < COUNT_OF(start) ? start[i] : words[i - COUNT_OF(start)];
+    CLEANUP(strings_free) struct strings line = {0};
+    glue_add_python(&line, "paddock.glue");
+    for (size_t i = 0; words[i]; i++)
+        strings_add(&line, words[i]);
+    const char *const *argv = strings_view(&line);
 
     /* An export that was killed would leave half a file, so that one is left to finish. */
     int death_signal = strcmp(words[0], "export") == 0 ? 0 : SIGKILL;

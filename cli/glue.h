@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "cli/string_list.h"
 
 #include <sys/types.h>
 
@@ -16,6 +17,9 @@ enum glue_pipes {
     GLUE_PIPE_INPUT = 1,  /* else it reads our stdin */
     GLUE_PIPE_OUTPUT = 2, /* else it writes our stdout */
 };
+
+/* Adds the words that run one of our Python modules, as `python -m` does. */
+void glue_add_python(struct strings *argv, const char *module);
 
 /* `words` follow the module's name, and end with NULL. Starting it early hides the import of pandas. */
 int glue_start(struct glue *glue, const char *const *words, enum glue_pipes pipes, struct error *err);

@@ -1,0 +1,1 @@
+"""The server behind `paddock mcp`. docs/agents.md describes its tools."""

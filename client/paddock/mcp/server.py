@@ -1,0 +1,111 @@
+"""One client's session, from the handshake until the client goes."""
+
+import asyncio
+import contextlib
+import itertools
+import signal
+import socket
+import sys
+import threading
+from collections.abc import AsyncIterator
+from typing import Any, TextIO, cast
+
+import anyio
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from ..aio import AsyncClient
+from ..errors import Unavailable
+from .plan import Plan
+from .shelf import Shelf
+from .tools import Tools
+
+_PATIENCE_S = 10  # for Redis or a worker; the model should hear of an outage before its client gives up
+_PROGRESS_S = 2
+
+
+async def _report_progress(server: Server) -> None:
+    """Clients end a call that has been silent for long."""
+    request = server.request_context
+    if request.meta and (token := request.meta.progressToken) is not None:
+        with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            for seconds in itertools.count(_PROGRESS_S, _PROGRESS_S):
+                await anyio.sleep(_PROGRESS_S)
+                await request.session.send_progress_notification(token, seconds, message=f"{seconds} s")
+
+
+def _server(tools: Tools, version: str) -> Server:
+    server: Server = Server("paddock", version)
+
+    @server.list_tools()
+    async def list_tools() -> list[types.Tool]:
+        return list(tools.declared.values())
+
+    @server.call_tool(validate_input=False)  # the SDK's refusals quote the input, at any length
+    async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        progress = asyncio.create_task(_report_progress(server))
+        try:
+            return await tools.call(name, arguments)
+        finally:
+            progress.cancel()
+
+    return server
+
+
+class _Input:
+    """The lines of stdin. Unlike the SDK's reader, it can be ended while the client holds stdin open."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._lines: asyncio.Queue[str] = asyncio.Queue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            try:
+                # Not sys.stdin itself, whose lock the interpreter needs in order to exit.
+                with open(sys.stdin.fileno(), encoding="utf-8", errors="replace", closefd=False) as file:
+                    for line in file:
+                        self._loop.call_soon_threadsafe(self._lines.put_nowait, line)
+            finally:
+                self._loop.call_soon_threadsafe(self.end)
+
+    def end(self) -> None:
+        self._lines.put_nowait("")
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while line := await self._lines.get():
+            yield line
+
+
+async def _converse(server: Server, protocol: TextIO, keeper: socket.socket | None) -> None:
+    loop, lines, lost = asyncio.get_running_loop(), _Input(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, lines.end)
+
+    def on_keeper_gone(descriptor: int) -> None:
+        loop.remove_reader(descriptor)
+        lost.set()
+        lines.end()
+
+    if keeper:
+        loop.add_reader(keeper.fileno(), on_keeper_gone, keeper.fileno())
+    try:
+        async with stdio_server(cast(Any, lines), anyio.wrap_file(protocol)) as streams:
+            await server.run(*streams, server.create_initialization_options())
+    except* (BrokenPipeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+        pass  # the client went while we were answering it
+    if lost.is_set():
+        raise Unavailable("the private Redis or worker has ended")
+
+
+async def serve(plan: Plan, protocol: TextIO, keeper: socket.socket | None) -> None:
+    async with AsyncClient(plan.url, queue=plan.queue, patience=_PATIENCE_S) as client:
+        shelf = Shelf(client, plan)
+        await shelf.check()
+        holding = asyncio.create_task(shelf.hold())
+        try:
+            await _converse(_server(Tools(client, plan, shelf), plan.version), protocol, keeper)
+        finally:
+            holding.cancel()

@@ -1,0 +1,200 @@
+"""The three tools: what the model is told of them, and what they do."""
+
+import base64
+import contextlib
+import itertools
+import secrets
+import struct
+from typing import Any
+
+import anyio
+import jsonschema
+from mcp import types
+
+from ..aio import AsyncClient
+from ..errors import Error
+from ..glue.text import shorten
+from ..reply import Reply
+from .plan import Plan
+from .shelf import Shelf
+
+_MOST_TEXT = 8000
+_NOTES_ROOM = 600  # of that, for what follows a reply's feedback
+_MOST_LISTED = 30
+_MOST_CHARTS, _MOST_CHART_BYTES, _MOST_CHART_SIDE = 4, 2 << 20, 8000
+_REPLY_TTL_S, _KEPT_TTL_S = 3600, 86400
+_CANCEL_S = 1.5  # the SDK's client gives a server 2 s to exit
+
+
+def _tool(name: str, description: str, required: list[str], /, **properties: dict[str, Any]) -> types.Tool:
+    schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    hints = types.ToolAnnotations(readOnlyHint=name != "run-code", destructiveHint=False, openWorldHint=False)
+    return types.Tool(name=name, description=description, inputSchema=schema, annotations=hints)
+
+
+def _run_description(plan: Plan) -> str:
+    lines = ["Runs Python on market data, and gives its value, its output and its charts, or what to fix."]
+    if plan.frames:
+        lines += [f"These frames are always bound: {', '.join(plan.frames)}. describe-frame shows them."]
+    else:
+        lines += ["list-frames names the data. Bind what the code needs with `frames`."]
+    for name, window in (plan.frames or {"every frame": plan.queue_window or {}}).items():
+        if bounds := [f"{bound} {window[bound]}" for bound in ("since", "until") if bound in window]:
+            lines += [f"The data of {name} is fixed to what was known {' '.join(bounds)}."]
+    if plan.fixed["check"]:
+        lines += ["Every run is checked for look-ahead: return signals or positions indexed by time."]
+    return "\n".join([*lines, "", plan.prompt])
+
+
+def _declare(plan: Plan) -> list[types.Tool]:
+    return [
+        _tool(
+            "run-code",
+            _run_description(plan),
+            ["code"],
+            code={"type": "string", "description": "Python source"},
+            frames={
+                "type": "object",
+                "additionalProperties": {"type": "string"},
+                "description": "Further frames to bind: variable name → a name from list-frames",
+            },
+            params={"type": "object", "description": "Bound as `params`"},
+            seed={"type": "integer", "minimum": 0, "maximum": 2**32 - 1, "description": "Fixes randomness"},
+            keep={
+                "type": "string",
+                "description": "Keep the value, a DataFrame or Series, as a frame of this name for later runs",
+            },
+            check_lookahead={
+                "type": "boolean",
+                "description": "Rerun on shortened data, to find rows of a time-indexed value that depend on "
+                "later rows",
+            },
+        ),
+        _tool(
+            "list-frames",
+            "Lists the frames that run-code can use, with their sizes and time spans.",
+            [],
+            after={"type": "string", "description": "The last name of the page before"},
+        ),
+        _tool(
+            "describe-frame",
+            "Gives a frame's index, columns, types, ranges, symbols and first and last rows.",
+            ["name"],
+            name={"type": "string", "description": "A name from list-frames"},
+        ),
+    ]
+
+
+def _result(text: str, *charts: bytes, failed: bool = False) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=shorten(text, _MOST_TEXT))]
+    content += [
+        types.ImageContent(type="image", mimeType="image/png", data=base64.b64encode(chart).decode())
+        for chart in charts
+    ]
+    return types.CallToolResult(content=content, isError=failed)
+
+
+def _can_show(png: bytes) -> bool:
+    """A model's API refuses the whole conversation for one image that is too large."""
+    if len(png) > _MOST_CHART_BYTES or len(png) < 24 or png[12:16] != b"IHDR":
+        return False
+    return max(struct.unpack(">II", png[16:24])) <= _MOST_CHART_SIDE
+
+
+class Tools:
+    def __init__(self, client: AsyncClient, plan: Plan, shelf: Shelf) -> None:
+        self._client = client
+        self._plan = plan
+        self._shelf = shelf
+        # Not the client's own run, under which the shelf looks names up: a `keep` must not shadow those.
+        self._run = f"mcp-{secrets.token_hex(8)}"
+        self._iterations = itertools.count()
+        self.declared = {tool.name: tool for tool in _declare(plan)}
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        try:
+            arguments = self._checked(name, arguments)
+            if name == "run-code":
+                return await self._run_code(**arguments)
+            if name == "list-frames":
+                return _result(await self._list_frames(**arguments))
+            return _result(await self._shelf.describe(**arguments))
+        except (Error, ValueError, TypeError) as error:
+            return _result(str(error), failed=True)
+
+    def _checked(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        if name not in self.declared:
+            raise ValueError(f"there is no tool {name!r:.150}; there are {', '.join(self.declared)}")
+        schema = self.declared[name].inputSchema
+        arguments = {key: value for key, value in arguments.items() if value is not None}
+        if unknown := sorted(arguments.keys() - schema["properties"].keys()):
+            raise ValueError(
+                f"{name} has no argument {unknown[0]!r:.150}; it takes {', '.join(schema['properties'])}. "
+                "The policy, the limits and the dates of the data are fixed."
+            )
+        for error in jsonschema.Draft202012Validator(schema).iter_errors(arguments):
+            where = ".".join(map(str, error.path)) or name
+            raise ValueError(f"{where:.150}: {error.message[-300:]}")
+        return arguments
+
+    async def _list_frames(self, after: str = "") -> str:
+        lines: list[str] = []
+        async for line in self._shelf.lines(after):
+            if len(lines) == _MOST_LISTED:
+                lines.append(f'More follow: pass after="{lines[-1].partition(":")[0]}".')
+                break
+            lines.append(line)
+        return "\n".join(lines) or "There are no frames."
+
+    async def _run_code(
+        self,
+        code: str,
+        frames: dict[str, str] | None = None,
+        params: dict[str, Any] | None = None,
+        seed: int | None = None,
+        keep: str | None = None,
+        check_lookahead: bool = False,
+    ) -> types.CallToolResult:
+        if keep is not None:
+            self._shelf.check_keep(keep)
+        names = {name: name for name in self._plan.frames} | (frames or {})
+        fields = {
+            "frames": {variable: await self._shelf.window(name) for variable, name in names.items()},
+            "params": params,
+            "seed": seed,
+            "keep": keep,
+            "ttl_s": _KEPT_TTL_S if keep else _REPLY_TTL_S,
+            **self._plan.fixed,
+        }
+        if check_lookahead and "lookahead" not in fields["check"]:
+            fields["check"] = [*fields["check"], "lookahead"]
+        reply = await self._reply(code, fields)
+
+        lines = [reply.feedback(_MOST_TEXT - _NOTES_ROOM)]
+        if keep and reply.kept:
+            lines.append(self._keep(keep, reply.kept, reply))
+        charts = [chart for chart in reply.charts.values() if _can_show(chart)][:_MOST_CHARTS]
+        if left_out := len(reply.charts) - len(charts):
+            lines.append(
+                f"charts not shown: {left_out}. A run shows {_MOST_CHARTS}, each of at most "
+                f"{_MOST_CHART_BYTES >> 20} MiB and {_MOST_CHART_SIDE} pixels a side."
+            )
+        return _result("\n".join(lines), *charts, failed=not reply.ok)
+
+    def _keep(self, name: str, id: str, reply: Reply) -> str:
+        # Code that read the kept frame would pass the check, with the leak inside its data.
+        if reply.lookahead and reply.lookahead.verdict == "leak":
+            return "not kept, since it looks ahead"
+        self._shelf.keep(name, id)
+        return f'kept: to use it, pass frames={{"VARIABLE": "{name}"}}'
+
+    async def _reply(self, code: str, fields: dict[str, Any]) -> Reply:
+        iteration = next(self._iterations)
+        id = f"call-{iteration}"
+        try:
+            return await self._client.run(code, run=self._run, iteration=iteration, id=id, **fields)
+        except (Error, anyio.get_cancelled_exc_class()):
+            # Nobody will read its reply, so it should not take up a slot.
+            with anyio.move_on_after(_CANCEL_S, shield=True), contextlib.suppress(Error):
+                await self._client.cancel(id, run=self._run)
+            raise
