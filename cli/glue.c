@@ -39,7 +39,7 @@ static int spawn_python(const char *const *words, int input, int output, pid_t *
     const char *const *argv = strings_view(&line);
 
     /* An export that was killed would leave half a file, so that one is left to finish. */
-    int death_signal = strcmp(words[0], "export") == 0 ? 0 : SIGKILL;
+    int death_signal = span_is(span_of(words[0]), "export") ? 0 : SIGKILL;
     *ret_pid =
         spawn_tied(&(struct spawn){argv, (const char *const *)environ, {input, output, -1}, death_signal});
     return *ret_pid < 0 ? *ret_pid : 0;

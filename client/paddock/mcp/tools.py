@@ -62,7 +62,7 @@ def _declare(plan: Plan) -> list[types.Tool]:
             seed={"type": "integer", "minimum": 0, "maximum": 2**32 - 1, "description": "Fixes randomness"},
             keep={
                 "type": "string",
-                "description": "Keep the value, a DataFrame or Series, as a frame of this name for later runs",
+                "description": "Keep the value, a DataFrame or Series, under this name for later runs",
             },
             check_lookahead={
                 "type": "boolean",
