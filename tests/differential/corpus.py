@@ -63,7 +63,7 @@ def statements(example):
     body = ast.parse(example.source).body
     for node in body:
         if isinstance(node, ast.Expr):
-            node.value = ast.Call(ast.Name("_echo"), [node.value], [])
+            node.value = ast.Call(ast.Name("_echo", ast.Load()), [node.value], [])
     if example.exc_msg is None or not body:
         return body
     guarded = ast.parse("try: pass\nexcept Exception as _error: print(type(_error).__name__, _error)").body

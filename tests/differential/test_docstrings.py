@@ -14,19 +14,25 @@ from differential.system_use import system_use
 SAMPLE = os.environ.get("DIFFERENTIAL", "300")
 
 
-def test_examples_match(served, tmp_path):
-    examples = sorted(read_examples(tmp_path).items())
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """Plain Python's home folder. Shared, so that matplotlib lists the fonts once."""
+    return tmp_path_factory.mktemp("home")
+
+
+def test_examples_match(served, home):
+    examples = sorted(read_examples(home).items())
     assert len(examples) > 1000
     random.Random(SEED).shuffle(examples)
     chosen = dict(examples if SAMPLE == "all" else examples[: int(SAMPLE)])
-    comparison = Comparison(served, tmp_path)
+    comparison = Comparison(served, home)
     comparison.run(chosen)
     print(comparison.report())
     assert comparison.match_rate() >= 0.995, comparison.report()
     assert len(comparison.groups["match"]) > 0.7 * len(chosen), "too many examples were set aside"
 
 
-def test_examples_are_sorted_by_what_plain_python_does(served, tmp_path):
+def test_examples_are_sorted_by_what_plain_python_does(served, home):
     examples = {
         "match": "print(np.random.rand(), object())",
         "differ": "print('params' in dir())",
@@ -34,7 +40,7 @@ def test_examples_are_sorted_by_what_plain_python_does(served, tmp_path):
         "fail in plain Python": "1 / 0",
         "reach for the system": "import os",
     }
-    comparison = Comparison(served, tmp_path)
+    comparison = Comparison(served, home)
     comparison.run({name: f"import numpy as np\n{code}" for name, code in examples.items()})
     assert {verdict: list(group) for verdict, group in comparison.groups.items()} == {
         name: [name] for name in examples
@@ -57,9 +63,9 @@ def test_rule_for_system_use(code, found):
     assert system_use(code) == found
 
 
-def test_plain_python_stays_in_its_folder(tmp_path):
+def test_plain_python_stays_in_its_folder(home, tmp_path):
     (tmp_path / "kept").write_text("kept")
-    with socket.create_server(("127.0.0.1", 0)) as listener, PlainPython(tmp_path) as plain:
+    with socket.create_server(("127.0.0.1", 0)) as listener, PlainPython(home) as plain:
         assert plain.run("open('own', 'w').write('1'); print(open('own').read())")["stdout"] == "1\n"
         for code in (
             f"open('{tmp_path}/kept').read()",

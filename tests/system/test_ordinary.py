@@ -91,6 +91,7 @@ def test_each_chart_that_is_shown_comes_back_alone(settled, backend):
         "import matplotlib.pyplot as plt\nfigure, _ = plt.subplots()\nfigure.show()\nplt.show()\nfigure",
         "import matplotlib.pyplot as plt\nfor n in range(3):\n    plt.plot([n])\n    plt.pause(0.001)",
         "import matplotlib.pyplot as plt\nfigure, _ = plt.subplots()\nplt.close()\nresult = {'a': [figure]}",
+        "import matplotlib.pyplot as plt\nplt.title('a', family='No Such Font')\nplt.show()",
         "from matplotlib.figure import Figure\nfigure = Figure()\nfigure.subplots().plot([1])\nfigure",
     ],
 )

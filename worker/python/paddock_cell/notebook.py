@@ -1,11 +1,14 @@
 """What code that was written for a notebook expects: `display`, and each chart that it shows kept apart."""
 
+import contextlib
 import io
 import itertools
+import logging
 import os
 import sys
 import warnings
 import weakref
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -58,13 +61,26 @@ def _name(place: int) -> str:
     return f"figure-{place + 1}.png"
 
 
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Plain Python with no screen would not draw at all, and so would print nothing."""
+    log = logging.getLogger("matplotlib")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        log.setLevel(level)
+
+
 def _draw(figure: Any) -> None:
     place = _places.setdefault(figure, len(_drawings))
     if place == len(_drawings):
         _drawings.append(None)
     png = io.BytesIO()
     try:
-        with warnings.catch_warnings(action="ignore"):  # they would point at this file, not at the job
+        with _quietly():
             figure.savefig(png, format="png")
     except Exception as error:
         print(f"{_name(place)} could not be drawn: {type(error).__name__}: {error}", file=sys.stderr)
