@@ -230,9 +230,7 @@ static int launch_private(struct flight *flight, struct error *err) {
     struct endpoint *endpoint;
     int result = private_start(flight->batch->args, flight->batch->slots, err);
     if (result == 0)
-        result = private_await_redis(err);
-    if (result == 0)
-        result = endpoint_parse(private_url(), &endpoint, err);
+        result = private_await_redis(&endpoint, err);
     if (result != 0)
         return result;
     flight->conn = conn_new(endpoint, args_queue(flight->batch->args));

@@ -211,11 +211,11 @@ int private_socket(void) {
     return pair.socket;
 }
 
-int private_await_redis(struct error *err) {
+int private_await_redis(struct endpoint **ret, struct error *err) {
     for (int64_t deadline = now_ms() + REDIS_START_MS; now_ms() < deadline;) {
         CLEANUP(close_fd) int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
         if (probe >= 0 && connect(probe, (const struct sockaddr *)&pair.address, sizeof pair.address) == 0)
-            return 0;
+            return endpoint_parse(pair.url, ret, err);
         if (poll(&(struct pollfd){pair.socket, POLLRDHUP}, 1, 2) > 0)
             return fail(err, ECHILD, "the private Redis did not start");
     }

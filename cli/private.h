@@ -14,8 +14,8 @@ int private_start(const struct args *args, int slots, struct error *err);
 const char *private_url(void);
 
 /* These give -ECHILD where Redis or the worker has failed, and the user has been told why. */
-int private_await_redis(struct error *err);
-int private_stop(void); /* does nothing where there is no pair */
+int private_await_redis(struct endpoint **ret, struct error *err); /* the caller frees the endpoint */
+int private_stop(void);                                            /* does nothing where there is no pair */
 
 /* Has one byte to read once the worker is ready, and closes if the pair fails. */
 int private_socket(void);

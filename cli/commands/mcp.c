@@ -112,9 +112,7 @@ static int store_private(struct plan *plan, const struct args *args, struct erro
     struct endpoint *endpoint;
     int result = private_start(args, 0, err);
     if (result == 0)
-        result = private_await_redis(err);
-    if (result == 0)
-        result = endpoint_parse(private_url(), &endpoint, err);
+        result = private_await_redis(&endpoint, err);
     if (result != 0)
         return result;
     struct conn *conn = conn_new(endpoint, args_queue(args));

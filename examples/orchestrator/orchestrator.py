@@ -59,7 +59,7 @@ async def research(client: paddock.AsyncClient, name: str, prices: pd.DataFrame,
     for iteration in range(iterations):
         code = await ask_model(messages)
         reply = await client.run(code, run=run, iteration=iteration, frames=known, check=["lookahead"])
-        outcome, score, feedback = evaluate(reply, prices["Close"].loc[:UNTIL])
+        outcome, score, feedback = evaluate(reply, prices["Close"].truncate(after=UNTIL))
         messages += [{"role": "assistant", "content": code}, {"role": "user", "content": feedback}]
         print(f"{name:<10} {iteration} {outcome}" + ("" if score is None else f", Sharpe {score:.2f}"))
         if score is not None:

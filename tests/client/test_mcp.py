@@ -1,5 +1,6 @@
 """`paddock mcp`, through the official SDK's client."""
 
+import asyncio
 import base64
 import contextlib
 import importlib.util
@@ -14,8 +15,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import paddock
 from harness import PADDOCK, ROOT, Queue, RedisServer, Worker, children, cli, free_port, is_alive, wait_for
 from harness.machine import PATIENCE_S, environment
+from paddock.mcp.plan import Plan
+from paddock.mcp.shelf import Shelf
 
 HAS_SDK = importlib.util.find_spec("mcp") is not None
 needs_sdk = pytest.mark.skipif(not HAS_SDK, reason="the MCP SDK is not installed")
@@ -259,6 +263,21 @@ def test_the_operators_frames_policy_limits_and_check_apply(market):
         assert "rejected" in fixed.run("import math", failed=True)
         assert "status: limit" in fixed.run("print('x' * 200_000)", failed=True)
         assert "check: leak" in fixed.run("p.Close.shift(-1)", check_lookahead=False)
+
+
+def test_a_files_hold_on_a_shared_redis_is_renewed(queue):
+    id = queue.put_frame("file", pd.Series([1.0]))
+    expiry = queue.key("frame-expiry")
+    queue.redis.zadd(expiry, {id: 0})
+    plan = Plan("", queue.url, queue.name, "", {}, {"x": {"ref": id}}, hold_s=1)
+
+    async def hold():
+        async with paddock.connect_async(queue.url, queue=queue.name) as client:
+            holding = asyncio.create_task(Shelf(client, plan).hold())
+            await asyncio.to_thread(wait_for, lambda: queue.redis.zscore(expiry, id), "the renewal")
+            holding.cancel()
+
+    asyncio.run(hold())
 
 
 def test_many_frames_come_in_pages(queue):

@@ -92,8 +92,8 @@ async def _converse(server: Server, protocol: TextIO, keeper: socket.socket | No
     if keeper:
         loop.add_reader(keeper.fileno(), on_keeper_gone, keeper.fileno())
     try:
-        async with stdio_server(cast(Any, lines), anyio.wrap_file(protocol)) as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server(cast(Any, lines), anyio.wrap_file(protocol)) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
     except* (BrokenPipeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
         pass  # the client went while we were answering it
     if lost.is_set():
