@@ -30,15 +30,16 @@ function(paddock_library name folder)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-paddock_library(base base PkgConfig::crypto Threads::Threads m)
+paddock_library(base base PkgConfig::crypto Threads::Threads m ${CMAKE_DL_LIBS})
 paddock_library(schemas schemas base PkgConfig::msgpack)
 paddock_library(queue queue schemas PkgConfig::hiredis PkgConfig::ssl)
 paddock_library(policies worker/policies schemas PkgConfig::jansson)
 paddock_library(confine worker/confine schemas PkgConfig::seccomp)
 paddock_library(frames worker/frames queue)
-paddock_library(supervisor worker/supervisor frames policies confine PkgConfig::microhttpd)
+paddock_library(supervisor worker/supervisor frames policies confine)
 paddock_library(cell worker/python policies confine embedded_python)
 paddock_library(cli cli supervisor)
+target_include_directories(base SYSTEM PRIVATE ${microhttpd_INCLUDE_DIRS}) # base/http.c loads it at run time
 target_sources(base PRIVATE ${embedded_source})
 target_sources(cli PRIVATE ${commands_source})
 

@@ -8,6 +8,7 @@ dependencies:
   - pytest-xdist
   - hypothesis
   - jsonschema
+  - prometheus_client
   - cmocka
   - ruff
   - mypy

@@ -23,6 +23,7 @@ static const struct option options[] = {
     {"cache-mb", "MB", "the frame cache's cap (default: a quarter of the memory)", .setting = true},
     {"dead-letter-cap", "N", "how many dead letters the queue holds", .setting = true},
     {"no-huge-pages", NULL, "use less memory, and fork cells more slowly", .setting = true},
+    {"http", "ADDR:PORT", "serve /metrics, /healthz and /readyz there", .setting = true},
     {"log-level", "LEVEL", "debug, info (default), warning or error", .setting = true},
     {"log-format", "FORMAT", "text (default) or json", .setting = true},
     {0},
@@ -81,7 +82,8 @@ static int read_options(const struct args *args, struct supervisor_options *ret,
         .cache_cap = (uint64_t)(cache_mb * BYTES_PER_MB),
         .scratch_parent = host.scratch_parent,
     };
-    return 0;
+    const char *http = args_text(args, "http");
+    return http ? http_address_parse(http, &ret->http, err) : 0;
 }
 
 static void warn_of_risks(const struct supervisor_options *chosen) {

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "worker/supervisor/monitor.h"
 #include "worker/supervisor/slot.h"
 
 #include <inttypes.h>
@@ -31,6 +32,7 @@ struct supervisor {
     char *name;
     struct loop *loop;
     struct consumer *consumer;
+    struct monitor *monitor;
     struct supplier supplier;
     struct slot_context shared;
     struct slot *slots;
@@ -68,6 +70,7 @@ static void on_finished(void *context, struct lease *lease, struct outcome *outc
     struct job job = lease->job;
     enum status status = outcome->status;
     count_busy(self, -1);
+    monitor_count(self->monitor, lease, outcome);
     consumer_finish(self->consumer, lease, outcome);
     log_job(LOG_INFO, "job.finished", &job, (struct log_field){"status", status_names[status]});
 }
@@ -175,6 +178,21 @@ static void put_offer(struct buf *out, const struct policy_set *policies) {
     }
 }
 
+/* Why the worker takes no jobs, or NULL. */
+static const char *hindrance(const struct supervisor *self) {
+    if (self->phase != SERVING)
+        return "draining";
+    if (!consumer_state(self->consumer).connected)
+        return "not connected to Redis";
+    return stable_is_ready(self->shared.stable) ? NULL : "Python is starting";
+}
+
+static struct vitals on_vitals(void *context) {
+    const struct supervisor *self = context;
+    return (struct vitals){hindrance(self), self->options->slots, self->busy, consumer_state(self->consumer),
+                           self->supplier.cache};
+}
+
 static int open_parts(struct supervisor *self, struct span offer, struct error *err) {
     const struct supervisor_options *options = self->options;
     struct cache_options cache = {options->cache_parent, options->scratch_parent, options->cache_cap};
@@ -191,7 +209,9 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
     self->supplier = (struct supplier){self->loop, NULL, options->endpoint, options->queue};
     self->shared = (struct slot_context){self->loop, options->policies,     NULL,        &self->supplier,
                                          self->name, options->landlock_abi, on_finished, self};
+    struct monitor_options monitor = {&options->http, options->queue, on_vitals, self};
     if (watch_signals(self, err) < 0 || children_start(self->loop, err) < 0 ||
+        (options->http.text && monitor_new(self->loop, &monitor, &self->monitor, err) < 0) ||
         cache_new(&cache, &self->supplier.cache, err) < 0 ||
         stable_new(self->loop, &stable, &self->shared.stable, err) < 0)
         return -EINVAL;
@@ -211,13 +231,8 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
     return 0;
 }
 
-static bool is_ready(const struct supervisor *self) {
-    return self->phase == SERVING && stable_is_ready(self->shared.stable) &&
-           consumer_state(self->consumer).connected;
-}
-
 static void announce_once(struct supervisor *self) {
-    if (self->announced || !is_ready(self))
+    if (self->announced || hindrance(self))
         return;
     self->announced = true;
     log_event(LOG_INFO, "worker.ready", "%s serves the queue %s at %s with %d slots", self->name,
@@ -252,6 +267,7 @@ int supervisor_run(const struct supervisor_options *options, struct error *err) 
     if (result == 0)
         result = serve(&self, err);
 
+    monitor_free(self.monitor);
     stable_free(self.shared.stable);
     if (self.supplier.threads == 0)
         cache_free(self.supplier.cache);

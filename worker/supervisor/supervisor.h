@@ -1,6 +1,7 @@
 /* A worker: it fills its slots from the queue until it is told to stop. */
 #pragma once
 
+#include "base/http.h"
 #include "queue/endpoint.h"
 #include "worker/policies/policy.h"
 
@@ -17,7 +18,8 @@ struct supervisor_options {
     const char *cache_parent;
     uint64_t cache_cap;
     const char *scratch_parent;
-    const char *config_path; /* NULL where there is none */
+    const char *config_path;  /* NULL where there is none */
+    struct http_address http; /* for metrics and health checks; its `text` is NULL where there is none */
 };
 
 /* Returns 0 once it has drained. On a failure, threads may still be using `options`: leave with _exit. */

@@ -1,0 +1,104 @@
+#include "queue/recent.h"
+
+#include "queue/scripts.h"
+
+#include <string.h>
+
+enum {
+    MOST_DIGITS = 19,
+};
+
+bool recent_mark_is_valid(const char *mark) {
+    size_t time = strspn(mark, "0123456789");
+    size_t count = mark[time] == '-' ? strspn(mark + time + 1, "0123456789") : 0;
+    return time > 0 && time <= MOST_DIGITS && count > 0 && count <= MOST_DIGITS && !mark[time + 1 + count];
+}
+
+/* Newest first. */
+static int read_range(struct conn *conn, const char *stream, const char *newest, const char *oldest,
+                      int64_t most, redisReply **ret, struct error *err) {
+    struct request request = {0};
+    request_add_str(&request, "XREVRANGE");
+    request_add_key(&request, conn_queue(conn), stream);
+    request_add_str(&request, newest);
+    request_add_str(&request, oldest);
+    request_add_str(&request, "COUNT");
+    request_add_int(&request, most);
+    return conn_call(conn, &request, ret, err);
+}
+
+/* An entry is its id and its fields, and ours have one field. */
+static struct span value_of(const redisReply *entry) {
+    return answer_span(entry->element[1]->element[1]);
+}
+
+int recent_jobs(struct conn *conn, const char *mark, int64_t most, struct buf *ret, struct error *err) {
+    CLEANUP(free_pointer) char *after = xasprintf("(%s", mark);
+    CLEANUP(answer_free) redisReply *entries = NULL;
+    int result = read_range(conn, "recent", "+", after, most, &entries, err);
+    if (result < 0)
+        return result;
+    CLEANUP(buf_free) struct buf records = {0};
+    size_t count = 0;
+    for (size_t i = entries->elements; i-- > 0;) {
+        struct wire_item record = wire_read(value_of(entries->element[i]));
+        if (record.type != WIRE_MAP)
+            continue;
+        wire_put_map(&records, record.count + 1);
+        buf_add_span(&records, record.body);
+        wire_put_str(&records, "mark");
+        wire_put_text(&records, answer_span(entries->element[i]->element[0]));
+        count++;
+    }
+    ret->len = 0;
+    wire_put_array(ret, count);
+    buf_add_span(ret, buf_span(&records));
+    return 0;
+}
+
+int recent_code(struct conn *conn, const char *mark, struct buf *ret, struct error *err) {
+    CLEANUP(answer_free) redisReply *entries = NULL;
+    int result = read_range(conn, "recent-code", mark, mark, 1, &entries, err);
+    if (result < 0)
+        return result;
+    if (entries->elements == 0)
+        return fail(err, ENOENT, "the job's code is not kept");
+    ret->len = 0;
+    buf_add_span(ret, value_of(entries->element[0]));
+    return 0;
+}
+
+static int append_string(struct conn *conn, struct span key, struct buf *out, struct error *err) {
+    struct request request = {0};
+    request_add_str(&request, "GET");
+    request_add(&request, key);
+    CLEANUP(answer_free) redisReply *answer = NULL;
+    int result = conn_call(conn, &request, &answer, err);
+    if (result < 0)
+        return result;
+    if (!answer_span(answer).data)
+        return fail(err, ENOENT, "it has expired or was deleted");
+    buf_add_span(out, answer_span(answer));
+    return 0;
+}
+
+int recent_reply(struct conn *conn, const char *run, const char *id, struct buf *ret, struct error *err) {
+    CLEANUP(free_pointer) char *suffix = xasprintf("result:%s:%s", run, id);
+    CLEANUP(free_pointer) char *key = queue_key(conn_queue(conn), suffix);
+    ret->len = 0;
+    return append_string(conn, span_of(key), ret, err);
+}
+
+int recent_more(struct conn *conn, struct span reply, size_t limit, struct buf *ret, struct error *err) {
+    struct wire_item keys = wire_get(wire_read(reply), "more");
+    int result = 0;
+    ret->len = 0;
+    for (struct wire_item key; result == 0 && wire_next(&keys.body, &key);) {
+        result = append_string(conn, key.body, ret, err);
+        if (ret->len > limit)
+            result = fail(err, EFBIG, "it is larger than %zu MB", limit >> 20);
+    }
+    if (result < 0)
+        ret->len = 0;
+    return result;
+}
