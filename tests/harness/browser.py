@@ -30,6 +30,9 @@ class Page:
         self.wait(selector)
         return self.driver.find_element("css selector", selector)
 
+    def choose_period(self, seconds):
+        self.find("#period").find_element("css selector", f"option[value='{seconds}']").click()
+
     def open_job(self, job_id):
         self.find(f'.square[title^="{job_id}:"]').click()
         self.wait("#job h2", job_id)
@@ -48,7 +51,9 @@ class Page:
 @contextlib.contextmanager
 def chromium(width=1400, height=1000):
     """Skips the test where Selenium or Chromium is absent."""
-    webdriver = pytest.importorskip("selenium.webdriver", reason="the browser tests run on Debian's toolchain")
+    webdriver = pytest.importorskip(
+        "selenium.webdriver", reason="the browser tests run on Debian's toolchain"
+    )
     from selenium.webdriver.chrome.service import Service
 
     options = webdriver.ChromeOptions()
