@@ -28,7 +28,7 @@ MISTAKES = [
     {"code": "eval('prices')"},
     {"code": "prices['close'].mean()"},
     {"code": "pd.read_csv(params['rates'])"},
-    {"code": "getattr(prices, '__' + 'dict__')"},
+    {"code": "getattr(prices, params['field'])"},
 ]
 FAULTS = {
     (1, "momentum"): {"code": "np.ones((40_000, 40_000))"},
@@ -40,9 +40,7 @@ FREEZE = """
 window.fetch = () => new Promise(() => {});
 return new Promise((resolve) => setTimeout(resolve, 1000)).then(() => {
   document.querySelector("#workers td.name").textContent = "worker-1";
-  for (const note of document.querySelectorAll(".note"))
-    for (const text of note.childNodes)
-      if (text.data) text.data = text.data.replaceAll(arguments[0], "/data");
+  document.querySelector(".note code").textContent = "/data/rates.csv";
 });
 """
 
@@ -71,17 +69,17 @@ def run_study(queue, common):
 def test_screenshot(server, tmp_path):
     rates = tmp_path / "rates.csv"
     rates.write_text("rate\n0.01\n")
-    common = {"frames": {"prices": "generated"}, "params": {"rates": str(rates)}}
+    common = {"frames": {"prices": "generated"}, "params": {"rates": str(rates), "field": "__globals__"}}
     queue = Queue(server, "research")
-    with Worker(queue, slots=4), Dashboard(queue) as dashboard, chromium(1400, 1420) as page:
+    with Worker(queue, slots=4), Dashboard(queue) as dashboard, chromium(1400, 1380) as page:
         assert (
             queue.cli("frame", "put", "generated", ROOT / "examples/data/generated_prices.csv").returncode
             == 0
         )
-        run_study(queue, common)
         assert queue.run(SHOWN, **common, run="momentum", iteration=3, id="equity-curve")["status"] == "ok"
+        run_study(queue, common)
         page.driver.get(dashboard.url)
         page.open_job("equity-curve")
         page.image_sizes()
-        page.driver.execute_script(FREEZE, str(tmp_path))
+        page.driver.execute_script(FREEZE)
         page.driver.save_screenshot(str(ROOT / "docs/dashboard.png"))

@@ -63,7 +63,7 @@ def test_the_overview(page, busy):
     page.wait("#layers-basis", "of 8 jobs")
     shares = {text.split()[0]: text.split()[2] for text in page.texts(".layer")}
     assert shares == {"scan": "2", "runtime": "0", "resource": "1", "kernel": "1", "lookahead": "0"}
-    page.wait(".layer", "25%")
+    page.wait(".layer", "25.0%")
     assert page.texts("#throughput .legend li") == ["ok", "error", "rejected", "denied", "limit"]
     assert page.driver.execute_script("return document.querySelector('#latency path').getBBox().y") > 0
     loaded = page.driver.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
@@ -78,6 +78,8 @@ def test_events_errors_and_hints_stand_on_their_lines(page, busy):
     page.open_job("rejected")
     assert ["scan" in line for line in page.texts(".code li")] == [False, True, False, True]
     assert page.texts(".code li[data-tone=scan] code") == ["import os", "eval('x')"]
+    page.open_job("caught")
+    assert "prices.csv" in page.wait(".code li:nth-child(2) .note", "kernel")
     page.open_job("mistaken")
     assert "KeyError" in page.wait(".code li:nth-child(2)", "frame['close']")
     page.wait(".code li:nth-child(2) .hint", "Close")

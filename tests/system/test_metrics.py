@@ -102,7 +102,7 @@ def test_the_manual_lists_every_setting(watched):
     manual = (ROOT / "docs/operations.md").read_text()
     rows = re.findall(r"^\| `--([a-z-]+)[^`]*` \| `(PADDOCK_\w+)` \| `([a-z-]+)` \|", manual, re.M)
     helps = watched.cli("worker", "--help").stdout + watched.cli("dashboard", "--help").stdout
-    assert {variable for _, variable, _ in rows} == set(re.findall(r"\[(PADDOCK_\w+)\]", helps))
+    assert {flag for flag, _, _ in rows} == set(re.findall(r"^  --([a-z-]+)(?: \S+)? \*", helps, re.M))
     assert all(key == flag and variable[8:] == flag.upper().replace("-", "_") for flag, variable, key in rows)
 
 

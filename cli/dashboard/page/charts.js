@@ -89,10 +89,10 @@ export function showLatency(box, line) {
   const powers = series.flatMap(([, values]) => values.filter(Number.isFinite)).map((ms) => Math.log10(Math.max(ms, 1)));
   const low = Math.floor(Math.min(...powers, 9));
   const span = Math.max(Math.ceil(Math.max(...powers, 0)) - low, 1);
-  // A step with no neighbour is a line of no length, which its round cap shows as a dot.
+  // Each step is flat, so that one with no neighbour shows too.
   const trace = (values, x, y) =>
     values.map((ms, step) =>
-      ms === undefined ? "" : `${values[step - 1] === undefined ? "M" : "L"}${x(step + 0.5)} ${y(ms)}h0`).join("");
+      ms === undefined ? "" : `${values[step - 1] === undefined ? "M" : "L"}${x(step + 0.2)} ${y(ms)}H${x(step + 0.8)}`).join("");
   plot(box, line, {
     name: "Latency from admission to reply",
     ticks: Array.from({ length: span + 1 }, (_, power) => 10 ** (low + power)),

@@ -11,7 +11,9 @@ let imageUrls = [];
 
 const hintOf = (error) => error.hint && h("span.hint", error.hint);
 
-// Events and the error, each as {line, node}. A rejection's error only sums up its events.
+const subjectOf = ({ subject, message }) => subject && !message.includes(subject) && [": ", h("code", subject)];
+
+// Events and the error, each as {tone, line, node}. A rejection's error only sums up its events.
 function notesOf({ events, error, status }) {
   const note = (tone, label, line, ...words) => ({
     tone,
@@ -20,7 +22,8 @@ function notesOf({ events, error, status }) {
   });
   const echo = error && events.find((event) => event.line === error.line && event.message === error.message);
   const notes = events.map((event) =>
-    note(event.layer, `${event.layer} · ${event.rule}`, event.line, event.message, event === echo && hintOf(error)));
+    note(event.layer, `${event.layer} · ${event.rule}`, event.line,
+      event.message, subjectOf(event), event === echo && hintOf(error)));
   if (error && !echo) {
     notes.push(note(status, error.type, status === "rejected" ? null : error.line, error.message, hintOf(error)));
   }

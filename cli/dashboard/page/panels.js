@@ -54,7 +54,7 @@ export function showLayers(jobs) {
     h("div.layer", { "data-key": layer, title: meaning },
       h("span", layer),
       meter(stopped(layer) / most, layer),
-      h("b", `${figure((100 * stopped(layer)) / jobs.length)}%`),
+      h("b", `${((100 * stopped(layer)) / jobs.length).toFixed(1)}%`),
       h("small", count(stopped(layer))))));
 }
 
