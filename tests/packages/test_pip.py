@@ -92,6 +92,19 @@ def test_the_dashboard_starts(from_wheel):
     trial.check_http_library(from_wheel / "bin/paddock")
 
 
+def test_mcp_serves_its_tools(from_wheel, with_redis):
+    code = """
+import asyncio, sys, mcp
+async def main():
+    server = mcp.StdioServerParameters(command=sys.argv[1], args=["mcp"])
+    async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams) as session:
+        await session.initialize()
+        print(*(tool.name for tool in (await session.list_tools()).tools))
+asyncio.run(main())
+"""
+    assert "run-code" in run(sys.executable, "-c", code, from_wheel / "bin/paddock", env=with_redis).split()
+
+
 def test_jobs_use_the_environments_own_libraries(venv, with_redis, tmp_path):
     (venv / PACKAGES / "only_here.py").write_text("import sys\nprefix = sys.prefix\n")
     policy = tmp_path / "wider.json"

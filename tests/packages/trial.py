@@ -87,6 +87,7 @@ def build_environment(scratch):
     return {
         "PATH": f"{Path(sys.executable).parent}:{SYSTEM_PATH}",
         "TMPDIR": scratch,
+        "CC": "gcc",
         "CMAKE_C_COMPILER_LAUNCHER": "ccache",
         "CCACHE_DIR": os.environ.get("CCACHE_DIR", scratch / "ccache"),
         "CCACHE_BASEDIR": scratch,
