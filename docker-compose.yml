@@ -55,7 +55,7 @@ services:
   # It has no name and no port on the host, so that there can be many.
   worker:
     <<: *paddock
-    command: [worker, --http, "0.0.0.0:9464"]
+    command: [worker, --http, "0.0.0.0:9100"]
     environment:
       <<: *settings
       PADDOCK_SLOTS: ${PADDOCK_SLOTS:-2}
@@ -67,7 +67,7 @@ services:
     stop_grace_period: 45s
     healthcheck:
       <<: *check
-      test: [CMD, curl, -fsS, "http://127.0.0.1:9464/readyz"]
+      test: [CMD, curl, -fsS, "http://127.0.0.1:9100/readyz"]
 
   dashboard:
     <<: *paddock

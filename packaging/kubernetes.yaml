@@ -9,7 +9,7 @@ spec:
   template:
     metadata:
       labels: {app: paddock-worker}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9100"}
     spec:
       terminationGracePeriodSeconds: 315
       automountServiceAccountToken: false
@@ -21,13 +21,13 @@ spec:
       containers:
         - name: worker
           image: paddock:0.1.0
-          args: [worker, --http, "0.0.0.0:9464", --slots, "2", --cache-mb, "1536", --grace, "300"]
+          args: [worker, --http, "0.0.0.0:9100", --slots, "2", --cache-mb, "1536", --grace, "300"]
           env:
             - name: PADDOCK_REDIS
               valueFrom:
                 secretKeyRef: {name: paddock, key: redis-url}
           ports:
-            - {name: http, containerPort: 9464}
+            - {name: http, containerPort: 9100}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
           readinessProbe:

@@ -81,7 +81,7 @@ def test_the_services_answer_a_job_that_outlived_redis(image, services, tmp_path
     assert not (tmp_path / "dump.rdb").exists()
 
     # Containers each have their own ports, and these share a network.
-    second = json.loads(json.dumps(services["worker"]).replace(":9464", ":9465"))
+    second = json.loads(json.dumps(services["worker"]).replace(":9100", ":9101"))
     with contextlib.ExitStack() as stack:
         for service in (services["redis"], services["worker"], second, services["dashboard"]):
             stack.enter_context(container(image, service, tmp_path))
@@ -92,7 +92,7 @@ def test_the_services_answer_a_job_that_outlived_redis(image, services, tmp_path
 
         scaler = (ROOT / "packaging/kubernetes.yaml").read_text()
         series = re.findall(r"max\((.*?)\)", scaler)
-        metrics = system.run("curl", "-fsS", "http://127.0.0.1:9464/metrics")
+        metrics = system.run("curl", "-fsS", "http://127.0.0.1:9100/metrics")
         assert series and all(f"\n{each} " in metrics for each in series)
 
         ask = ["curl", "-s", "-o", "/dev/null", "-w", "%{http_code}", "http://127.0.0.1:8470/metrics"]
