@@ -2,9 +2,12 @@
 
 import json
 import os
+import shutil
 import signal
+import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from harness import Worker, is_alive, wait_for
@@ -37,6 +40,29 @@ def test_a_dead_zygote_is_restarted_and_its_running_cell_finishes(queue):
         wait_for(lambda: worker.log().count("zygote.retry") >= 2, "the worker to notice")
         reply = queue.run("1")
         assert (reply["status"], reply["attempt"]) == ("ok", 1)
+
+
+def test_a_spare_that_dies_with_the_job_unread_is_replaced(queue):
+    with Worker(queue, slots=1) as worker:
+        (spare,) = wait_for(lambda: set(worker.children()) - set(zygotes(worker)), "a spare")
+        time.sleep(0.5)  # for it to greet the worker; a slower one only makes the test easier
+        os.kill(spare, signal.SIGSTOP)
+        job = queue.submit("6 * 7")
+        wait_until_running(queue)
+        os.kill(spare, signal.SIGKILL)
+        reply = queue.reply(job)
+        assert (reply["status"], reply["attempt"], reply["events"]) == ("ok", 1, [])
+
+
+def test_folders_that_a_tmp_cleaner_removes_are_made_again(queue):
+    queue.put_frame("ones", pd.DataFrame({"x": [1, 1, 1]}))
+    with Worker(queue) as worker:
+        wait_for(lambda: len(worker.children()) == 3, "the spares")
+        shutil.rmtree(worker.cache)
+        shutil.rmtree(worker.scratch)
+        for _ in range(3):
+            reply = queue.run("data.to_csv('out.csv')\nlen(data)", frames={"data": "ones"})
+            assert (reply["status"], reply["attempt"], reply["value"]) == ("ok", 1, 3)
 
 
 def test_heavy_libraries_are_loaded_once_in_a_zygote_of_their_own(queue):

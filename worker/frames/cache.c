@@ -96,6 +96,8 @@ static const struct folder *first_shelf(const struct cache *cache) {
 }
 
 int cache_claim(struct cache *cache, const struct hash *key, struct error *err) {
+    for (int i = 0; i < SHELVES; i++)
+        folder_restore(&cache->shelves[i]);
     int fd =
         open_locked(first_shelf(cache), file_name(".", key, "").text, O_RDONLY | O_CREAT, LOCK_EX | LOCK_NB);
     if (fd < 0)

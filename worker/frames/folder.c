@@ -1,6 +1,7 @@
 #include "worker/frames/folder.h"
 
 #include "base/io.h"
+#include "base/log.h"
 #include "base/tree.h"
 
 #include <dirent.h>
@@ -24,12 +25,7 @@ static void make_parents(const char *path) {
     }
 }
 
-int folder_join(const char *parent, const char *name, struct folder *ret, struct error *err) {
-    make_parents(parent);
-    CLEANUP(free_pointer) char *real = realpath(parent, NULL);
-    if (!real)
-        return fail_errno(err, "cannot use the folder %s", parent);
-    CLEANUP(free_pointer) char *path = xasprintf("%s/%s-%u", real, name, geteuid());
+static int open_as_member(const char *path, struct error *err) {
     for (;;) {
         if (mkdir(path, 0700) < 0 && errno != EEXIST)
             return fail_errno(err, "cannot make %s", path);
@@ -46,10 +42,40 @@ int folder_join(const char *parent, const char *name, struct folder *ret, struct
             return fail_errno(err, "cannot lock %s", path);
         if (info.st_nlink == 0) /* the last member was removing it as we came */
             continue;
-        *ret = (struct folder){xstrdup(path), fd};
+        int member = fd;
         fd = -1;
-        return 0;
+        return member;
     }
+}
+
+int folder_join(const char *parent, const char *name, struct folder *ret, struct error *err) {
+    make_parents(parent);
+    CLEANUP(free_pointer) char *real = realpath(parent, NULL);
+    if (!real)
+        return fail_errno(err, "cannot use the folder %s", parent);
+    CLEANUP(free_pointer) char *path = xasprintf("%s/%s-%u", real, name, geteuid());
+    int fd = open_as_member(path, err);
+    if (fd < 0)
+        return fd;
+    *ret = (struct folder){xstrdup(path), fd};
+    return 0;
+}
+
+bool folder_restore(const struct folder *folder) {
+    struct stat info;
+    if (!folder->path || fstat(folder->fd, &info) < 0 || info.st_nlink > 0)
+        return false;
+    CLEANUP(free_pointer) char *parent = xstrdup(folder->path);
+    *strrchr(parent, '/') = '\0';
+    make_parents(parent);
+    struct error err;
+    CLEANUP(close_fd) int fd = open_as_member(folder->path, &err);
+    /* The descriptor keeps its number, since threads may be using it. */
+    if (fd < 0 || dup3(fd, folder->fd, O_CLOEXEC) < 0)
+        return false;
+    log_event(LOG_WARNING, "folder.restored", "%s was removed while in use, and has been made again",
+              folder->path);
+    return true;
 }
 
 static void remove_if_deserted(int fd, const char *path) {

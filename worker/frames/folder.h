@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
+
 struct folder {
     char *path; /* absolute; NULL unless joined */
     int fd;
@@ -15,6 +17,9 @@ struct folder {
  * paddock never removes a file that is not its own. */
 int folder_join(const char *parent, const char *name, struct folder *ret, struct error *err);
 void folder_leave(struct folder *folder);
+
+/* Makes and joins the folder again if it was removed, as by a tmp cleaner, and says whether it did. */
+bool folder_restore(const struct folder *folder);
 
 /* Removes the folders inside that nobody has joined: what killed workers left. */
 void folder_sweep(const struct folder *folder);

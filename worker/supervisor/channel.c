@@ -87,6 +87,7 @@ struct span channel_receive(struct channel *channel) {
     ssize_t got = recv(channel->fd, bytes, sizeof bytes, MSG_DONTWAIT);
     if (got > 0)
         return span_at(bytes, (size_t)got);
+    channel->left_unread = got < 0 && errno == ECONNRESET;
     if (got == 0 || errno != EAGAIN)
         channel_shut(channel);
     return (struct span){0};

@@ -10,6 +10,7 @@ struct channel {
     struct watch watch;
     struct buf unsent;
     size_t sent;
+    bool left_unread; /* the peer went without reading all that it was sent */
     void (*readable)(void *context);
     void *context;
 };

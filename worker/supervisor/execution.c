@@ -19,6 +19,7 @@ enum {
     LAST_WORDS_MS = 500,         /* between SIGXCPU and SIGKILL, for the cell to say its line */
     CHECKED_IN_LOOP = 256 << 10, /* a larger value is checked on a thread, so that other slots go on */
     PIPE_STEP = 64 << 10,
+    MOST_REPLACEMENTS = 3, /* past that, the order itself may be what kills them */
 };
 
 struct stream {
@@ -41,6 +42,7 @@ struct execution {
     struct report report;
     int64_t started_ns;
     int64_t cpu_before_ns; /* what warming cost */
+    int replacements;
 
     enum breach breach; /* the first one stands */
     struct error detail;
@@ -60,7 +62,7 @@ static void release_cell(struct execution *execution) {
 
 static void deliver(void *context) {
     struct execution *execution = context;
-    if (execution->breach)
+    if (execution->breach && execution->done) /* a cancelled job's code is already freed */
         breach_record(&execution->report.outcome, execution->breach, execution->detail.text,
                       &execution->order.limits, execution->order.code, execution->report.line);
     if (execution->done)
@@ -136,9 +138,9 @@ static void check_scratch(struct execution *execution) {
     if (size.bytes <= cap.bytes && size.entries <= cap.entries)
         return;
     CLEANUP(free_pointer)
-    char *which =
-        size.bytes > cap.bytes ? xasprintf("%g MB", policy->scratch_mb)
-                               : xasprintf("%" PRIu64 " files, at most 32 folders deep", cap.entries);
+    char *which = size.bytes > cap.bytes
+                      ? xasprintf("%g MB", policy->scratch_mb)
+                      : xasprintf("%" PRIu64 " files, at most 32 folders deep", cap.entries);
     note_breach(execution, BREACH_SCRATCH, which);
 }
 
@@ -197,18 +199,32 @@ static void conclude(struct execution *execution) {
     task_start(execution->loop, check_value, deliver, execution);
 }
 
+static void request_cell(void *context) {
+    struct execution *execution = context;
+    pool_request(execution->pool, &execution->request);
+}
+
+/* A cell that died with its order unread ran none of the job, so another can take its place. */
+static bool replace_cell(struct execution *execution) {
+    if (!execution->cell->channel.left_unread || execution->breach ||
+        execution->replacements == MOST_REPLACEMENTS)
+        return false;
+    execution->replacements++;
+    release_cell(execution);
+    uint64_t output_limit = execution->report.output_limit;
+    report_free(&execution->report);
+    execution->report = (struct report){.output_limit = output_limit};
+    timer_start(&execution->timer, execution->loop, 0, request_cell, execution);
+    return true;
+}
+
 static void on_stirred(void *context, struct cell *cell) {
     struct execution *execution = context;
     /* A cell can write its result and die between two wakeups, and the death may reach us first. */
     while (read_socket(execution) && cell->state == CELL_DEAD)
         ;
-    if (execution->report.ended || cell->state == CELL_DEAD)
+    if (execution->report.ended || (cell->state == CELL_DEAD && !replace_cell(execution)))
         conclude(execution);
-}
-
-static void request_cell(void *context) {
-    struct execution *execution = context;
-    pool_request(execution->pool, &execution->request);
 }
 
 static void on_granted(void *context, struct cell *cell) {
@@ -216,8 +232,10 @@ static void on_granted(void *context, struct cell *cell) {
     const struct order *order = &execution->order;
     execution->started_ns = now_ns();
     execution->cpu_before_ns = cell_cpu_ns(cell);
-    if (channel_send(&cell->channel, order->kind, order->payload, order->fds, order->fd_count) < 0) {
-        /* The spare died as it waited, or the kernel is short of something. The job is not at fault. */
+    if (access(cell->scratch, F_OK) < 0 ||
+        channel_send(&cell->channel, order->kind, order->payload, order->fds, order->fd_count) < 0) {
+        /* The spare died or lost its folder as it waited, or the kernel is short of something. The job is not
+         * at fault. */
         cell_discard(cell);
         timer_start(&execution->timer, execution->loop, PATROL_MS, request_cell, execution);
         return;
@@ -255,8 +273,6 @@ void execution_cancel(struct execution *execution) {
     if (!execution)
         return;
     execution->done = NULL;
-    if (execution->checking)
-        return;
-    execution->breach = BREACH_NONE;
-    deliver(execution);
+    if (!execution->checking)
+        deliver(execution);
 }

@@ -138,6 +138,8 @@ static void fork_spares(struct pool *pool) {
         struct error err;
         struct cell_hooks hooks = {on_cell_stirred, pool};
         int result = cell_fork(pool->loop, pool->zygote, pool->options.scratch_root, hooks, &cell, &err);
+        if (result == -ENOENT && pool->options.restore_scratch(pool->options.scratch_owner))
+            result = cell_fork(pool->loop, pool->zygote, pool->options.scratch_root, hooks, &cell, &err);
         if (result < 0) {
             if (result != -EAGAIN) /* the zygote has a backlog, and each of its cells brings us back here */
                 note_failure(pool, err.text);

@@ -6,8 +6,10 @@
 struct pool;
 
 struct pool_options {
-    struct span configuration; /* the payload of ZYGOTE_CONFIGURE; copied */
-    const char *scratch_root;  /* must outlive the pool */
+    struct span configuration;            /* the payload of ZYGOTE_CONFIGURE; copied */
+    const char *scratch_root;             /* must outlive the pool */
+    bool (*restore_scratch)(void *owner); /* makes a removed `scratch_root` again, and says whether it did */
+    void *scratch_owner;
     int spares;
 
     /* Where the pool cannot give cells, its requests go to this one. Without one, they wait for ever. */

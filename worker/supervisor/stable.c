@@ -70,12 +70,20 @@ static void on_full_changed(void *context, const char *fatal) {
         log_event(LOG_WARNING, "zygote.lean_only", "%s; each job will import those libraries itself", fatal);
 }
 
+static bool restore_scratch(void *owner) {
+    const struct stable *stable = owner;
+    folder_restore(&stable->shared_scratch);
+    return folder_restore(&stable->own_scratch);
+}
+
 static struct pool *make_pool(struct stable *stable, const struct policy *policy, struct pool *lean) {
     CLEANUP(buf_free) struct buf configuration = {0};
     put_configuration(&configuration, stable, policy, lean);
     return pool_new(stable->loop, &(struct pool_options){
                                       .configuration = buf_span(&configuration),
                                       .scratch_root = stable->own_scratch.path,
+                                      .restore_scratch = restore_scratch,
+                                      .scratch_owner = stable,
                                       .spares = stable->options.spares,
                                       .fallback = lean,
                                       .changed = lean ? on_full_changed : stable->options.changed,
