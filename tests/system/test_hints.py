@@ -27,7 +27,7 @@ def denials(reply):
         ("prices[['Close', 'Volum']]", ["Did you mean 'Volume'?"]),
         ("prices.groupby('Close')['volume']", ["Did you mean 'Volume'?"]),
         ("prices['Date']", ["`prices.index`"]),
-        ("prices.loc['2030-01-01']", ["from 2024-01-01", "to 2024-01-03"]),
+        ("prices.loc['2030-01-01']", ["from 2024-01-01 to 2024-01-03."]),
         (
             "own = pd.DataFrame({'signal': [1]})\nown['signals']",
             ["Did you mean 'signal'?", "`own`", "`prices`"],
@@ -39,6 +39,9 @@ def denials(reply):
         ("window + 1", ["params['window']"]),
         ("prices.close", ["Did you mean 'Close'?", "'Volume'"]),
         ("prices['Close'].pct_chnage()", ["Did you mean 'pct_change'?"]),
+        ("Here it is:\n```python\n1\n```", ["Send only the code"]),
+        ("```python\n1\n```\nThis gives one.", ["Send only the code"]),
+        ("x = 1\nreturn x", ["`result = ...`"]),
         ("params.window", ["['window']"]),
         ("pd.read_csv('prices.csv')", ["Data arrives as frames", "`prices`"]),
     ],

@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import linecache
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 
 from paddock.glue.text import shorten
 
-from . import tracebacks
+from . import JOB_FILENAME, tracebacks
 
 _MOST_LISTED = 30
 _MOST_COMPARED = 5000
@@ -48,11 +49,8 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
         return (
             f"The job's folder starts empty, and no file lasts from an earlier job. {_data_arrives(frames)}"
         )
-    if isinstance(error, SyntaxError) and re.match(r"%+\w|!\w", _source_line(error)):
-        return (
-            "This is a script, not a notebook: remove the lines that start with % or !. Charts come back "
-            "without them, and nothing can be installed."
-        )
+    if isinstance(error, SyntaxError) and error.filename == JOB_FILENAME:
+        return _bad_syntax(error)
     if isinstance(error, RecursionError):
         return "The calls or expressions nest too deeply. Check the recursion's base case, or use a loop."
     if isinstance(error, SystemExit):
@@ -63,6 +61,19 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
         return "Nobody can answer input() here. Take settings from `params`."
     if isinstance(error, ModuleNotFoundError):
         return "That module is not installed here, and a job cannot install one. Use pandas and NumPy."
+    return None
+
+
+def _bad_syntax(error: SyntaxError) -> str | None:
+    if any(line.startswith("```") for line in linecache.getlines(JOB_FILENAME)):
+        return "Send only the code, bare or in one Markdown fence, with no text before or after it."
+    if re.match(r"%+\w|!\w", _source_line(error)):
+        return (
+            "This is a script, not a notebook: remove the lines that start with % or !. Charts come back "
+            "without them, and nothing can be installed."
+        )
+    if error.msg == "'return' outside function":
+        return "The code is a script, not a function's body: write `result = ...` in place of `return ...`."
     return None
 
 
@@ -105,7 +116,11 @@ def _index(index: pd.Index) -> str:
     called = f" ({_listing(names)})" if names else ""
     if index.empty:
         return f"an empty index{called}"
-    return f"an index{called} from {shorten(str(index[0]), 60)} to {shorten(str(index[-1]), 60)}"
+    return f"an index{called} from {_bound(index[0])} to {_bound(index[-1])}"
+
+
+def _bound(label: object) -> str:
+    return shorten(str(label).removesuffix(" 00:00:00"), 60)
 
 
 def _listing(labels: Any) -> str:
