@@ -277,8 +277,11 @@ static const struct action {
 
 static int run_action(struct task *task, struct error *err) {
     const struct action *chosen = NULL;
-    for (size_t i = 0; i < COUNT_OF(actions); i++)
-        if (args_word(task->args, 0) && strcmp(args_word(task->args, 0), actions[i].name) == 0)
+    const char *word = args_word(task->args, 0);
+    if (word && strcmp(word, "ls") == 0) /* as `frame` spells it */
+        word = "list";
+    for (size_t i = 0; word && i < COUNT_OF(actions); i++)
+        if (strcmp(word, actions[i].name) == 0)
             chosen = &actions[i];
     if (!chosen)
         return fail(err, EINVAL, "`dlq` takes list, show, replay or purge; see `paddock dlq --help`");

@@ -316,6 +316,8 @@ static const char *stray_option(const struct args *args, const struct action *ac
 
 static int run(const struct args *args) {
     const char *word = args_word(args, 0);
+    if (word && strcmp(word, "list") == 0) /* as `dlq` spells it */
+        word = "ls";
     for (const struct action *action = actions; word && action < actions + COUNT_OF(actions); action++) {
         if (strcmp(word, action->name) != 0)
             continue;

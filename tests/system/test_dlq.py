@@ -72,7 +72,7 @@ def test_a_letter_holds_the_bytes_the_reply_and_the_attempts(dlq):
     ]
     shown = dlq.cli("dlq", "show", "shown").stdout
     assert "time.sleep(250)" in shown and "\x1b" not in shown
-    assert "shown" in dlq.cli("dlq", "list").stdout
+    assert all("shown" in dlq.cli("dlq", word).stdout for word in ("list", "ls"))
 
 
 def test_a_replay_has_the_same_frames_and_seed_and_may_change_limits(dlq):

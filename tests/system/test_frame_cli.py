@@ -46,7 +46,7 @@ def test_put_list_show_get_and_remove(queue, prices, tmp_path):
 
     assert documents(queue.cli("frame", "rm", "bank", "--json")) == [{"removed": "bank"}]
     assert documents(queue.cli("frame", "ls", "--json")) == []
-    assert "has no frames" in queue.cli("frame", "ls").stdout
+    assert all("has no frames" in queue.cli("frame", word).stdout for word in ("ls", "list"))
 
 
 def test_a_second_put_is_a_new_version_and_the_first_keeps_its_id(queue, prices):
@@ -100,7 +100,7 @@ def test_a_files_text_and_folder_cannot_steer_the_command(queue, tmp_path):
     ("words", "message"),
     [
         ([], "needs an action"),
-        (["list"], "no action 'list'"),
+        (["lsit"], "no action 'lsit'"),
         (["put", "x"], "usage: paddock frame put NAME FILE"),
         (["put", "x", "absent.csv"], "absent.csv: cannot read the file"),
         (["put", "a:b", "absent.csv"], "the name must be"),
