@@ -43,11 +43,16 @@ static void note_signal(int number) {
 }
 
 /* A second signal finds the default action. One that came ignored, as under nohup, stays so. */
-static void handle_stop_signals(void (*handler)(int)) {
-    struct sigaction action = {.sa_handler = handler, .sa_flags = (int)SA_RESETHAND | SA_RESTART}, before;
+static void note_stop_signals(struct sigaction *before) {
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
-        if (sigaction(stop_signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+        if (sigaction(stop_signals[i], NULL, &before[i]) == 0 && before[i].sa_handler != SIG_IGN)
             sigaction(stop_signals[i], &action, NULL);
+}
+
+static void restore_stop_signals(const struct sigaction *before) {
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
+        sigaction(stop_signals[i], &before[i], NULL);
 }
 
 bool batch_is_private(const struct args *args) {
@@ -196,16 +201,20 @@ static void cancel_the_rest(struct flight *flight) {
     }
 }
 
-static int fly_shared(struct flight *flight, struct error *err) {
-    handle_stop_signals(note_signal);
+/* A signal is put off until the jobs are withdrawn and the answers so far are shown. */
+static int fly_until_stopped(struct flight *flight, struct error *err) {
+    struct sigaction before[COUNT_OF(stop_signals)] = {0};
+    note_stop_signals(before);
     int result = fly(flight, err);
     progress_show("", 0, 0);
-    if (stopped_by) {
+    if (stopped_by && !flight->is_private)
         cancel_the_rest(flight);
+    restore_stop_signals(before);
+    if ((stopped_by || result < 0) && flight->batch->cut_short)
+        flight->batch->cut_short(flight->batch->context);
+    if (stopped_by)
         raise(stopped_by);
-    }
-    handle_stop_signals(SIG_DFL);
-    if (result < 0 && flight->sent > flight->answered)
+    if (result < 0 && !flight->is_private && flight->sent > flight->answered)
         error_set(err, "%s. Unanswered jobs stay queued: `paddock cancel --run %s` withdraws them", err->text,
                   flight->batch->draft->run);
     return result;
@@ -223,7 +232,7 @@ static int launch(struct flight *flight, struct error *err) {
         result = draft_frames_store(&batch->draft->frames, batch->args, flight->conn, HOLD_FILES_S, err);
     if (result < 0)
         return result;
-    return flight->is_private ? fly(flight, err) : fly_shared(flight, err);
+    return fly_until_stopped(flight, err);
 }
 
 static int launch_private(struct flight *flight, struct error *err) {

@@ -18,6 +18,8 @@ struct batch {
     void (*prepare)(void *context, size_t index);
     /* Is given each whole reply as it comes, and may take its bytes. */
     void (*receive)(void *context, size_t index, struct buf *reply);
+    /* Is called where a signal or a fault ends the wait. May be NULL. */
+    void (*cut_short)(void *context);
     void *context;
 };
 

@@ -21,6 +21,16 @@ static struct draft_frame *find(const struct draft_frames *frames, struct span v
     return NULL;
 }
 
+static bool is_named_like_file(const char *source) {
+    static const char *const endings[] = {".csv", ".tsv",     ".txt",     ".gz",
+                                          ".zip", ".parquet", ".feather", ".arrow"};
+    const char *ending = strrchr(source, '.');
+    for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return true;
+    return false;
+}
+
 static int add_frame(struct draft_frames *frames, const char *text, bool files_only, struct error *err) {
     struct span variable = span_at(text, strcspn(text, "="));
     if (!text[variable.len] || !text[variable.len + 1])
@@ -40,7 +50,8 @@ static int add_frame(struct draft_frames *frames, const char *text, bool files_o
         return fail(err, EINVAL, "cannot read the frame %s: %s%s", source, strerror(fault),
                     may_be_ref ? "; for a stored frame, give --redis" : "");
     struct draft_frame *frame = &frames->items[frames->count++];
-    *frame = (struct draft_frame){span_dup(variable), fault ? NULL : source};
+    *frame = (struct draft_frame){span_dup(variable), fault ? NULL : source,
+                                  fault && is_named_like_file(source) ? source : NULL};
     wire_put_str(pairs_at(&frame->window, "ref"), fault ? source : "unread");
     return 0;
 }
@@ -137,9 +148,22 @@ static int store_file(struct draft_frame *frame, struct conn *conn, int hold_s, 
     return result;
 }
 
+/* A mistyped file name is also a valid frame name, and sent as one it would only make a dead letter. */
+static int check_doubtful(const char *source, const char *run, struct conn *conn, struct error *err) {
+    CLEANUP(frame_info_free) struct frame_info info = {0};
+    int result = frames_stat(conn, source, run, &info, err);
+    if (result == -ENOENT)
+        return fail(err, EINVAL, "cannot read the frame %s: no file and no stored frame has that name",
+                    source);
+    return result < 0 ? result : 0;
+}
+
 int draft_frames_store(struct draft_frames *frames, const struct args *args, struct conn *conn, int hold_s,
                        struct error *err) {
     int result = 0;
+    for (size_t i = 0; i < frames->count && result == 0; i++)
+        if (frames->items[i].doubtful)
+            result = check_doubtful(frames->items[i].doubtful, args_text(args, "run"), conn, err);
     for (size_t i = 0, started = 0; i < frames->count && result == 0; i++) {
         for (; started < frames->count && started < i + READERS_AT_ONCE && result == 0; started++)
             if (frames->items[started].path)

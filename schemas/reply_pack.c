@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <math.h>
+
 enum {
     REPLY_VERSION = 1,
     SMALL_FIELDS = 15,
@@ -59,9 +61,10 @@ static void put_str(struct buf *out, const char *key, const char *value) {
     wire_put_str(out, value);
 }
 
-static void put_float(struct buf *out, const char *key, double value) {
+/* Three decimals: the digits past them are noise, and cost a reader tokens. */
+static void put_measure(struct buf *out, const char *key, double value) {
     wire_put_str(out, key);
-    wire_put_float(out, value);
+    wire_put_float(out, round(value * 1000) / 1000);
 }
 
 void reply_put_who(struct buf *out, const struct job *job) {
@@ -92,10 +95,10 @@ static void put_small_fields(struct buf *out, const struct reply_facts *facts,
     put_str(out, "kept", facts->kept);
     wire_put_str(out, "usage");
     wire_put_map(out, 4);
-    put_float(out, "queue_ms", facts->queue_ms);
-    put_float(out, "run_ms", outcome->run_ms);
-    put_float(out, "cpu_ms", outcome->cpu_ms);
-    put_float(out, "peak_memory_mb", outcome->peak_memory_mb);
+    put_measure(out, "queue_ms", facts->queue_ms);
+    put_measure(out, "run_ms", outcome->run_ms);
+    put_measure(out, "cpu_ms", outcome->cpu_ms);
+    put_measure(out, "peak_memory_mb", outcome->peak_memory_mb);
     put_packed(out, "provenance", buf_span(&outcome->provenance));
 }
 

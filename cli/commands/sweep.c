@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 struct sweep {
+    const struct args *args;
     struct grid grid;
     struct draft draft;
     struct sweep_table table;
@@ -86,7 +87,8 @@ static void drop_unanswered(struct sweep_table *table) {
     table->row_count = kept;
 }
 
-static int present(const struct args *args, struct sweep *sweep) {
+static int present(struct sweep *sweep) {
+    const struct args *args = sweep->args;
     struct error err, unsorted;
     const char *order = args_text(args, "sort");
     if (!args_flag(args, "json"))
@@ -105,6 +107,16 @@ static int present(const struct args *args, struct sweep *sweep) {
     if (!sorted)
         status = complain_error(-EINVAL, &unsorted);
     return sweep->failed > 0 ? EXIT_NOT_OK : status;
+}
+
+static void present_part(void *context) {
+    struct sweep *sweep = context;
+    if (sweep->answered == 0)
+        return;
+    drop_unanswered(&sweep->table);
+    present(sweep);
+    fflush(stdout);
+    complain(EXIT_DONE, "stopped with %zu of %zu jobs answered", sweep->answered, sweep->grid.points);
 }
 
 static int read_sweep(struct sweep *sweep, const struct args *args, struct error *err) {
@@ -127,20 +139,17 @@ static int read_sweep(struct sweep *sweep, const struct args *args, struct error
 
 static int run(const struct args *args) {
     struct error err;
-    CLEANUP(sweep_free) struct sweep sweep = {0};
+    CLEANUP(sweep_free) struct sweep sweep = {args};
     if (read_sweep(&sweep, args, &err) < 0)
         return complain_error(-EINVAL, &err);
     int64_t started_ms = now_ms();
-    int status = batch_run(&(struct batch){args, &sweep.draft, sweep.grid.points, .numbered = true,
-                                           .prepare = prepare, .receive = receive, .context = &sweep});
-    if (status != EXIT_DONE) {
-        drop_unanswered(&sweep.table);
-        if (sweep.answered > 0)
-            present(args, &sweep);
+    int status =
+        batch_run(&(struct batch){args, &sweep.draft, sweep.grid.points, .numbered = true, .prepare = prepare,
+                                  .receive = receive, .cut_short = present_part, .context = &sweep});
+    if (status != EXIT_DONE)
         return status;
-    }
     struct phrase took = phrase_duration(now_ms() - started_ms);
-    status = present(args, &sweep);
+    status = present(&sweep);
     fflush(stdout);
     if (!args_flag(args, "json"))
         fprintf(stderr, "%zu job%s in %s: %zu ok, %zu failed\n", sweep.answered,

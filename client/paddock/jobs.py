@@ -70,7 +70,8 @@ class Cancelled(Record):
 
 def check_name(what: str, name: object) -> str:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise ValueError(f"{what} must be 1 to 128 of A-Z a-z 0-9 . _ -, not {name!r:.150}")
+        given = f"a {type(name).__name__}" if hasattr(name, "shape") else f"{name!r:.150}"
+        raise ValueError(f"{what} must be 1 to 128 of A-Z a-z 0-9 . _ -, not {given}")
     return name
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pty
 import select
 import shutil
 import signal
@@ -294,3 +295,31 @@ def test_ctrl_c_cancels_the_job_on_a_shared_queue(served):
         process.send_signal(signal.SIGINT)
         assert process.wait(PATIENCE_S) == -signal.SIGINT
     assert served.reply({"run": "stopped", "iteration": 0})["status"] == "cancelled"
+
+
+def test_a_mistyped_file_is_not_sent_as_a_frame_name(served, prices):
+    words = ["run", "-", "--frame", "p=typo.csv", "--json"]
+    done = served.cli(*words, input="len(p)")
+    assert done.returncode == 2 and "typo.csv: no file and no stored frame" in done.stderr
+    served.cli("frame", "put", "typo.csv", prices)
+    reply = json.loads(served.cli(*words, input="len(p)").stdout)
+    assert reply["value"] == 3 and all(figure == round(figure, 3) for figure in reply["usage"].values())
+
+
+@pytest.mark.parametrize("private", [True, False])
+def test_ctrl_c_in_a_sweep_prints_the_rows_so_far(served, temp, private):
+    ours, theirs = pty.openpty()  # the progress bar tells when the first row is in
+    settings = {"TMPDIR": str(temp)} if private else {"PADDOCK_REDIS": served.url}
+    words = ["sweep", "-", "--grid", "a=1,2", "--csv", "--queue", served.name]
+    with open(ours, "rb", buffering=0) as terminal, started(*words, env=settings, stderr=theirs) as process:
+        os.close(theirs)
+        process.stdin.write("import time\ntime.sleep(0.5 if params['a'] == 1 else 250)\nresult = 7")
+        process.stdin.close()
+        shown = b""
+        while b"1/2 jobs" not in shown:
+            assert select.select([terminal], [], [], PATIENCE_S)[0], shown
+            shown += terminal.read(4096)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE_S) == -signal.SIGINT
+        assert process.stdout.read().splitlines() == ["a,status,value", "1,ok,7"]
+    assert not list(temp.iterdir())
