@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from harness import Worker, is_alive, wait_for
+from harness.operations import cancel
 
 NAP = "import time; time.sleep({})"
 
@@ -63,6 +64,30 @@ def test_folders_that_a_tmp_cleaner_removes_are_made_again(queue):
         for _ in range(3):
             reply = queue.run("data.to_csv('out.csv')\nlen(data)", frames={"data": "ones"})
             assert (reply["status"], reply["attempt"], reply["value"]) == ("ok", 1, 3)
+
+
+def test_a_job_can_be_cancelled_at_any_stage(queue):
+    """The cancels are spread over the time that it takes to fetch, cut, run, check the value and rerun."""
+    minutes = pd.date_range("2024-01-01", periods=100_000, freq="min")
+
+    def submit(n):
+        queue.put_frame(f"f{n}", pd.DataFrame({"x": float(n)}, index=minutes))
+        window = {"ref": f"f{n}", "since": "2024-01-02"}
+        return queue.submit("data.cumsum()", id=f"j{n}", frames={"data": window}, check=["lookahead"])
+
+    with Worker(queue):
+        first = submit(0)
+        started = time.monotonic()
+        assert queue.reply(first)["status"] == "ok"
+        whole_s = time.monotonic() - started
+        statuses = set()
+        for n in range(1, 11):
+            job = submit(n)
+            time.sleep(whole_s / 2**n)
+            cancel(queue, job["run"], job["id"])
+            statuses.add(queue.reply(job)["status"])
+        assert statuses - {"ok"} == {"cancelled"}
+        assert queue.reply(submit(11))["status"] == "ok"
 
 
 def test_heavy_libraries_are_loaded_once_in_a_zygote_of_their_own(queue):

@@ -43,7 +43,7 @@ static int open_as_member(const char *path, struct error *err) {
         if (info.st_nlink == 0) /* the last member was removing it as we came */
             continue;
         int member = fd;
-        fd = -1;
+        fd = -1; /* NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup reads it */
         return member;
     }
 }

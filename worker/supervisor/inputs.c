@@ -22,6 +22,9 @@ static void give_up(struct inputs *inputs, int result, struct span why) {
         outcome_refuse(
             inputs->outcome, STATUS_LIMIT, "MemoryLimit", message,
             "The code is not at fault. Give the worker more shared memory or disk, and replay the job.");
+    } else if (result == -ECHILD) {
+        outcome_refuse(inputs->outcome, STATUS_CRASHED, "Crash", message,
+                       "The code is not at fault: the worker failed as it cut the window. Replay the job.");
     } else {
         outcome_refuse(inputs->outcome, STATUS_INVALID, "InvalidJob", message, NULL);
     }
@@ -43,7 +46,8 @@ static void on_cut(void *context, struct report *report) {
     struct inputs *inputs = context;
     close_fd(&inputs->whole);
     if (report->outcome.status != STATUS_OK) {
-        give_up(inputs, -EINVAL, wire_get_str(wire_read(buf_span(&report->outcome.error)), "message"));
+        give_up(inputs, report->outcome.status == STATUS_CRASHED ? -ECHILD : -EINVAL,
+                wire_get_str(wire_read(buf_span(&report->outcome.error)), "message"));
         return;
     }
     supply_provide(inputs->window_supply, inputs->cut);
