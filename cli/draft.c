@@ -149,7 +149,9 @@ int draft_read(struct draft *draft, const struct args *args, bool files_only, st
     if (!path)
         return fail(err, EINVAL, "give the file that holds the job's code, or - for stdin");
     if (args_word_count(args) > 1)
-        return fail(err, EINVAL, "a job has one file of code, so what is \"%s\"? Data is given with --frame",
+        return fail(err, EINVAL,
+                    "a job has one file of code, so what is \"%s\"? Data goes in --frame NAME=FILE, and a "
+                    "parameter in --param K=V",
                     args_word(args, 1));
     draft->run = given_or_made_up(args_text(args, "run"), "cli-");
     draft->id = given_or_made_up(args_text(args, "id"), "");

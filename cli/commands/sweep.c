@@ -8,6 +8,7 @@
 #include "cli/sweep_values.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct sweep {
     const struct args *args;
@@ -137,11 +138,22 @@ static int read_sweep(struct sweep *sweep, const struct args *args, struct error
     return draft_pack(&sweep->draft, last_id, &trial, err);
 }
 
+/* With `params.get`, a misspelt key gives a table of equal rows, which reads as a finding. */
+static void warn_of_unused_keys(const struct sweep *sweep) {
+    const struct buf *code = &sweep->draft.code;
+    for (size_t axis = 0; axis < sweep->grid.keys.count; axis++) {
+        const char *key = sweep->grid.keys.items[axis];
+        if (code->len == 0 || !memmem(code->data, code->len, key, strlen(key)))
+            complain(EXIT_DONE, "the code never names \"%s\", so --grid %s may change nothing", key, key);
+    }
+}
+
 static int run(const struct args *args) {
     struct error err;
     CLEANUP(sweep_free) struct sweep sweep = {args};
     if (read_sweep(&sweep, args, &err) < 0)
         return complain_error(-EINVAL, &err);
+    warn_of_unused_keys(&sweep);
     int64_t started_ms = now_ms();
     int status =
         batch_run(&(struct batch){args, &sweep.draft, sweep.grid.points, .numbered = true, .prepare = prepare,

@@ -68,13 +68,14 @@ def _parts(reply: Reply) -> list[_Part]:
     events = _events_text([event for event in reply.events if not event.message or event.message not in told])
     told += events
     hints = [line for line in ((error and error.hint) or "").splitlines()[:_MOST_EVENTS] if line not in told]
+    traceback = ((error and error.traceback) or "").removeprefix("Traceback (most recent call last):\n")
     parts = [
         _Part("error", problem),
         _Part("hint", "\n".join(hints)),
         _Part("look-ahead check", verdict),
         _Part("events", events),
         _Part("value", reply.preview),
-        _Part("traceback", (error and error.traceback) or "", 0.9),
+        _Part("traceback", traceback, 0.9),
         _Part("stdout", reply.stdout, 0.7),
         _Part("stderr", reply.stderr, 0.7),
         _Part("files", ", ".join(reply.artifacts)),

@@ -35,6 +35,9 @@ def test_a_failed_job_is_a_reply_with_feedback(client):
     assert (reply.status, reply.value) == ("rejected", None)
     assert reply.events[0].line == reply.events[0]["line"] == 2
     assert "line 2" in reply.feedback() and "socket" in reply.feedback()
+    assert 'traceback:\n  File "<job>", line 1' in client.run("1 / 0", timeout=T).feedback()
+    with pytest.raises(ValueError, match=r"not a DataFrame$"):
+        client.put_frame(pd.DataFrame(), "swapped")
 
 
 def test_a_large_reply_is_whole_each_time_it_is_fetched(client, served):

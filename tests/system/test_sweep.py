@@ -89,6 +89,11 @@ def test_nan_sorts_last_either_way(served):
         assert "".join(row["i"] for row in rows_of(done)) == expected
 
 
+def test_a_key_that_the_code_never_names_gets_a_warning(served):
+    done = served.cli("sweep", "-", "--grid", "fsat=1,2", "--grid", "get=1", input="params.get('fast', 0)")
+    assert done.returncode == 0 and 'never names "fsat"' in done.stderr and '"get"' not in done.stderr
+
+
 def test_a_misspelt_sort_column_loses_no_results(served):
     done = served.cli("sweep", "-", "--grid", "a=1,2", "--sort", "sharp", "--csv", input="{'sharpe': 1}")
     assert done.returncode == 2 and 'did you mean "sharpe"' in done.stderr and len(rows_of(done)) == 2
