@@ -62,3 +62,5 @@ spec:
         serverAddress: http://prometheus.monitoring:9090
         query: max(paddock_queue_depth{queue="default"}) + max(paddock_queue_running{queue="default"})
         threshold: "2"
+        # No series means that nothing is scraped, which is no reason to scale down.
+        ignoreNullValues: "false"
