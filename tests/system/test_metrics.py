@@ -13,6 +13,7 @@ from harness.operations import FOREVER, cancel, wait_until
 from harness.web import Dashboard, Metrics, fetch
 
 ANY_PORT = ("--http", "127.0.0.1:0")
+ROUNDING_S = 1e-6  # of a reply's usage
 
 
 def url_of(worker):
@@ -50,11 +51,14 @@ def test_jobs_are_counted_by_status_and_events_by_layer_and_rule(watched):
     for name, field in ("job_queue_seconds", "queue_ms"), ("job_run_seconds", "run_ms"):
         seconds = [reply["usage"][field] / 1000 for reply in replies]
         assert growth(before, after, f"{name}_count") == 5
-        assert growth(before, after, f"{name}_sum") == pytest.approx(sum(seconds))
+        assert growth(before, after, f"{name}_sum") == pytest.approx(sum(seconds), abs=5 * ROUNDING_S)
         bounds = [bucket.labels["le"] for bucket in after.all(f"{name}_bucket")]
         assert bounds[-1] == "+Inf"
         for le in bounds:
-            assert growth(before, after, f"{name}_bucket", le=le) == sum(s <= float(le) for s in seconds)
+            least, most = (
+                sum(s + slack <= float(le) for s in seconds) for slack in (ROUNDING_S, -ROUNDING_S)
+            )
+            assert least <= growth(before, after, f"{name}_bucket", le=le) <= most
 
 
 def test_depth_slots_and_dead_letters(watched):
