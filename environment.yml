@@ -13,9 +13,12 @@ dependencies:
   - statsmodels
   - scikit-learn
   - matplotlib-base
+  - jinja2
+  - tabulate
+  - openpyxl
   - msgpack-python
   - redis-py
-  - mcp
+  - mcp>=1.28,<2
   - redis-server
   - libhiredis
   - msgpack-c

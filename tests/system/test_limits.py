@@ -33,6 +33,7 @@ def test_a_limit_cannot_be_caught(one_slot, policy, rule, limits, greed):
     reply = one_slot.run(code, limits=limits, policy=policy)
     assert reply["status"] == "limit"
     assert [(event["layer"], event["rule"]) for event in reply["events"]] == [("resource", rule)]
+    assert [reply["events"][0]["subject"]] == [f"{name}={value}" for name, value in limits.items()]
     assert reply["stdout"].startswith("before\n")
     assert one_slot.value("6 * 7") == 42
 

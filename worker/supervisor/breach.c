@@ -49,6 +49,15 @@ static char *describe(enum breach breach, const char *detail, const struct limit
     }
 }
 
+static char *name_subject(enum breach breach, const struct limits *limits) {
+    if (breach != BREACH_CPU && breach != BREACH_WALL && breach != BREACH_OUTPUT)
+        return xstrdup(breach == BREACH_SCRATCH ? "scratch" : wordings[breach].rule);
+    enum limit limit = breach == BREACH_CPU    ? LIMIT_CPU_S
+                       : breach == BREACH_WALL ? LIMIT_WALL_S
+                                               : LIMIT_OUTPUT_MB;
+    return xasprintf("%s=%g", limit_names[limit], limits->of[limit]);
+}
+
 void breach_record(struct outcome *outcome, enum breach breach, const char *detail,
                    const struct limits *limits, struct span code, int64_t line) {
     const struct wording *wording = &wordings[breach];
@@ -65,7 +74,7 @@ void breach_record(struct outcome *outcome, enum breach breach, const char *deta
     buf_add_str(&hint, wording->advice);
     buf_printf(&traceback, "%s: %s\n", wording->type, message);
 
-    const char *subject = breach == BREACH_SCRATCH ? "scratch" : wording->rule;
+    CLEANUP(free_pointer) char *subject = name_subject(breach, limits);
     outcome_add_event(outcome, &(struct event){wording->layer, span_of(wording->rule), span_of(subject), line,
                                                span_of(message)});
     outcome_fail(outcome, wording->status,
