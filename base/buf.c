@@ -1,9 +1,16 @@
 #include "base/buf.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    LARGE = 4 << 20,
+};
 
 struct span span_of(const char *text) {
     return span_at(text, text ? strlen(text) : 0);
@@ -29,12 +36,20 @@ char *span_dup(struct span span) {
     return copy;
 }
 
+/* Filling small pages takes longer in faults than in copying. */
+static void prefer_huge_pages(const struct buf *buf) {
+    size_t offset = (uintptr_t)buf->data % (size_t)getpagesize();
+    madvise(buf->data - offset, offset + malloc_usable_size(buf->data), MADV_HUGEPAGE);
+}
+
 uint8_t *buf_reserve(struct buf *buf, size_t more) {
     if (!buf->data || more > buf->cap - buf->len) {
         size_t needed = buf->len + more;
         size_t doubled = buf->cap ? buf->cap * 2 : 256;
         buf->cap = needed > doubled ? needed : doubled;
         buf->data = xrealloc(buf->data, buf->cap);
+        if (buf->cap >= LARGE)
+            prefer_huge_pages(buf);
     }
     return buf->data + buf->len;
 }

@@ -1,6 +1,7 @@
 #include "base/hash.h"
 
 #include <openssl/evp.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,10 +11,19 @@ struct hasher {
     EVP_MD_CTX *context;
 };
 
+static EVP_MD *sha256;
+
+static void find_sha256(void) {
+    sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
+
 struct hasher *hasher_new(void) {
+    /* EVP_sha256() would look it up on every use, which takes longer than hashing a job does. */
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_sha256);
     struct hasher *hasher = xmalloc(sizeof *hasher);
     hasher->context = EVP_MD_CTX_new();
-    if (!hasher->context || !EVP_DigestInit_ex(hasher->context, EVP_sha256(), NULL))
+    if (!hasher->context || !EVP_DigestInit_ex(hasher->context, sha256, NULL))
         abort();
     return hasher;
 }

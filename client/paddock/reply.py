@@ -50,7 +50,7 @@ class Usage(Record):
     peak_memory_mb: float
 
 
-def unpack(packed: bytes) -> dict[str, Any]:
+def unpack(packed: bytes | memoryview) -> dict[str, Any]:
     """A reply, or its `more`. A value that cannot be read must not take the other fields with it."""
     try:
         return values.unpack(packed)

@@ -17,6 +17,7 @@ from .errors import Error, NotFound, NoWorker, NoWorkerWarning, RedisRefused, Ti
 from .jobs import Job, Ledger
 from .link import Link
 from .mailbox import Mailbox, block_seconds
+from .more import Joiner
 from .reply import Reply, unpack
 
 _UNKNOWN, _ID_TAKEN = 0, 2  # from await.lua
@@ -175,13 +176,20 @@ class Receiver:
     async def read(self, packed: bytes) -> Reply:
         fields = unpack(packed)
         if keys := fields.pop("more", None):
-            # They are left to expire, so that the reply can be fetched again.
-            parts = [await self._link.call("GET", key) for key in keys]
-            if None in parts:
-                fields["value"] = ValueError("its larger parts have expired, or another reader deleted them")
-            else:
-                fields |= await self._link.runtime.compute(lambda: unpack(b"".join(parts)))
+            fields |= await self._read_more(keys)
         return Reply(fields)
+
+    async def _read_more(self, keys: list[str]) -> dict[str, Any]:
+        """The parts are left to expire, so that the reply can be fetched again."""
+        joiner = None
+        for key in keys:
+            part = await self._link.call("GET", key)
+            if part is None:
+                return {"value": ValueError("its larger parts have expired, or another reader deleted them")}
+            joiner = joiner or Joiner(len(part) * len(keys))
+            joiner.add(part)
+        assert joiner
+        return await self._link.runtime.compute(joiner.fields)
 
     def _hand_over(self, reply: Reply) -> Reply:
         """Only now does its job leave the ledger, so that an iterator that is abandoned drops nothing."""

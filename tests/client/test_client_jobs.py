@@ -288,3 +288,12 @@ def test_dead_letters_are_listed_shown_replayed_and_purged(client):
 
     assert client.purge(client.dead_letters(run=run, status="error")) == 2
     assert client.dead_letters(run=run) == []
+
+
+def test_a_large_table_comes_whole_beside_large_printed_text(client):
+    reply = client.run("print('p' * 400_000)\npd.DataFrame({'x': np.arange(500_000.0), 'name': 'n'})")
+    assert reply.stdout == "p" * 400_000 + "\n"
+    assert (reply.value["x"].sum(), set(reply.value["name"])) == (499_999 * 250_000, {"n"})
+    assert reply.value["x"].to_numpy().flags.aligned
+    reply.value.loc[0, "x"] = -1.0
+    assert client.result(reply.id).value.loc[0, "x"] == 0

@@ -6,6 +6,8 @@
 #include "worker/python/channel.h"
 #include "worker/python/exhaustion.h"
 
+#include <poll.h>
+
 enum {
     RESULT_ROOM = 96 << 10, /* an error stays under 48 KiB, and a preview under 8 */
     MOST_PREVIEW_BYTES = 16 << 10,
@@ -96,8 +98,8 @@ void ending_send(const struct ending *ending) {
     pieces[3 + piece_count] = piece_of(result.data, result.len);
     channel_write(pieces, (size_t)piece_count + COUNT_OF(few));
 
-    char byte;
-    while (read(CELL_SOCKET_FD, &byte, 1) < 0 && errno == EINTR)
+    /* Not read(), which the supervisor's own reading would wake for nothing. */
+    while (poll(&(struct pollfd){.fd = CELL_SOCKET_FD, .events = POLLIN}, 1, -1) < 0 && errno == EINTR)
         continue;
     _exit(0);
 }

@@ -193,14 +193,19 @@ def _unpack(data: Piece, depth: int) -> Any:
         raise ValueError(f"broken value: {str(error) or type(error).__name__}") from error
 
 
+def open_table(data: Piece) -> Any:
+    """The body of a table's or an array's extension. Raises ImportError where pandas is absent."""
+    layout, _ = _pandas_glue()
+    return layout.decode(data)
+
+
 def ext_hook(code: int, data: bytes, depth: int = 0) -> Any:
     """For msgpack's unpackers. An unknown type, or a table where pandas is absent, stays an ExtType."""
     if code in (EXT_TABLE, EXT_NDARRAY):
         try:
-            layout, _ = _pandas_glue()
+            return open_table(data)
         except ImportError:
             return msgpack.ExtType(code, data)
-        return layout.decode(data)
     if code == EXT_PAIRS:
         return _dict_of_pairs(data, depth)
     if code == EXT_INTEGER:

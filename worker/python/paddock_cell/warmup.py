@@ -39,6 +39,13 @@ def zygote_steps() -> Steps:
 
 
 def spare_steps() -> Steps:
+    yield from _basics()
+    yield from _models(_bars())
+    if "matplotlib.pyplot" in sys.modules:
+        yield from _chart(_bars())
+
+
+def _basics() -> Steps:
     yield _SMALL_JOB
     yield from _columns(_bars())
     yield from _replies(_bars())
@@ -48,7 +55,7 @@ def spare_steps() -> Steps:
 
 def _everything() -> Steps:
     for _ in range(_ROUNDS):
-        yield from spare_steps()
+        yield from _basics()
         yield from _reshaping(_bars())
         yield from _text_and_time(_bars())
     for name in _LAZY_MODULES:
@@ -59,7 +66,7 @@ def _everything() -> Steps:
         failure.describe(error, {"bars": _bars()}, b"/")
     yield from _optional_libraries(_bars())
     # Last: malloc sorts what was freed only when it is next asked, and no cell should be left with that.
-    yield from spare_steps()
+    yield from _basics()
 
 
 def _bars() -> pd.DataFrame:
@@ -135,8 +142,8 @@ def _text_and_time(bars: pd.DataFrame) -> Steps:
     yield bars.loc["2020-02"].tz_localize("UTC").tz_convert("America/New_York")
 
 
-def _optional_libraries(bars: pd.DataFrame) -> Steps:
-    """Only those that this zygote has loaded. No OpenMP code may run: it does not survive a fork."""
+def _models(bars: pd.DataFrame) -> Steps:
+    """Of the libraries that this zygote has loaded. No OpenMP code may run: it does not survive a fork."""
     if stats := sys.modules.get("scipy.stats"):
         yield (
             stats.ttest_1samp(bars["bid"], 50),
@@ -147,6 +154,20 @@ def _optional_libraries(bars: pd.DataFrame) -> Steps:
         yield str(models.OLS(bars["size"], models.add_constant(bars["bid"])).fit().summary())
     if linear := sys.modules.get("sklearn.linear_model"):
         yield linear.LinearRegression().fit(bars[["bid"]], bars["size"]).predict(bars[["bid"]])
+
+
+def _chart(bars: pd.DataFrame) -> Steps:
+    """Opens the fonts, which no cell inherits. A figure of pyplot's would come back as the job's own."""
+    from matplotlib.figure import Figure
+
+    yield (figure := Figure())
+    yield (axes := figure.subplots())
+    yield axes.plot(bars["bid"].to_numpy())
+    yield figure.savefig(io.BytesIO(), format="png")  # type: ignore[func-returns-value]
+
+
+def _optional_libraries(bars: pd.DataFrame) -> Steps:
+    yield from _models(bars)
     if list_pools := getattr(sys.modules.get("sklearn.utils.parallel"), "_get_threadpool_controller", None):
         yield list_pools()  # looks at every loaded library, once in a process
     if "matplotlib.pyplot" in sys.modules:
