@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import io
+import os
 import sys
+import traceback
 
 from bench import frames, jobs, report, scaling
 from bench.systems import start_field
@@ -40,4 +42,10 @@ def main() -> None:
         report.publish(rows)
 
 
-main()
+# At a normal exit, Celery's leftover results spend minutes trying to reach the Redis that has gone.
+try:
+    main()
+except (Exception, KeyboardInterrupt):
+    traceback.print_exc()
+    os._exit(1)
+os._exit(0)

@@ -1,6 +1,5 @@
 """The systems that are compared, behind one interface. Each starts its own workers on the run's Redis."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -146,7 +145,6 @@ def start_field() -> Iterator[Field]:
     with ExitStack() as stack:
         server = stack.enter_context(RedisServer(port=free_port()))
         peers.app.conf.update(broker_url=server.url, result_backend=server.url)
-        stack.callback(gc.collect)  # Celery's results unsubscribe as they are freed, and need Redis for it
         for system in ["celery", *["rq"] * SLOTS]:
             stack.enter_context(peer_worker(server.url, system))
         bare = Paddock(server)
