@@ -1,4 +1,5 @@
-/* A worker's side of the queue: intake, claims, leases, reaping and finishing. docs/lifecycle.md has the states.
+/* A worker's side of the queue: intake, claims, leases, reaping and finishing. docs/lifecycle.md has the
+ * states.
  *
  * It keeps the worker's slots filled and rides out any outage by itself. Its hooks run from the loop, never
  * from inside a call that the worker made. */
@@ -12,7 +13,8 @@
 
 struct consumer;
 
-/* A claimed job. The consumer owns it; it is the worker's to read until it is finished, released or revoked. */
+/* A claimed job. The consumer owns it; it is the worker's to read until it is finished, released or revoked.
+ */
 struct lease {
     struct job job;         /* with its id, its seed and a replay's limits filled in */
     struct hash *frame_ids; /* one per `job.frames`, as resolved at admission */
@@ -47,8 +49,8 @@ struct consumer_options {
 struct consumer *consumer_new(struct loop *loop, const struct consumer_options *options);
 void consumer_claim_jobs(struct consumer *consumer, bool claim);
 
-/* Frees the slot and delivers the reply, however long Redis stays away. It takes what `outcome` holds. An `ok`
- * job that has `keep` must have a value of extension type 1, which is stored as a frame. */
+/* Frees the slot and delivers the reply, however long Redis stays away. It takes what `outcome` holds. An
+ * `ok` job that has `keep` must have a value of extension type 1, which is stored as a frame. */
 void consumer_finish(struct consumer *consumer, struct lease *lease, struct outcome *outcome);
 
 /* Frees the slot and puts the job back at the front of its run, without using up an attempt. */

@@ -1,4 +1,7 @@
-"""One copy of a frame per host: fetched once, checked, evicted when unused, and spilled when it does not fit."""
+"""One copy of a frame per host: fetched once, checked, evicted when unused, spilled when too large."""
+
+import fcntl
+import os
 
 import numpy as np
 import pandas as pd
@@ -17,6 +20,15 @@ def put(queue, name, megabytes, fill=1.0):
 def cached(folder):
     """The ids of the frames under a cache's or a scratch folder."""
     return {f"sha256:{path.name}" for path in folder.glob("*/[0-9a-f]*") if path.is_file()}
+
+
+def is_unused(folder, frame):
+    with open(next(folder.glob(f"*/{frame.removeprefix('sha256:')}"))) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
 
 
 def total(queue, name, **fields):
@@ -45,6 +57,7 @@ def test_the_least_recently_used_goes_first_and_never_one_in_use(queue):
     with Worker(queue, "--cache-mb", "2.5", "--grace", "0") as worker:
         for name in "aba":
             total(queue, name)
+        wait_for(lambda: is_unused(worker.cache, b), "the cell that read it to go")
         assert total(queue, "c") == 2 * 2**17
         assert cached(worker.cache) == {a, c}
 
@@ -55,6 +68,18 @@ def test_the_least_recently_used_goes_first_and_never_one_in_use(queue):
         assert a in cached(worker.cache)
         assert d in cached(worker.cache) | cached(worker.scratch)
         assert b not in cached(worker.cache)
+
+
+def test_a_job_does_not_wait_for_ever_on_a_worker_that_froze_while_fetching(queue):
+    frame = put(queue, "slow", 1)
+    with Worker(queue) as worker:
+        (shelf,) = worker.cache.iterdir()
+        with open(shelf / f".{frame.removeprefix('sha256:')}", "w") as claim:
+            fcntl.flock(claim, fcntl.LOCK_EX)
+            job = queue.submit(TOTAL, frames={"data": "slow"})
+            assert queue.redis.blpop(queue.reply_key(job), 1) is None
+            os.utime(claim.fileno(), (0, 0))
+            assert queue.reply(job)["value"] == 2**17
 
 
 def test_a_frame_past_the_cap_and_the_memory_limit_is_read_from_disk(queue):

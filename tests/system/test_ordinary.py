@@ -129,9 +129,16 @@ def test_what_is_not_here_gets_a_hint(settled, code, words):
 
 @pytest.mark.parametrize(
     ("library", "call"),
-    [("jinja2", "style"), ("tabulate", "to_markdown()"), ("openpyxl", "to_excel('a.xlsx')")],
+    [
+        ("jinja2", "style.to_html()"),
+        ("tabulate", "to_markdown()"),
+        ("openpyxl", "to_excel('a.xlsx')"),
+        ("pyarrow", "to_parquet('a.parquet')"),
+    ],
 )
-def test_method_whose_library_is_absent_gets_a_hint(settled, library, call):
+def test_method_that_needs_a_library_works_or_gets_a_hint(settled, library, call):
+    reply = settled.run(f"pd.DataFrame({{'a': [1]}}).{call}")
     if importlib.util.find_spec(library):
-        pytest.skip(f"{library} is installed")
-    assert "df.to_string()" in settled.run(f"pd.DataFrame([1]).{call}")["error"]["hint"]
+        assert (reply["status"], reply["events"]) == ("ok", [])
+    else:
+        assert "df.to_string()" in reply["error"]["hint"]

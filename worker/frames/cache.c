@@ -17,6 +17,11 @@
 #include <time.h>
 #include <unistd.h>
 
+enum {
+    ROOM_POLL_MS = 10,
+    ROOM_PATIENCE_MS = 200,
+};
+
 enum shelf {
     IN_MEMORY,
     SPILLED,
@@ -29,8 +34,8 @@ struct cache {
     atomic_uint_fast64_t hits, fills, evictions;
 };
 
-/* An entry is named by its key's digits. It is "DIGITS.part" while it is filled, and its claim is ".DIGITS".
- */
+/* An entry is named by its key's digits, and its claim is ".DIGITS". While it is filled its name has a random
+ * ending; what a killed worker leaves of that is evicted like any other file. */
 struct file_name {
     char text[80];
 };
@@ -95,12 +100,25 @@ static const struct folder *first_shelf(const struct cache *cache) {
     return &cache->shelves[cache->shelves[IN_MEMORY].path ? IN_MEMORY : SPILLED];
 }
 
+/* A frozen worker keeps its locks. If it wakes, the entry is filled twice, which does no harm. */
+static void break_if_stale(const struct folder *shelf, const char *claim) {
+    struct stat info;
+    if (fstatat(shelf->fd, claim, &info, 0) == 0 && time(NULL) - info.st_mtime > CACHE_CLAIM_LIFE_S)
+        unlinkat(shelf->fd, claim, 0);
+}
+
+void cache_renew_claim(int claim) {
+    futimens(claim, NULL);
+}
+
 int cache_claim(struct cache *cache, const struct hash *key, struct error *err) {
     for (int i = 0; i < SHELVES; i++)
         folder_restore(&cache->shelves[i]);
     int fd =
         open_locked(first_shelf(cache), file_name(".", key, "").text, O_RDONLY | O_CREAT, LOCK_EX | LOCK_NB);
-    if (fd < 0)
+    if (fd == -EWOULDBLOCK)
+        break_if_stale(first_shelf(cache), file_name(".", key, "").text);
+    else if (fd < 0)
         error_set(err, "cannot write in %s: %s", first_shelf(cache)->path, strerror(-fd));
     return fd;
 }
@@ -189,7 +207,6 @@ static int reserve(struct cache *cache, enum shelf which, const char *part, uint
     if (!shelf->path)
         return -ENOSPC;
     CLEANUP(close_fd) int turn = open_locked(shelf, ".room", O_RDONLY | O_CREAT, LOCK_EX);
-    unlinkat(shelf->fd, part, 0); /* a killed worker's */
     if (turn < 0 || !make_room(cache, which, size))
         return -ENOSPC;
     int fd = open_locked(shelf, part, O_WRONLY | O_CREAT | O_EXCL, LOCK_SH);
@@ -198,11 +215,24 @@ static int reserve(struct cache *cache, enum shelf which, const char *part, uint
     return fd < 0 ? -ENOSPC : fd;
 }
 
+/* The cells of jobs that have just ended hold their frames a moment longer, which is no reason to spill. */
+static int reserve_patiently(struct cache *cache, enum shelf which, const char *part, uint64_t size) {
+    bool may_free_up = which == IN_MEMORY && cache->shelves[which].path && size <= cache->cap;
+    for (int waited_ms = 0;; waited_ms += ROOM_POLL_MS) {
+        int fd = reserve(cache, which, part, size);
+        if (fd >= 0 || !may_free_up || waited_ms >= ROOM_PATIENCE_MS)
+            return fd;
+        usleep(ROOM_POLL_MS * 1000);
+    }
+}
+
 static int fill_shelf(struct cache *cache, enum shelf which, const struct hash *key, uint64_t size,
                       cache_writer *write, void *context, struct error *err) {
     const struct folder *shelf = &cache->shelves[which];
-    struct file_name part = file_name("", key, ".part");
-    CLEANUP(close_fd) int writable = reserve(cache, which, part.text, size);
+    char ending[10] = ".";
+    random_hex(ending + 1, sizeof ending - 1);
+    struct file_name part = file_name("", key, ending);
+    CLEANUP(close_fd) int writable = reserve_patiently(cache, which, part.text, size);
     if (writable < 0)
         return -ENOSPC;
     int result = write(context, writable, err);

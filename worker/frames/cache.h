@@ -14,6 +14,10 @@
 
 struct cache;
 
+enum {
+    CACHE_CLAIM_LIFE_S = 10,
+};
+
 struct cache_options {
     const char *memory_parent; /* such as /dev/shm */
     const char *spill_parent;  /* such as /tmp */
@@ -31,6 +35,7 @@ int cache_open(struct cache *cache, const struct hash *key);
 /* Takes the right to fill an entry, so that only one job on the host does. Gives a descriptor for
  * cache_unclaim, or -EWOULDBLOCK where another has it. */
 int cache_claim(struct cache *cache, const struct hash *key, struct error *err);
+void cache_renew_claim(int claim); /* well within its life */
 void cache_unclaim(struct cache *cache, const struct hash *key, int claim);
 
 /* Writes the entry's bytes to `fd`, from its start. */

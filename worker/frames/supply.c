@@ -15,6 +15,7 @@
 enum {
     RIVAL_POLL_MS = 4, /* flock cannot wake an event loop */
     OUTAGE_RETRY_MS = 250,
+    RENEWAL_MS = CACHE_CLAIM_LIFE_S * 1000 / 5,
 };
 
 struct supply {
@@ -22,6 +23,7 @@ struct supply {
     struct hash key;
     struct supply_hooks hooks;
     struct timer timer;
+    struct timer renewal;
     int claim;
     int source; /* what the caller made */
     bool on_thread;
@@ -37,6 +39,7 @@ struct supply {
 
 static void supply_free(struct supply *supply) {
     timer_stop(&supply->timer);
+    timer_stop(&supply->renewal);
     if (supply->claim >= 0)
         cache_unclaim(supply->supplier->cache, &supply->key, supply->claim);
     close_fd(&supply->source);
@@ -120,11 +123,19 @@ static void fill_on_thread(struct supply *supply, void (*work)(void *context)) {
     task_start(supply->supplier->loop, work, on_filled, supply);
 }
 
+static void renew_claim(void *context) {
+    struct supply *supply = context;
+    cache_renew_claim(supply->claim);
+    timer_start(&supply->renewal, supply->supplier->loop, RENEWAL_MS, renew_claim, supply);
+}
+
 static void attempt(void *context) {
     struct supply *supply = context;
     struct cache *cache = supply->supplier->cache;
     if (supply->claim < 0)
         supply->claim = cache_claim(cache, &supply->key, &supply->err);
+    if (supply->claim >= 0)
+        renew_claim(supply);
     /* Looking after the claim, not before it, catches a rival that finished in between. */
     int fd = cache_open(cache, &supply->key);
     if (fd >= 0)

@@ -144,12 +144,18 @@ static void check_scratch(struct execution *execution) {
     note_breach(execution, BREACH_SCRATCH, which);
 }
 
+static void patrol(void *context);
+
+static void patrol_within(struct execution *execution, double seconds) {
+    timer_start(&execution->timer, execution->loop, (int64_t)ceil(fmin(seconds * 1000, PATROL_MS)), patrol,
+                execution);
+}
+
 static void patrol(void *context) {
     struct execution *execution = context;
     const double *limit = execution->order.limits.of;
     double wall_left = limit[LIMIT_WALL_S] - seconds_since(execution->started_ns, now_ns());
-    timer_start(&execution->timer, execution->loop, (int64_t)ceil(fmin(wall_left * 1000, PATROL_MS)), patrol,
-                execution);
+    patrol_within(execution, wall_left);
     if (cpu_seconds(execution) >= limit[LIMIT_CPU_S])
         note_breach(execution, BREACH_CPU, "");
     else if (wall_left <= 0)
@@ -249,7 +255,7 @@ static void on_granted(void *context, struct cell *cell) {
         *stream = (struct stream){.execution = execution, .text = texts[i]};
         watch_start(&stream->watch, execution->loop, cell->pipes[i], EPOLLIN, on_stream, stream);
     }
-    timer_start(&execution->timer, execution->loop, PATROL_MS, patrol, execution);
+    patrol_within(execution, order->limits.of[LIMIT_WALL_S]);
 }
 
 struct execution *execution_start(struct loop *loop, struct pool *pool, const struct order *order,

@@ -256,7 +256,8 @@ static int serve(struct supervisor *self, struct error *err) {
 }
 
 int supervisor_run(const struct supervisor_options *options, struct error *err) {
-    struct supervisor self = {.options = options, .name = make_name(), .loop = loop_new()};
+    static struct supervisor self; /* after a failure, threads may use it until the process ends */
+    self = (struct supervisor){.options = options, .name = make_name(), .loop = loop_new()};
     self.slots = xcalloc((size_t)options->slots, sizeof *self.slots);
     for (int i = 0; i < options->slots; i++)
         self.slots[i].shared = &self.shared;
