@@ -1,7 +1,7 @@
 """Joins the parts of a large reply.
 
-Each copy of a large table costs more in page faults than in copying. So the parts go straight into one buffer,
-and a value that is a single table or array then uses that buffer as it is.
+Each copy of a large table costs more in page faults than in copying. So the parts go straight into one
+buffer, and a value that is a single table or array then uses that buffer as it is.
 """
 
 import contextlib

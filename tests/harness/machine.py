@@ -73,6 +73,16 @@ def is_alive(pid):
     return fields is not None and fields[0] != "Z"
 
 
+def is_busy(pid):
+    fields = _stat_fields(pid)
+    return fields is not None and fields[0] != "S"
+
+
+def leads_session(pid):
+    fields = _stat_fields(pid)
+    return fields is not None and fields[0] != "Z" and int(fields[3]) == pid
+
+
 def children(pid):
     """The processes whose parent is `pid`, zombies too."""
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())

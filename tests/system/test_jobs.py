@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from harness import Worker, wait_for
+from harness.machine import is_busy
 
 
 @pytest.mark.parametrize(
@@ -179,8 +180,8 @@ def test_warming_leaves_no_trace(queue):
         settled = []
 
         def is_idle():
-            settled.append([open(f"/proc/{pid}/stat").read().split()[2] for pid in worker.children()])  # noqa: SIM115
-            return len(settled) > 20 and all(set(states) == {"S"} for states in settled[-20:])
+            settled.append(not any(map(is_busy, worker.children())))
+            return len(settled) > 20 and all(settled[-20:])
 
         wait_for(is_idle, "the warm-up to end")
         for _ in range(3):

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from harness import Worker, is_alive, wait_for
+from harness.machine import leads_session
 from harness.operations import cancel
 
 NAP = "import time; time.sleep({})"
@@ -18,7 +19,7 @@ NAP = "import time; time.sleep({})"
 
 def zygotes(worker):
     """They lead their own sessions, which their cells inherit."""
-    return [pid for pid in worker.children() if is_alive(pid) and os.getsid(pid) == pid]
+    return [pid for pid in worker.children() if leads_session(pid)]
 
 
 def wait_until_running(queue):
