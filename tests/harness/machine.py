@@ -78,6 +78,11 @@ def is_busy(pid):
     return fields is not None and fields[0] != "S"
 
 
+def thread_count(pid):
+    fields = _stat_fields(pid)
+    return int(fields[17]) if fields else 0
+
+
 def leads_session(pid):
     fields = _stat_fields(pid)
     return fields is not None and fields[0] != "Z" and int(fields[3]) == pid

@@ -2,14 +2,13 @@
 
 import importlib.util
 import json
-import os
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from harness import Worker, wait_for
-from harness.machine import is_busy
+from harness.machine import is_busy, thread_count
 
 
 @pytest.mark.parametrize(
@@ -189,7 +188,7 @@ def test_warming_leaves_no_trace(queue):
             assert set(reply["value"]) - {"plt"} == {"np", "params", "pd"}
             assert (reply["stdout"], reply["stderr"], reply["artifacts"], reply["events"]) == ("", "", {}, [])
         assert "Traceback" not in worker.log() and "Warning" not in worker.log()
-        assert all(len(os.listdir(f"/proc/{pid}/task")) == 1 for pid in worker.children())
+        assert max(map(thread_count, worker.children())) == 1
 
 
 @pytest.mark.parametrize(

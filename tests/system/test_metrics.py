@@ -128,7 +128,10 @@ def test_no_child_holds_the_listener(watched):
     (listener,) = (f"socket:[{row[9]}]" for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A")
 
     def holds(pid):
-        return any(os.path.realpath(fd).endswith(listener) for fd in Path(f"/proc/{pid}/fd").glob("*"))
+        try:
+            return any(os.path.realpath(fd).endswith(listener) for fd in Path(f"/proc/{pid}/fd").glob("*"))
+        except OSError:  # it has just exited
+            return False
 
     assert holds(watched.worker.pid)
     assert not any(map(holds, watched.worker.children()))

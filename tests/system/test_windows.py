@@ -1,5 +1,6 @@
 """Point-in-time windows through a real worker."""
 
+import os
 import struct
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def traces_in_memory(pid):
 
 def running_cell(worker):
     """The child whose scratch folder holds the job's mark."""
-    return next((pid for pid in worker.children() if Path(f"/proc/{pid}/cwd/running").exists()), None)
+    return next((pid for pid in worker.children() if os.path.exists(f"/proc/{pid}/cwd/running")), None)
 
 
 def test_withheld_data_is_absent_from_the_cell_s_memory(queue):

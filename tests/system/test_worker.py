@@ -1,5 +1,6 @@
 """The worker as a process: its zygotes, its signals, its log and its settings."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -38,7 +39,8 @@ def test_a_dead_zygote_is_restarted_and_its_running_cell_finishes(queue):
         assert zygotes(worker) not in ([], [first])
 
         for pid in worker.children():
-            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):  # the last job's cell may just have gone
+                os.kill(pid, signal.SIGKILL)
         wait_for(lambda: worker.log().count("zygote.retry") >= 2, "the worker to notice")
         reply = queue.run("1")
         assert (reply["status"], reply["attempt"]) == ("ok", 1)
