@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(POLICY CMP0177)
+  cmake_policy(SET CMP0177 NEW)
+endif()
 project(paddock VERSION 0.1.0 LANGUAGES C)
 
 option(PADDOCK_TESTS "Build the C unit tests and benchmarks" OFF)
