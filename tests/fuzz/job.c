@@ -27,10 +27,16 @@ static void check_frame(const struct job_frame *frame, struct span message) {
     REQUIRE(isfinite(frame->lag_s) && frame->lag_s >= 0);
 }
 
+/* Only the cell decodes them, so their keys may be any scalar. */
+static bool are_sound_params(struct span params) {
+    struct error err;
+    return wire_check_scalar_keys(params, JOB_MAX_DEPTH, &err) == 0 && wire_read(params).type == WIRE_MAP;
+}
+
 static void check_accepted(const struct job *job, struct span message) {
     REQUIRE(job->answerable);
     REQUIRE(is_absent_or_within(job->code, message) && text_is_utf8(job->code));
-    REQUIRE(!job->params.data || is_sound(job->params, WIRE_MAP));
+    REQUIRE(!job->params.data || are_sound_params(job->params));
     REQUIRE(job_name_is_valid(span_of(job->policy)) && is_absent_or_name(job->keep));
     REQUIRE(job->seed >= -1 && job->seed <= UINT32_MAX);
     for (int i = 0; i < LIMIT_COUNT; i++)
