@@ -18,6 +18,7 @@ class Proxy:
         self._muted = set()  # sockets whose bytes vanish
         self._silent = False
         self._lose_answer_to = None
+        self._lose_answer_with = None
         self.lost_answers = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -41,6 +42,10 @@ class Proxy:
     def lose_answer_to(self, marker):
         """Delivers the next request that holds these bytes, and cuts its connection before the answer."""
         self._lose_answer_to = marker
+
+    def lose_answer_with(self, marker):
+        """Cuts the connection in place of the next answer that holds these bytes."""
+        self._lose_answer_with = marker
 
     def _accept(self):
         with contextlib.suppress(OSError):
@@ -84,6 +89,9 @@ class Proxy:
 
     def _pass_answers(self, far, near, doomed):
         for block in self._blocks(far, near):
+            if self._lose_answer_with and self._lose_answer_with in block:
+                self._lose_answer_with = None
+                doomed.set()
             if doomed.is_set():
                 self.lost_answers += 1
                 _shut(near)

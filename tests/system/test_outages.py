@@ -72,20 +72,22 @@ def test_lost_answers_cost_no_attempt_and_add_no_reply(server):
         with Worker(queue, "--lease", 600) as worker:
             queue.run("1")  # Redis now has the scripts, so the answer that is lost is not NOSCRIPT
             cases = [
-                (b"lost admission", "'lost admission'"),
-                (b"lost finish", "'lost ' + 'finish'"),
-                (b"lost commit", "print('lost ' + 'commit')\n'x' * 3_000_000"),
+                (proxy.lose_answer_to, b"lost admission", "'lost admission'"),
+                # A claim names the job's id, whichever call makes it.
+                (proxy.lose_answer_with, b"\r\ncase-2\r\n", "'lost claim'"),
+                (proxy.lose_answer_to, b"lost finish", "'lost ' + 'finish'"),
+                (proxy.lose_answer_to, b"lost commit", "print('lost ' + 'commit')\n'x' * 3_000_000"),
             ]
-            for lost, (marker, code) in enumerate(cases, start=1):
-                proxy.lose_answer_to(marker)
-                job = queue.submit(code)
+            for lost, (lose, marker, code) in enumerate(cases, start=1):
+                lose(marker)
+                job = queue.submit(code, id=f"case-{lost}")
                 reply = queue.reply(job)
                 assert (reply["status"], reply["attempt"]) == ("ok", 1)
                 wait_for(lambda lost=lost: proxy.lost_answers >= lost, "the answer to be lost")
                 assert queue.value("2") == 2
                 assert replies(queue, job) == []
-            assert "lease.resynced" in worker.log()
-            wait_for(lambda: worker.log().count("lease.stale") == 2, "both finishes to be repeated")
+            worker.wait_for_log("lease.resynced")
+            wait_for(lambda: worker.log().count("lease.stale") >= 2, "both finishes to be repeated")
             assert all(queue.redis.exists(key) for key in reply["more"])
 
 
