@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "schemas/value.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,7 +14,6 @@
 enum {
     MAX_VALUE_COLUMNS = 1000,
     WIDEST_CELL = 80,
-    EXTENSION_BIG_INTEGER = 4,
 };
 
 static struct wire_item field_of(const struct buf *row, const char *field) {
@@ -119,7 +119,7 @@ int sweep_table_sort(struct sweep_table *table, const char *order, struct error 
 }
 
 static void add_cell_text(struct buf *out, struct wire_item cell) {
-    if (cell.type == WIRE_STR || (cell.type == WIRE_EXT && cell.integer == EXTENSION_BIG_INTEGER)) {
+    if (cell.type == WIRE_STR || (cell.type == WIRE_EXT && cell.integer == VALUE_BIG_INTEGER)) {
         buf_add_span(out, cell.body);
     } else if (cell.type == WIRE_FLOAT) {
         json_add_float(out, cell.real);

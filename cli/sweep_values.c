@@ -3,12 +3,11 @@
 #include "cli/glue.h"
 #include "cli/json.h"
 #include "cli/pairs.h"
+#include "schemas/value.h"
 
 #include <string.h>
 
 enum {
-    EXTENSION_TABLE = 1,
-    EXTENSION_PAIRS = 3,
     LARGEST_UNFOLDED = 16 << 10, /* bytes. More than that is data, and no list of metrics. */
     MOST_ENTRIES = 64,
 };
@@ -18,7 +17,7 @@ static struct wire_item value_of(const struct buf *row) {
 }
 
 static bool may_unfold(struct wire_item value) {
-    return value.type == WIRE_EXT && (value.integer == EXTENSION_TABLE || value.integer == EXTENSION_PAIRS) &&
+    return value.type == WIRE_EXT && (value.integer == VALUE_TABLE || value.integer == VALUE_PAIRS) &&
            value.body.len <= LARGEST_UNFOLDED;
 }
 
@@ -42,12 +41,12 @@ static void unfold(struct buf *row, const char *json) {
     CLEANUP(buf_free) struct buf series = {0};
     struct wire_item old = value_of(row);
     json_pack_typed(&described, json);
-    if (old.integer == EXTENSION_TABLE && !pack_series(&series, wire_read(buf_span(&described))))
+    if (old.integer == VALUE_TABLE && !pack_series(&series, wire_read(buf_span(&described))))
         return;
     size_t start = (size_t)(old.raw.data - row->data), end = start + old.raw.len;
     struct buf changed = {0};
     buf_add(&changed, row->data, start);
-    buf_add_span(&changed, buf_span(old.integer == EXTENSION_TABLE ? &series : &described));
+    buf_add_span(&changed, buf_span(old.integer == VALUE_TABLE ? &series : &described));
     buf_add(&changed, row->data + end, row->len - end);
     buf_free(row);
     *row = changed;

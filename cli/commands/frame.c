@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "queue/frames.h"
 #include "schemas/job.h"
+#include "schemas/value.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -13,7 +14,6 @@
 
 enum {
     SHOW_ROWS_UP_TO = 64 << 20, /* bytes; a larger frame is not fetched for a glimpse of its rows */
-    LAYOUT_EXTENSION = 1,
 };
 
 static void pack_info(struct buf *out, const struct frame_info *info) {
@@ -255,7 +255,7 @@ static int show(const struct args *args) {
     uint32_t size = htonl((uint32_t)info.size);
     buf_add_str(&value, "\xc9"); /* msgpack's ext 32 */
     buf_add(&value, &size, sizeof size);
-    buf_add(&value, &(uint8_t){LAYOUT_EXTENSION}, 1);
+    buf_add(&value, &(uint8_t){VALUE_TABLE}, 1);
     return fetch_for_glue(args, &info, (const char *const[]){"show", NULL}, &value);
 }
 
