@@ -25,6 +25,7 @@ int args_host(const struct args *args, struct host_choice *ret, struct error *er
         .cache_parent = nonempty_or(args_text(args, "cache-dir"), "/dev/shm"),
         .scratch_parent = nonempty_or(args_text(args, "scratch-dir"), nonempty_or(getenv("TMPDIR"), "/tmp")),
         .config_path = nonempty_or(args_text(args, "config"), getenv("PADDOCK_CONFIG")),
+        .secret_files = endpoint_secret_files(args_endpoint(args)),
     };
     return 0;
 }

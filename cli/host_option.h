@@ -9,6 +9,7 @@ struct host_choice {
     const char *cache_parent;
     const char *scratch_parent;
     const char *config_path; /* NULL where there is none */
+    struct secret_files secret_files;
 };
 
 extern const struct option host_options[];

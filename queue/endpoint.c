@@ -232,6 +232,7 @@ static int read_login(const struct parts *parts, enum setting user, struct login
     if (text.len == 0)
         return fail(err, EINVAL, "%s %s is empty", name, path);
     login->password = span_dup(buf_span(&text));
+    login->password_file = xstrdup(path);
     return 0;
 }
 
@@ -304,11 +305,17 @@ void endpoint_free(struct endpoint *endpoint) {
         endpoint->sentinel_login.user, endpoint->sentinel_login.password,
         endpoint->tls_files.authority, endpoint->tls_files.certificate,
         endpoint->tls_files.key,       endpoint->description,
+        endpoint->login.password_file, endpoint->sentinel_login.password_file,
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
     hosts_free(endpoint->hosts);
     free(endpoint);
+}
+
+struct secret_files endpoint_secret_files(const struct endpoint *endpoint) {
+    return (struct secret_files){{endpoint->login.password_file, endpoint->sentinel_login.password_file,
+                                  tls_files_key(&endpoint->tls_files)}};
 }
 
 const char *endpoint_describe(const struct endpoint *endpoint) {

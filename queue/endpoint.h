@@ -9,6 +9,7 @@
 struct login {
     char *user; /* either may be NULL */
     char *password;
+    char *password_file; /* where that was read from, or NULL */
 };
 
 struct tls_files {
@@ -16,6 +17,11 @@ struct tls_files {
     char *certificate;
     char *key;
 };
+
+/* A key that has no file of its own is in the certificate's. */
+static inline const char *tls_files_key(const struct tls_files *files) {
+    return files->key ? files->key : files->certificate;
+}
 
 /* Threads may share it: only `hosts`, which has a lock, changes after parsing. */
 struct endpoint {
@@ -38,6 +44,13 @@ void endpoint_free(struct endpoint *endpoint);
 
 /* Keeps it alive, for a thread that may outlast its owner, until one more endpoint_free. */
 struct endpoint *endpoint_hold(const struct endpoint *endpoint);
+
+/* The files that hold its passwords and its TLS key. Those that it does without are NULL. */
+struct secret_files {
+    const char *paths[3];
+};
+
+struct secret_files endpoint_secret_files(const struct endpoint *endpoint);
 
 /* The URL without its secrets, for logs and messages. */
 const char *endpoint_describe(const struct endpoint *endpoint);

@@ -63,7 +63,7 @@ static int load_files(SSL_CTX *context, const struct tls_files *files, struct er
 
     /* Without a passphrase to try, OpenSSL would ask for one on the terminal. */
     SSL_CTX_set_default_passwd_cb_userdata(context, "");
-    const char *key = files->key ? files->key : files->certificate;
+    const char *key = tls_files_key(files);
     if (SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) != 1)
         return fail(err, ENOTCONN, "cannot load an unencrypted key for ssl_certfile from %s: %s", key,
                     last_reason());

@@ -106,6 +106,7 @@ static int run_all(struct session *session, const struct host_choice *host, stru
         .changed = on_changed,
         .context = session,
         .private_paths = {host->cache_parent, host->config_path},
+        .secret_files = host->secret_files,
     };
     if (children_start(session->loop, err) < 0 ||
         stable_new(session->loop, &options, &session->stable, err) < 0)

@@ -11,8 +11,9 @@ struct confine_options {
     const char *const *read_paths; /* Python's own files and the policy's; the system's are added here */
     size_t read_path_count;
 
-    /* What no cell may read: the scratch root, the frame cache, the config. Landlock cannot leave a hole in a
-     * readable folder, so a set-up in which one of these lies in a readable path is refused. */
+    /* What no cell may read: the scratch root, the frame cache, the config, Redis's password and key files.
+     * Landlock cannot leave a hole in a readable folder, so a set-up in which one of these lies in a readable
+     * path is refused. */
     const char *const *private_paths;
     size_t private_path_count;
 

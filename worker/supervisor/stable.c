@@ -35,6 +35,13 @@ static struct environment *find_environment(const struct stable *stable, const s
     return NULL;
 }
 
+static void put_real_paths(struct buf *out, const char *const *paths, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        CLEANUP(free_pointer) char *absolute = paths[i] ? realpath(paths[i], NULL) : NULL;
+        wire_put_str(out, absolute ? absolute : "");
+    }
+}
+
 static void put_configuration(struct buf *out, const struct stable *stable, const struct policy *model,
                               bool full) {
     const struct policy_set *policies = stable->options.policies;
@@ -56,13 +63,11 @@ static void put_configuration(struct buf *out, const struct stable *stable, cons
     wire_put_str(out, "landlock_abi");
     wire_put_int(out, stable->options.landlock_abi);
     wire_put_str(out, "private_paths");
-    wire_put_array(out, 1 + COUNT_OF(stable->options.private_paths));
+    const struct stable_options *options = &stable->options;
+    wire_put_array(out, 1 + COUNT_OF(options->private_paths) + COUNT_OF(options->secret_files.paths));
     wire_put_str(out, stable->own_scratch.path);
-    for (size_t i = 0; i < COUNT_OF(stable->options.private_paths); i++) {
-        const char *path = stable->options.private_paths[i];
-        CLEANUP(free_pointer) char *absolute = path ? realpath(path, NULL) : NULL;
-        wire_put_str(out, absolute ? absolute : "");
-    }
+    put_real_paths(out, options->private_paths, COUNT_OF(options->private_paths));
+    put_real_paths(out, options->secret_files.paths, COUNT_OF(options->secret_files.paths));
 }
 
 static void on_full_changed(void *context, const char *fatal) {

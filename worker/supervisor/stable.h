@@ -5,6 +5,7 @@
  * has for a while. */
 #pragma once
 
+#include "queue/endpoint.h"
 #include "worker/policies/policy.h"
 #include "worker/supervisor/pool.h"
 
@@ -24,6 +25,7 @@ struct stable_options {
     /* What must be hidden from cells besides each other's folders: the frame cache and the config, or NULL.
      */
     const char *private_paths[2];
+    struct secret_files secret_files; /* the same */
 };
 
 /* Needs children_start. */

@@ -205,6 +205,7 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         .changed = on_stable_changed,
         .context = self,
         .private_paths = {options->cache_parent, options->config_path},
+        .secret_files = endpoint_secret_files(options->endpoint),
     };
     self->supplier = (struct supplier){self->loop, NULL, options->endpoint, options->queue};
     self->shared = (struct slot_context){self->loop, options->policies,     NULL,        &self->supplier,
