@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -46,6 +48,17 @@ int read_all(int fd, size_t limit, struct buf *out) {
 int read_file(const char *path, size_t limit, struct buf *out) {
     CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? -errno : read_all(fd, limit, out);
+}
+
+int make_folders(const char *path, mode_t mode) {
+    CLEANUP(free_pointer) char *part = xasprintf("%s/", path);
+    for (char *slash = part; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(part, mode) < 0 && errno != EEXIST)
+            return -errno;
+        *slash = '/';
+    }
+    return 0;
 }
 
 void random_bytes(void *out, size_t len) {

@@ -3,6 +3,8 @@
 
 #include "base/buf.h"
 
+#include <sys/types.h>
+
 /* For CLEANUP too: closes `*fd` unless it is negative, and sets it to -1. */
 void close_fd(int *fd);
 
@@ -11,6 +13,9 @@ int write_all(int fd, struct span bytes);
 /* Appends all up to the end of the input; -EFBIG past `limit` bytes. */
 int read_all(int fd, size_t limit, struct buf *out);
 int read_file(const char *path, size_t limit, struct buf *out);
+
+/* Makes the folder `path` and those above it, as `mkdir -p` does. */
+int make_folders(const char *path, mode_t mode);
 
 void random_bytes(void *out, size_t len);
 

@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,22 +44,25 @@ const char *path_python_packages(void) {
     return under_prefix(path, "lib/paddock/python");
 }
 
-static bool find_on_path(char found[static PATH_MAX], const char *name) {
+char *path_find_program(const char *name) {
     for (const char *rest = getenv("PATH"); rest && *rest;) {
         size_t len = strcspn(rest, ":");
-        snprintf(found, PATH_MAX, "%.*s/%s", (int)len, rest, name);
-        if (found[0] == '/' && access(found, X_OK) == 0)
-            return true;
+        char *found = xasprintf("%.*s/%s", (int)len, rest, name);
+        if (rest[0] == '/' && access(found, X_OK) == 0)
+            return found;
+        free(found);
         rest += len + (rest[len] == ':');
     }
-    return false;
+    return NULL;
 }
 
 /* No link is resolved: a virtual environment's interpreter is a link, and is known by where that stands. */
 static const char *environment_python(void) {
-    static char beside[PATH_MAX], on_path[PATH_MAX];
+    static char beside[PATH_MAX], *on_path;
     const char *python = under_prefix(beside, "bin/" PADDOCK_PYTHON);
-    return access(python, X_OK) < 0 && find_on_path(on_path, PADDOCK_PYTHON) ? on_path : python;
+    if (!on_path && access(python, X_OK) < 0)
+        on_path = path_find_program(PADDOCK_PYTHON);
+    return on_path ? on_path : python;
 }
 
 const char *path_python(void) {

@@ -13,3 +13,6 @@ const char *path_python_packages(void);
 /* The interpreter whose libraries jobs use: $PADDOCK_PYTHON, else the one that paddock was built against.
  * A wheel knows only that one's name, such as python3.13, and looks in its own bin/ and then on PATH. */
 const char *path_python(void);
+
+/* Looks in the absolute folders of PATH. Gives a path to be freed, or NULL. */
+char *path_find_program(const char *name);

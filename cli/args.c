@@ -250,6 +250,15 @@ int args_real(const struct args *args, const char *name, double least, double mo
     return 0;
 }
 
+int args_limits(const struct args *args, struct limits *limits, struct error *err) {
+    size_t count;
+    const char *const *settings = args_all(args, "limit", &count);
+    for (size_t i = 0; i < count; i++)
+        if (limits_parse_setting(settings[i], limits, err) < 0)
+            return -EINVAL;
+    return 0;
+}
+
 const char *args_queue(const struct args *args) {
     const char *queue = args_text(args, "queue");
     return queue ? queue : "default";

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -16,13 +15,10 @@ enum {
 };
 
 int artifacts_prepare(const char *folder, struct error *err) {
-    CLEANUP(free_pointer) char *path = xasprintf("%s/", folder);
-    for (char *slash = path; *folder && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(path, 0777) < 0 && errno != EEXIST)
-            return fail_errno(err, "cannot make the folder %s", path);
-        *slash = '/';
-    }
+    int made = make_folders(folder, 0777);
+    if (made < 0)
+        return fail(err, -made, "cannot make the folder %s: %s", folder, strerror(-made));
+    CLEANUP(free_pointer) char *path = xasprintf("%s/", folder); /* so that a file does not pass */
     return access(*folder ? path : "", W_OK | X_OK) < 0 ? fail_errno(err, "cannot save files in %s", folder)
                                                         : 0;
 }

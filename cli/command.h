@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/error.h"
 #include "queue/conn.h"
+#include "schemas/limits.h"
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -52,6 +53,7 @@ int args_int(const struct args *args, const char *name, int64_t least, int64_t m
              struct error *err);
 int args_real(const struct args *args, const char *name, double least, double most, double *value,
               struct error *err);
+int args_limits(const struct args *args, struct limits *limits, struct error *err); /* each --limit K=V */
 
 /* Checked before the command runs. The Redis is redis://localhost where none is given. */
 const char *args_queue(const struct args *args);

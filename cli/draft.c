@@ -74,15 +74,6 @@ static int read_pairs(struct pairs *pairs, const struct args *args, const char *
     return 0;
 }
 
-int draft_read_limits(const struct args *args, struct limits *limits, struct error *err) {
-    size_t count;
-    const char *const *values = args_all(args, "limit", &count);
-    for (size_t i = 0; i < count; i++)
-        if (limits_parse_setting(values[i], limits, err) < 0)
-            return -EINVAL;
-    return 0;
-}
-
 void draft_put_checks(struct buf *out, const struct args *args) {
     size_t count;
     const char *const *checks = args_all(args, "check", &count);
@@ -99,7 +90,7 @@ static int read_maps(struct draft *draft, const struct args *args, struct error 
         pairs_put(pairs_at(&draft->fields, "meta"), &meta);
 
     struct limits limits = {0};
-    if (draft_read_limits(args, &limits, err) < 0)
+    if (args_limits(args, &limits, err) < 0)
         return -EINVAL;
     if (args_flag(args, "limit"))
         limits_put(pairs_at(&draft->fields, "limits"), &limits);

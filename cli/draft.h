@@ -28,6 +28,5 @@ int draft_pack(struct draft *draft, const char *id, struct buf *out, struct erro
 
 void draft_free(struct draft *draft);
 
-/* --limit and --check alone, for a command that has no whole job. */
-int draft_read_limits(const struct args *args, struct limits *limits, struct error *err);
+/* --check alone, for a command that has no whole job. */
 void draft_put_checks(struct buf *out, const struct args *args);

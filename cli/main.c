@@ -9,9 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Any user of the host can read a process's arguments. This covers every URL among them, not only the value
- * of
- * --redis, since it runs before they are parsed. */
+/* Any user of the host can read a process's arguments. This runs before they are parsed, so it covers every
+ * URL among them. */
 static void wipe_secrets(char *word) {
     char *start = strstr(word, "://");
     if (!start)

@@ -43,22 +43,13 @@ static struct {
     char url[sizeof "unix://" + 3 * sizeof((struct sockaddr_un){0}.sun_path)];
 } pair;
 
-static char *program_in(struct span folder, const char *name) {
-    char *path = xasprintf("%.*s/%s", SPAN_ARGS(folder), name);
-    if (folder.len == 0 || access(path, X_OK) < 0)
-        free_pointer(&path);
-    return path;
-}
-
 static char *find_program(const char *name) {
     const char *python = path_python(), *slash = strrchr(python, '/');
-    char *found = program_in(span_at(python, slash ? (size_t)(slash - python) : 0), name);
-    for (const char *rest = getenv("PATH"); !found && rest && *rest;) {
-        size_t len = strcspn(rest, ":");
-        found = program_in(span_at(rest, len), name);
-        rest += len + (rest[len] == ':');
-    }
-    return found;
+    char *beside = slash ? xasprintf("%.*s/%s", (int)(slash - python), python, name) : NULL;
+    if (beside && access(beside, X_OK) == 0)
+        return beside;
+    free(beside);
+    return path_find_program(name);
 }
 
 static char *make_folder(struct error *err) {

@@ -204,15 +204,6 @@ static int show(struct task *task, struct error *err) {
     return export ? export_message(export, bytes, err) : dead_print_letter(letter, bytes, task->json, err);
 }
 
-static int read_limits(const struct args *args, struct limits *limits, struct error *err) {
-    size_t count;
-    const char *const *settings = args_all(args, "limit", &count);
-    for (size_t i = 0; i < count; i++)
-        if (limits_parse_setting(settings[i], limits, err) < 0)
-            return -EINVAL;
-    return 0;
-}
-
 static int replay_entry(struct task *task, int64_t entry, const struct limits *limits, struct error *err) {
     CLEANUP(buf_free) struct buf packed = {0};
     int result = dead_replay(args_conn(task->args), entry, limits, &packed, err);
@@ -238,7 +229,7 @@ static int replay(struct task *task, struct error *err) {
     if (all == (args_word_count(task->args) > 1))
         return fail(err, EINVAL, "`dlq replay` takes either ids or --all");
     struct limits limits = {0};
-    int result = read_limits(task->args, &limits, err);
+    int result = args_limits(task->args, &limits, err);
     if (result == 0)
         result = all ? select_all(task, true, err) : select_words(task, false, err);
     if (result == 0 && entry_count(task) == 0 && !task->json)

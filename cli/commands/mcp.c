@@ -73,7 +73,7 @@ static int read_rules(struct plan *plan, struct pairs *job, const struct args *a
     CLEANUP(policy_set_free) struct policy_set set = {0};
     const struct policy *policy = args_policy(args, args_text(args, "policy"), &set, err);
     struct limits limits = {0};
-    if (!policy || draft_read_limits(args, &limits, err) < 0)
+    if (!policy || args_limits(args, &limits, err) < 0)
         return -EINVAL;
     wire_put_str(pairs_at(job, "policy"), policy->name);
     limits_put(pairs_at(job, "limits"), &limits);

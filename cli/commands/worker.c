@@ -44,12 +44,9 @@ static int configure_log(const struct args *args, struct error *err) {
 }
 
 static int apply_limits(const struct args *args, struct policy_set *policies, struct error *err) {
-    size_t count;
-    const char *const *settings = args_all(args, "limit", &count);
     struct limits limits = {0};
-    for (size_t i = 0; i < count; i++)
-        if (limits_parse_setting(settings[i], &limits, err) < 0)
-            return -EINVAL;
+    if (args_limits(args, &limits, err) < 0)
+        return -EINVAL;
     for (size_t i = 0; i < policies->count; i++)
         policies->items[i]->limits = limits_overlay(policies->items[i]->limits, limits);
     return 0;

@@ -16,15 +16,6 @@ enum {
     OPEN_FOLDER = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
 };
 
-static void make_parents(const char *path) {
-    CLEANUP(free_pointer) char *part = xasprintf("%s/", path);
-    for (char *slash = part; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(part, 0755);
-        *slash = '/';
-    }
-}
-
 static int open_as_member(const char *path, struct error *err) {
     for (;;) {
         if (mkdir(path, 0700) < 0 && errno != EEXIST)
@@ -49,7 +40,9 @@ static int open_as_member(const char *path, struct error *err) {
 }
 
 int folder_join(const char *parent, const char *name, struct folder *ret, struct error *err) {
-    make_parents(parent);
+    int made = make_folders(parent, 0755);
+    if (made < 0)
+        return fail(err, -made, "cannot make the folder %s: %s", parent, strerror(-made));
     CLEANUP(free_pointer) char *real = realpath(parent, NULL);
     if (!real)
         return fail_errno(err, "cannot use the folder %s", parent);
@@ -67,7 +60,7 @@ bool folder_restore(const struct folder *folder) {
         return false;
     CLEANUP(free_pointer) char *parent = xstrdup(folder->path);
     *strrchr(parent, '/') = '\0';
-    make_parents(parent);
+    make_folders(parent, 0755);
     struct error err;
     CLEANUP(close_fd) int fd = open_as_member(folder->path, &err);
     /* The descriptor keeps its number, since threads may be using it. */
