@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -27,6 +28,7 @@ static const struct option options[] = {
     {"export", "FILE", "for show: write the message's original bytes there; - is stdout"},
     {"all", NULL, "for replay: all that match the filters"},
     {"limit", "K=V", "for replay: change memory_mb, cpu_s, wall_s or output_mb", .repeats = true},
+    {"yes", NULL, "for purge: delete all without asking at a terminal"},
     {0},
 };
 
@@ -240,11 +242,29 @@ static int replay(struct task *task, struct error *err) {
     return result < 0 ? result : output_flush(err);
 }
 
+static bool selects_everything(const struct task *task) {
+    const struct dead_filter *filter = &task->filter;
+    return args_word_count(task->args) == 1 && !filter->run && !filter->status && !filter->below_entry &&
+           !filter->least_age_ms && !filter->greatest_age_ms;
+}
+
+/* Where no one could see the question and answer it, as in a script, none is asked. */
+static bool may_purge(const struct task *task) {
+    if (!selects_everything(task) || entry_count(task) == 0 || args_flag(task->args, "yes") ||
+        !isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return true;
+    fprintf(stderr, "Delete every dead letter of queue %s, %zu in all? [y/N] ", args_queue(task->args),
+            entry_count(task));
+    char line[256], word[8];
+    return fgets(line, sizeof line, stdin) && sscanf(line, "%7s", word) == 1 &&
+           (strcasecmp(word, "y") == 0 || strcasecmp(word, "yes") == 0);
+}
+
 static int purge(struct task *task, struct error *err) {
     int64_t purged = 0;
     int result =
         args_word_count(task->args) > 1 ? select_words(task, true, err) : select_all(task, false, err);
-    if (result == 0)
+    if (result == 0 && may_purge(task))
         result = dead_purge(args_conn(task->args), entries_of(task), entry_count(task), &purged, err);
     if (result < 0)
         return result;
@@ -263,7 +283,7 @@ static const struct action {
     {"list", list, "count"},
     {"show", show, "export"},
     {"replay", replay, "limit"},
-    {"purge", purge},
+    {"purge", purge, "yes"},
 };
 
 static int run_action(struct task *task, struct error *err) {
@@ -279,7 +299,8 @@ static int run_action(struct task *task, struct error *err) {
     for (const struct action *other = actions; other < actions + COUNT_OF(actions); other++)
         if (other != chosen && other->own_option && args_text(task->args, other->own_option))
             return fail(err, EINVAL, "--%s is for `dlq %s`%s", other->own_option, other->name,
-                        chosen->run == list ? "; --count sets the size of a page" : "");
+                        chosen->run == list && other->run == replay ? "; --count sets the size of a page"
+                                                                    : "");
     int result = read_filter(task->args, &task->filter, err);
     return result < 0 ? result : chosen->run(task, err);
 }
@@ -297,7 +318,7 @@ const struct command command_dlq = {
     .usage = "dlq list [FILTERS] [--count N]\n"
              "dlq show ID|@ENTRY [--export FILE]\n"
              "dlq replay ID...|--all [FILTERS] [--limit K=V]...\n"
-             "dlq purge [ID...] [FILTERS]",
+             "dlq purge [ID...] [FILTERS] [--yes]",
     .summary = "List, show, replay or purge dead letters",
     .options = {options},
     .run = run_dlq,
