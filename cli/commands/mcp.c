@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/policy_option.h"
 #include "cli/private.h"
+#include "cli/prompt.h"
 #include "worker/policies/describe.h"
 
 #include <fcntl.h>
@@ -83,7 +84,10 @@ static int read_rules(struct plan *plan, struct pairs *job, const struct args *a
     struct policy limited = *policy;
     limited.limits = limits_overlay(policy->limits, limits);
     CLEANUP(buf_free) struct buf prompt = {0};
-    policy_add_prompt(&limited, &prompt);
+    if (batch_is_private(args))
+        prompt_add_for_this_host(&limited, &prompt);
+    else
+        policy_add_prompt(&limited, NULL, &prompt);
     wire_put_text(pairs_at(&plan->fields, "prompt"), buf_span(&prompt));
     return 0;
 }

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "cli/policy_option.h"
+#include "cli/prompt.h"
 #include "worker/policies/describe.h"
 
 #include <stdio.h>
@@ -31,7 +32,7 @@ static int show(const struct args *args) {
 
     CLEANUP(buf_free) struct buf text = {0};
     bool prompt = args_flag(args, "prompt");
-    (prompt ? policy_add_prompt : policy_add_summary)(policy, &text);
+    (prompt ? prompt_add_for_this_host : policy_add_summary)(policy, &text);
     if (!args_flag(args, "json"))
         print_text(buf_span(&text));
     else if (prompt)

@@ -156,7 +156,7 @@ def test_a_file_that_is_no_policy_is_named(tmp_path, text, words):
 
 
 def test_the_prompt_follows_the_policy(tmp_path):
-    path = write(tmp_path, "desk", imports=["talib"], builtins={"remove": ["id"]}, limits={"cpu_s": 7})
+    path = write(tmp_path, "desk", imports=["shlex"], builtins={"remove": ["id"]}, limits={"cpu_s": 7})
     prompt = show("desk", "--prompt", "--policies", path)
     for words in [
         "`pd`",
@@ -164,7 +164,7 @@ def test_the_prompt_follows_the_policy(tmp_path):
         "`result`",
         "frame",
         "artifacts",
-        "talib",
+        "submodules: shlex.",
         " id,",
         "open",
         "7 s of CPU",
@@ -174,6 +174,20 @@ def test_the_prompt_follows_the_policy(tmp_path):
     assert resolved("desk", "--prompt", "--policies", path)["prompt"] == prompt
     assert "no import statements" in show("strict", "--prompt")
     assert len(show("--prompt")) < 3000
+
+
+def test_the_prompt_names_only_modules_that_are_installed(tmp_path):
+    (tmp_path / "lib/house").mkdir(parents=True)
+    (tmp_path / "lib/house/__init__.py").write_text("raise SystemExit('looking must not import')")
+    (tmp_path / "stray.py").touch()
+    write(tmp_path, "desk", imports=["absent", "numpy", "house.risk", "stray"], python_path=["lib"])
+    write(tmp_path, "bare", imports=["absent"])
+    words = ["--prompt", "--policies", tmp_path]
+    prompt = show("desk", *words, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert "only these, with their submodules: numpy, house.risk.\n" in prompt
+    assert "no import statements" in show("bare", *words)
+    unsure = show("desk", *words, env={"PADDOCK_PYTHON": str(tmp_path / "no-python")})
+    assert "if installed, with their submodules: absent, numpy, house.risk, stray.\n" in unsure
 
 
 def test_a_description_stays_text(tmp_path):

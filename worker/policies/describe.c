@@ -68,20 +68,26 @@ static void add_builtins(const struct policy *policy, struct buf *out) {
         buf_add_str(out, "- There are no builtins.\n");
 }
 
-static void add_language_rules(const struct policy *policy, struct buf *out) {
-    if (policy->imports.count == 0) {
+static void add_imports(const struct policy *policy, const struct names *installed, struct buf *out) {
+    if (installed)
+        add_point(out, "You may import only these, with their submodules", installed);
+    else
+        add_point(out, "You may import only these, if installed, with their submodules", &policy->imports);
+    add_point(out, "Never import", &policy->forbidden_imports);
+}
+
+static void add_language_rules(const struct policy *policy, const struct names *installed, struct buf *out) {
+    if ((installed ? installed : &policy->imports)->count == 0)
         buf_add_str(out, "- Write no import statements, not even for pandas or numpy.\n");
-    } else {
-        add_point(out, "You may import only these, with their submodules", &policy->imports);
-        add_point(out, "Never import", &policy->forbidden_imports);
-    }
+    else
+        add_imports(policy, installed, out);
     if (!policy->classes)
         buf_add_str(out, "- Define no classes.\n");
     add_builtins(policy, out);
     add_point(out, "Never use these attributes", &policy->forbidden_attributes);
 }
 
-void policy_add_prompt(const struct policy *policy, struct buf *out) {
+void policy_add_prompt(const struct policy *policy, const struct names *installed, struct buf *out) {
     buf_add_str(out,
                 "Your Python code runs once, as a script, in a sandbox. Nothing carries over between runs.\n"
                 "- `pd` (pandas), `np` (NumPy) and the dict `params` are already bound. So is each frame of "
@@ -92,7 +98,7 @@ void policy_add_prompt(const struct policy *policy, struct buf *out) {
                 "written there, as by df.to_csv(\"name.csv\"), and matplotlib figures come back as "
                 "artifacts.\n");
     if (policy->scan || policy->whitelist)
-        add_language_rules(policy, out);
+        add_language_rules(policy, installed, out);
     const double *limit = policy->limits.of;
     buf_printf(out,
                "- Limits: %.10g MB of memory, %.10g s of CPU, %.10g s in all, and %.10g MB of output (value, "
