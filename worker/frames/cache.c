@@ -81,6 +81,18 @@ static int open_locked(const struct folder *folder, const char *name, int flags,
     return -EWOULDBLOCK;
 }
 
+static bool lacks_descriptors(int result) {
+    return result == -EMFILE || result == -ENFILE;
+}
+
+static int cannot_write(const struct folder *shelf, int result, struct error *err) {
+    if (lacks_descriptors(result))
+        return fail(err, -result,
+                    "the worker has run out of file descriptors (%s); raise its limit of open files",
+                    strerror(-result));
+    return fail(err, -result, "cannot write in %s: %s", shelf->path, strerror(-result));
+}
+
 int cache_open(struct cache *cache, const struct hash *key) {
     for (const struct folder *shelf = cache->shelves; shelf < cache->shelves + SHELVES; shelf++) {
         int fd =
@@ -119,7 +131,7 @@ int cache_claim(struct cache *cache, const struct hash *key, struct error *err) 
     if (fd == -EWOULDBLOCK)
         break_if_stale(first_shelf(cache), file_name(".", key, "").text);
     else if (fd < 0)
-        error_set(err, "cannot write in %s: %s", first_shelf(cache)->path, strerror(-fd));
+        return cannot_write(first_shelf(cache), fd, err);
     return fd;
 }
 
@@ -207,12 +219,14 @@ static int reserve(struct cache *cache, enum shelf which, const char *part, uint
     if (!shelf->path)
         return -ENOSPC;
     CLEANUP(close_fd) int turn = open_locked(shelf, ".room", O_RDONLY | O_CREAT, LOCK_EX);
+    if (lacks_descriptors(turn))
+        return turn;
     if (turn < 0 || !make_room(cache, which, size))
         return -ENOSPC;
     int fd = open_locked(shelf, part, O_WRONLY | O_CREAT | O_EXCL, LOCK_SH);
     if (fd >= 0 && ftruncate(fd, (off_t)size) < 0)
         close_fd(&fd);
-    return fd < 0 ? -ENOSPC : fd;
+    return fd < 0 && !lacks_descriptors(fd) ? -ENOSPC : fd;
 }
 
 /* The cells of jobs that have just ended hold their frames a moment longer, which is no reason to spill. */
@@ -220,7 +234,7 @@ static int reserve_patiently(struct cache *cache, enum shelf which, const char *
     bool may_free_up = which == IN_MEMORY && cache->shelves[which].path && size <= cache->cap;
     for (int waited_ms = 0;; waited_ms += ROOM_POLL_MS) {
         int fd = reserve(cache, which, part, size);
-        if (fd >= 0 || !may_free_up || waited_ms >= ROOM_PATIENCE_MS)
+        if (fd != -ENOSPC || !may_free_up || waited_ms >= ROOM_PATIENCE_MS)
             return fd;
         usleep(ROOM_POLL_MS * 1000);
     }
@@ -234,14 +248,14 @@ static int fill_shelf(struct cache *cache, enum shelf which, const struct hash *
     struct file_name part = file_name("", key, ending);
     CLEANUP(close_fd) int writable = reserve_patiently(cache, which, part.text, size);
     if (writable < 0)
-        return -ENOSPC;
+        return writable == -ENOSPC ? -ENOSPC : cannot_write(shelf, writable, err);
     int result = write(context, writable, err);
     int fd = result < 0 ? -1 : open_locked(shelf, part.text, O_RDONLY, LOCK_SH);
     if (fd >= 0 && fchmod(fd, 0400) == 0 &&
         renameat(shelf->fd, part.text, shelf->fd, file_name("", key, "").text) == 0)
         return fd;
     if (result >= 0)
-        result = fail_errno(err, "cannot write in %s", shelf->path);
+        result = cannot_write(shelf, fd < 0 ? fd : -errno, err);
     close_fd(&fd);
     unlinkat(shelf->fd, part.text, 0);
     return result;

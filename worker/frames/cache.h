@@ -42,7 +42,7 @@ void cache_unclaim(struct cache *cache, const struct hash *key, int claim);
 typedef int cache_writer(void *context, int fd, struct error *err);
 
 /* With the claim held: makes room, has `write` fill the entry, and publishes it. Gives what cache_open would,
- * or -ENOSPC, or the writer's failure. It blocks. */
+ * or -ENOSPC where there is no room, or another failure, such as the writer's. It blocks. */
 int cache_fill(struct cache *cache, const struct hash *key, uint64_t size, cache_writer *write, void *context,
                struct error *err);
 

@@ -46,11 +46,15 @@ static void supply_free(struct supply *supply) {
     free(supply);
 }
 
+static bool is_workers_fault(int result) {
+    return result == -EMFILE || result == -ENFILE || result == -EACCES || result == -EROFS;
+}
+
 static void finish(struct supply *supply, int fd) {
     struct supply_hooks hooks = supply->hooks;
     struct error err = supply->err;
     supply_free(supply);
-    hooks.done(hooks.context, fd, err.text);
+    hooks.done(hooks.context, is_workers_fault(fd) ? SUPPLY_WORKERS_FAULT : fd, err.text);
 }
 
 static int take_part(void *context, struct span part, struct error *err) {
@@ -143,7 +147,7 @@ static void attempt(void *context) {
     else if (supply->claim == -EWOULDBLOCK)
         timer_start(&supply->timer, supply->supplier->loop, RIVAL_POLL_MS, attempt, supply);
     else if (supply->claim < 0)
-        finish(supply, -ENOSPC);
+        finish(supply, supply->claim);
     else if (supply->hooks.make)
         supply->hooks.make(supply->hooks.context);
     else

@@ -16,11 +16,16 @@ struct supplier {
 
 struct supply;
 
+enum {
+    SUPPLY_WORKERS_FAULT = -ECHILD, /* it is out of descriptors, or may not write in its cache */
+};
+
 struct supply_hooks {
     /* NULL for a stored frame, whose id is the key. Else it is the caller's turn to make the bytes, and then
      * to call supply_provide or supply_cancel. */
     void (*make)(void *context);
-    /* `fd` is the caller's, or a negative errno with `why`. The supply is gone. */
+    /* `fd` is the caller's, or a negative errno with `why`: -ENOSPC for want of room, SUPPLY_WORKERS_FAULT,
+     * or another where the frame is missing or wrong. The supply is gone. */
     void (*done)(void *context, int fd, const char *why);
     void *context;
 };

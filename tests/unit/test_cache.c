@@ -1,0 +1,50 @@
+#include "tests/unit/unit.h"
+
+#include "base/io.h"
+#include "base/tree.h"
+#include "worker/frames/cache.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static int write_word(void *context, int fd, struct error *err) {
+    return write_all(fd, BYTES("word"));
+}
+
+static int fill_with_spare_descriptors(struct cache *cache, int spare, struct error *err) {
+    struct rlimit usual;
+    int first_free = dup(STDERR_FILENO);
+    close(first_free);
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)first_free + (rlim_t)spare, usual.rlim_max});
+    struct hash key = hash_of(BYTES("word"));
+    int result = cache_fill(cache, &key, 4, write_word, NULL, err);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    return result;
+}
+
+static void test_a_want_of_descriptors_is_no_want_of_room(void **state) {
+    char home[] = "/tmp/paddock-cache-XXXXXX";
+    struct cache *cache;
+    struct error err;
+    assert_non_null(mkdtemp(home));
+    assert_int_equal(cache_new(&(struct cache_options){home, home, 1 << 20}, &cache, &err), 0);
+    int spare = 0, result;
+    while ((result = fill_with_spare_descriptors(cache, spare++, &err)) < 0) {
+        assert_int_equal(result, -EMFILE);
+        assert_mentions(err.text, "run out of file descriptors");
+        assert_true(spare < 64);
+    }
+    assert_true(spare > 1);
+    close(result);
+    cache_free(cache);
+    assert_int_equal(tree_remove(home), 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_want_of_descriptors_is_no_want_of_room),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
