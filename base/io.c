@@ -54,7 +54,8 @@ int make_folders(const char *path, mode_t mode) {
     CLEANUP(free_pointer) char *part = xasprintf("%s/", path);
     for (char *slash = part; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        if (mkdir(part, mode) < 0 && errno != EEXIST)
+        /* Looking first, since some file systems answer EACCES or EROFS for a folder that is there. */
+        if (access(part, F_OK) < 0 && mkdir(part, mode) < 0 && errno != EEXIST)
             return -errno;
         *slash = '/';
     }

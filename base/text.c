@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -129,6 +130,18 @@ void text_add_json(struct buf *out, struct span text) {
         pos += len ? len : 1;
     }
     buf_add_str(out, "\"");
+}
+
+bool text_to_seconds(const char *text, double *ret) {
+    static const char units[] = "smhd";
+    static const double seconds[] = {1, 60, 3600, 86400};
+    char *end;
+    double amount = strtod(text, &end);
+    const char *unit = *end ? strchr(units, *end) : units;
+    if (end == text || !unit || (*end && end[1]))
+        return false;
+    *ret = amount * seconds[unit - units];
+    return true;
 }
 
 static size_t least(size_t a, size_t b) {

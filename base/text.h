@@ -30,5 +30,8 @@ void text_add_printable(struct buf *out, struct span text, bool keep_lines);
 /* Appends `text` as a quoted JSON string. */
 void text_add_json(struct buf *out, struct span text);
 
+/* Reads a number of seconds, or a number and one of s, m, h and d. The caller checks the range. */
+bool text_to_seconds(const char *text, double *ret);
+
 /* The name with the least edit distance from `word`, for "did you mean". NULL only if `count` is 0. */
 const char *text_nearest(struct span word, const char *const *names, size_t count);

@@ -58,13 +58,17 @@ int dead_print_page(const struct dead_page *page, bool json, struct error *err) 
     return output_flush(err);
 }
 
-/* The message as a map that JSON can show, or nil. */
+/* The message as a map, or nil. */
 static struct wire_item readable(struct span message) {
-    CLEANUP(buf_free) struct buf json = {0};
-    if (!message.data || wire_check(message, JOB_MAX_DEPTH, &(struct error){0}) < 0)
+    if (!message.data || wire_check_scalar_keys(message, JOB_MAX_DEPTH, &(struct error){0}) < 0)
         return (struct wire_item){0};
     struct wire_item job = wire_read(message);
-    return job.type == WIRE_MAP && json_add_plain(&json, job) ? job : (struct wire_item){0};
+    return job.type == WIRE_MAP ? job : (struct wire_item){0};
+}
+
+static bool fits_json(struct wire_item value) {
+    CLEANUP(buf_free) struct buf json = {0};
+    return json_add_plain(&json, value);
 }
 
 static int print_letter_json(struct wire_item letter, struct span message, struct error *err) {
@@ -72,7 +76,8 @@ static int print_letter_json(struct wire_item letter, struct span message, struc
     wire_put_map(&packed, letter.count + 2);
     buf_add_span(&packed, letter.body);
     wire_put_str(&packed, "job");
-    wire_put_packed(&packed, readable(message).raw);
+    struct wire_item job = readable(message);
+    wire_put_packed(&packed, fits_json(job) ? job.raw : (struct span){0});
     wire_put_str(&packed, "message");
     if (message.data)
         wire_put_bin(&packed, message);
@@ -85,7 +90,10 @@ static void add_row(struct table *table, struct span name, struct wire_item valu
     if (value.type == WIRE_NIL || (value.type == WIRE_ARRAY && value.count == 0))
         return;
     CLEANUP(buf_free) struct buf json = {0};
-    json_add_plain(&json, value);
+    if (!json_add_plain(&json, value)) {
+        json.len = 0;
+        buf_add_str(&json, "(not plain JSON; --export FILE writes the message out)");
+    }
     add_shortened(table, name, SHOWN_FIELD_BYTES);
     add_shortened(table, value.type == WIRE_STR ? value.body : buf_span(&json), SHOWN_FIELD_BYTES);
 }

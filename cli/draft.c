@@ -1,11 +1,10 @@
 #include "cli/draft.h"
 
 #include "base/io.h"
-#include "base/text.h"
+#include "cli/code_file.h"
 #include "cli/json.h"
 
 #include <string.h>
-#include <unistd.h>
 
 const struct option job_options[] = {
     {"frame", "NAME=FILE_OR_REF", "bind a data file, or a stored frame's name or id, to a variable",
@@ -30,22 +29,6 @@ const struct option job_options[] = {
     {"meta", "K=V", "an entry of `meta`, which the reply returns", .repeats = true},
     {0},
 };
-
-static int read_code(struct draft *draft, const char *path, struct error *err) {
-    bool from_stdin = strcmp(path, "-") == 0;
-    draft->filename = from_stdin ? "<stdin>" : path;
-    int result = from_stdin ? read_all(STDIN_FILENO, JOB_MAX_CODE, &draft->code)
-                            : read_file(path, JOB_MAX_CODE, &draft->code);
-    if (result == -EFBIG)
-        return fail(err, EINVAL, "%s is larger than 1 MiB, the limit for a job's code", draft->filename);
-    if (result < 0)
-        return fail(err, EINVAL, "cannot read %s: %s", draft->filename, strerror(-result));
-    if (!text_is_utf8(buf_span(&draft->code)))
-        return fail(err, EINVAL, "%s is not UTF-8 text", draft->filename);
-    if (strncmp(buf_str(&draft->code), "\xEF\xBB\xBF", 3) == 0)
-        buf_drop_front(&draft->code, 3);
-    return 0;
-}
 
 static int read_pair(struct pairs *pairs, const char *option, const char *text, struct error *err) {
     if (text[0] == '{') {
@@ -144,13 +127,14 @@ int draft_read(struct draft *draft, const struct args *args, bool files_only, st
                     "a job has one file of code, so what is \"%s\"? Data goes in --frame NAME=FILE, and a "
                     "parameter in --param K=V",
                     args_word(args, 1));
+    draft->filename = code_file_name(path);
     draft->run = given_or_made_up(args_text(args, "run"), "cli-");
     draft->id = given_or_made_up(args_text(args, "id"), "");
     wire_put_str(pairs_at(&draft->fields, "run"), draft->run);
     read_texts(draft, args);
     if (read_numbers(draft, args, err) < 0 || read_maps(draft, args, err) < 0 ||
         draft_frames_read(&draft->frames, args, files_only, err) < 0 || check_stdin(draft, path, err) < 0 ||
-        read_code(draft, path, err) < 0)
+        code_file_read(path, &draft->code, err) < 0)
         return -EINVAL;
     wire_put_text(pairs_at(&draft->fields, "code"), buf_span(&draft->code));
     CLEANUP(buf_free) struct buf trial = {0};

@@ -1,5 +1,6 @@
 #include "cli/draft_frames.h"
 
+#include "base/text.h"
 #include "cli/ingest.h"
 #include "cli/json.h"
 #include "cli/output.h"
@@ -57,14 +58,10 @@ static int add_frame(struct draft_frames *frames, const char *text, bool files_o
 }
 
 static int pack_lag(struct buf *out, const char *text, struct error *err) {
-    static const char units[] = "smhd";
-    static const double seconds[] = {1, 60, 3600, 86400};
-    char *end;
-    double amount = strtod(text, &end);
-    const char *unit = *end ? strchr(units, *end) : units;
-    if (end == text || !unit || (*end && end[1]))
+    double seconds;
+    if (!text_to_seconds(text, &seconds))
         return fail(err, EINVAL, "--lag must be seconds, or a number and s, m, h or d, not \"%s\"", text);
-    wire_put_float(out, amount * seconds[unit - units]);
+    wire_put_float(out, seconds);
     return 0;
 }
 

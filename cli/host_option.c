@@ -6,11 +6,11 @@
 #include <stdlib.h>
 
 const struct option host_options[] = {
-    {"cache-dir", "DIR", "Where the host's workers share frames (default /dev/shm)", .setting = true},
-    {"scratch-dir", "DIR", "For jobs' folders and frames that spill (default $TMPDIR or /tmp)",
+    {"cache-dir", "DIR", "where the host's workers share frames (default /dev/shm)", .setting = true},
+    {"scratch-dir", "DIR", "for jobs' folders and frames that spill (default $TMPDIR or /tmp)",
      .setting = true},
-    {"landlock-abi", "N", "Use no Landlock feature newer than this", .setting = true},
-    {"no-landlock", NULL, "Run without Landlock: jobs can then read and write this user's files",
+    {"landlock-abi", "N", "use no Landlock feature newer than this", .setting = true},
+    {"no-landlock", NULL, "run without Landlock: jobs can then read and write this user's files",
      .setting = true},
     {0},
 };

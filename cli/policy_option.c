@@ -1,7 +1,7 @@
 #include "cli/policy_option.h"
 
 const struct option policy_options[] = {
-    {"policies", "PATH", "A policy file, or a folder of them", .repeats = true, .setting = true},
+    {"policies", "PATH", "a policy file, or a folder of them", .repeats = true, .setting = true},
     {0},
 };
 

@@ -1,4 +1,5 @@
 #include "base/io.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/dead_view.h"
 #include "cli/output.h"
@@ -50,17 +51,13 @@ static size_t entry_count(const struct task *task) {
 }
 
 static int read_age(const struct args *args, const char *name, int64_t *ret_ms, struct error *err) {
-    static const char units[] = "smhd";
-    static const double seconds[] = {1, 60, 3600, 86400};
     const char *text = args_text(args, name);
     if (!text)
         return 0;
-    char *end;
-    double amount = strtod(text, &end);
-    const char *unit = *end ? strchr(units, *end) : units;
-    if (end == text || !unit || (*end && end[1]) || !(amount >= 0 && amount < 1e8))
+    double seconds;
+    if (!text_to_seconds(text, &seconds) || !(seconds >= 0 && seconds < 1e12))
         return fail(err, EINVAL, "--%s must be an age such as 90s, 30m, 12h or 7d, not \"%s\"", name, text);
-    *ret_ms = (int64_t)(amount * seconds[unit - units] * 1000);
+    *ret_ms = (int64_t)(seconds * 1000);
     *ret_ms += *ret_ms == 0; /* which would mean no filter */
     return 0;
 }

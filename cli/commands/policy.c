@@ -75,8 +75,8 @@ static int run(const struct args *args) {
 }
 
 static const struct option options[] = {
-    {"policy", "P", "The policy to show (default: research)"},
-    {"prompt", NULL, "Print the rules as text for a model's system prompt"},
+    {"policy", "P", "the policy to show (default: research)"},
+    {"prompt", NULL, "print the rules as text for a model's system prompt"},
     {0},
 };
 

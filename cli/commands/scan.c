@@ -1,7 +1,7 @@
 /* paddock scan: the first layer alone. Parsing can exhaust memory, so a limited child does it. */
 #include "base/io.h"
 #include "base/paths.h"
-#include "base/text.h"
+#include "cli/code_file.h"
 #include "cli/findings.h"
 #include "cli/output.h"
 #include "cli/policy_option.h"
@@ -14,17 +14,6 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static int read_code(const char *path, struct buf *text, struct error *err) {
-    int r = strcmp(path, "-") == 0 ? read_all(STDIN_FILENO, JOB_MAX_CODE, text)
-                                   : read_file(path, JOB_MAX_CODE, text);
-    if (r < 0)
-        return fail(err, EINVAL, "cannot read %s: %s", path,
-                    r == -EFBIG ? "code is limited to 1 MiB" : strerror(-r));
-    if (!text_is_utf8(buf_span(text)))
-        return fail(err, EINVAL, "%s is not UTF-8 text", path);
-    return 0;
-}
 
 static void put_request(struct buf *out, const struct args *args, const struct policy *policy,
                         struct span code) {
@@ -101,7 +90,7 @@ static int run(const struct args *args) {
     CLEANUP(policy_set_free) struct policy_set set = {0};
     CLEANUP(buf_free) struct buf text = {0};
     const struct policy *policy = args_policy(args, args_text(args, "policy"), &set, &err);
-    if (!policy || read_code(path, &text, &err) < 0)
+    if (!policy || code_file_read(path, &text, &err) < 0)
         return complain(EXIT_USAGE, "%s", err.text);
 
     struct span code = job_unfence(buf_span(&text));
@@ -115,15 +104,15 @@ static int run(const struct args *args) {
     if (args_flag(args, "json"))
         r = print_json(answer.raw, &err);
     else
-        print_answer(answer, code, strcmp(path, "-") == 0 ? "<stdin>" : path);
+        print_answer(answer, code, code_file_name(path));
     if (r < 0 && r != -EPIPE)
         return complain_error(r, &err);
     return span_is(wire_get_str(answer, "status"), "ok") ? EXIT_DONE : EXIT_NOT_OK;
 }
 
 static const struct option options[] = {
-    {"policy", "P", "The policy to scan by (default: research)"},
-    {"frame", "NAME", "A variable that the job will find bound", .repeats = true},
+    {"policy", "P", "the policy to scan by (default: research)"},
+    {"frame", "NAME", "a variable that the job will find bound", .repeats = true},
     {0},
 };
 

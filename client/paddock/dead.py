@@ -56,7 +56,7 @@ async def find(
 
 
 async def resolve(link: Link, letter: DeadLetter | Job | Reply | str, run: str | None) -> int:
-    """The entry of a letter, or of a job's newest one."""
+    """The entry of a letter. Of several with a job's id, the newest that can be replayed, else the newest."""
     if isinstance(letter, DeadLetter):
         return letter.entry
     id, run = (letter, run) if isinstance(letter, str) else (letter.id, letter.run)
@@ -67,7 +67,7 @@ async def resolve(link: Link, letter: DeadLetter | Job | Reply | str, run: str |
         raise ValueError(
             f"the runs {', '.join(runs):.500} all have a dead letter {id!r}; choose one with run="
         )
-    return found[0].entry
+    return next((each for each in found if each.replayable), found[0]).entry
 
 
 async def show(link: Link, entry: int) -> tuple[DeadLetter, bytes]:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import base64
-import re
 from html import escape
 from typing import TYPE_CHECKING, NamedTuple
 
+from .glue.display import printable
 from .glue.text import shorten
 
 if TYPE_CHECKING:
     from .reply import Event, JobError, Lookahead, Reply
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST_EVENTS = 12
 _LEAST_LIMIT = 100
 _HTML_ROOM = 10_000  # characters for each part
@@ -25,13 +24,9 @@ class _Part(NamedTuple):
     tail: float = 0  # how much of the room its end gets, when it must be cut
 
 
-def _printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def _fit(part: _Part, room: int) -> str:
     text = part.text if len(part.text) <= 4 * room else part.text[: 2 * room] + part.text[-2 * room :]
-    text = _printable(text.replace("\r\n", "\n")).strip("\n").rstrip()
+    text = printable(text.replace("\r\n", "\n")).strip("\n").rstrip()
     if len(text) <= room and len(part.text) <= 4 * room:
         return text
     tail = int((room - len(_CUT)) * part.tail)
@@ -91,7 +86,7 @@ def _section(part: _Part, room: int) -> str:
 def feedback(reply: Reply, limit: int) -> str:
     if limit < _LEAST_LIMIT:
         raise ValueError(f"feedback needs a limit of at least {_LEAST_LIMIT} characters")
-    head = f"status: {shorten(_printable(reply.status), 20)}"
+    head = f"status: {shorten(printable(reply.status), 20)}"
     room = limit - len(head)
     parts = _parts(reply)[: room // 60]
     # Short parts come whole, and the long ones share what is left, so a flood of output hides no error.
@@ -104,7 +99,7 @@ def feedback(reply: Reply, limit: int) -> str:
 
 def one_line(reply: Reply) -> str:
     gist = _error_text(reply.error) if reply.error else reply.preview
-    gist = shorten(_printable(gist.partition("\n")[0][:200]), 100)
+    gist = shorten(printable(gist.partition("\n")[0][:200]), 100)
     return f"<Reply {reply.status} {reply.run}:{reply.iteration}:{reply.id}{gist and ' '}{gist}>"
 
 
