@@ -13,6 +13,9 @@ from harness.machine import free_port, program, wait_for
 from harness.redis_server import RedisServer
 
 _QUICK_REPLICATION = ("--repl-diskless-sync-delay", 0)
+# How long a server may be silent. The first holds only while a Cluster forms or a test waits for a
+# failover, since a busy machine would otherwise cause one of its own.
+_HASTY_MS, _PATIENT_MS = 1500, 60_000
 
 
 class Certificates:
@@ -116,8 +119,8 @@ class Sentinels(contextlib.ExitStack):
             config.write_text(
                 f"sentinel monitor {self.SERVICE} 127.0.0.1 {self.primary.port} 1\n"
                 f"sentinel auth-pass {self.SERVICE} {password}\n"
-                f"sentinel down-after-milliseconds {self.SERVICE} 1500\n"
-                f"sentinel failover-timeout {self.SERVICE} 3000\n"
+                f"sentinel down-after-milliseconds {self.SERVICE} {_PATIENT_MS}\n"
+                f"sentinel failover-timeout {self.SERVICE} {_PATIENT_MS}\n"
             )
             sentinel.command[1:1] = [config, "--sentinel"]
             sentinel.start()
@@ -129,6 +132,12 @@ class Sentinels(contextlib.ExitStack):
     def _knows_replica(self, sentinel):
         replicas = sentinel.client.sentinel_slaves(self.SERVICE)
         return replicas and replicas[0]["master-link-status"] == "ok"
+
+    def kill_primary(self):
+        self.primary.kill()
+        haste = ("down-after-milliseconds", _HASTY_MS, "failover-timeout", 2 * _HASTY_MS)
+        for sentinel in self.sentinels:
+            sentinel.client.execute_command("SENTINEL", "SET", self.SERVICE, *haste)
 
     def fail_over(self, sentinel):
         """As an operator would: the old primary stays up, and is demoted only some seconds later."""
@@ -152,7 +161,7 @@ class Cluster(contextlib.ExitStack):
 
     def _node(self):
         port, bus = free_port(), free_port()
-        settings = ("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", 1500)
+        settings = ("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", _HASTY_MS)
         node = self.enter_context(RedisServer(*settings, *_QUICK_REPLICATION, port=port))
         node.port, node.bus, node.id = port, bus, self._tell(node, "MYID")
         return node
@@ -175,10 +184,29 @@ class Cluster(contextlib.ExitStack):
         for number, node in enumerate(self.nodes):
             for other in self.nodes[:number]:
                 self._tell(node, "MEET", "127.0.0.1", other.port, other.bus)
-        self._wait_all(lambda node: b"cluster_state:ok" in self._tell(node, "INFO"))
+        self._wait_until_up()
+        self._set_timeout(_PATIENT_MS)
         self._tell(self.replica, "REPLICATE", self.holder.id)
         wait_in_step(self.holder, self.replica)
         self._wait_all(lambda node: b"slave " + self.holder.id in self._tell(node, "NODES"))
+
+    def _set_timeout(self, ms):
+        for node in self.nodes:
+            node.client.config_set("cluster-node-timeout", ms)
+
+    @contextlib.contextmanager
+    def losing_holder(self):
+        """The failover happens inside the block. After it, every node knows the replica as a primary."""
+        self.holder.kill()
+        self.nodes.remove(self.holder)
+        self._set_timeout(_HASTY_MS)
+        yield
+        self._wait_all(lambda node: b"slave " + self.holder.id not in self._tell(node, "NODES"))
+        self._wait_until_up()
+        self._set_timeout(_PATIENT_MS)
+
+    def _wait_until_up(self):
+        self._wait_all(lambda node: b"cluster_state:ok" in self._tell(node, "INFO"))
 
     def _wait_all(self, condition):
         wait_for(lambda: all(map(condition, self.nodes)), "the Cluster to agree")

@@ -1,7 +1,10 @@
 """Where things are, and small facts about processes."""
 
+import atexit
+import glob
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -56,9 +59,17 @@ def wait_for(condition, what="the condition", timeout=PATIENCE_S):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It stays bound here, so the kernel gives it to no one else. A server with SO_REUSEADDR can listen."""
+    claim = socket.socket()
+    atexit.register(claim.close)
+    claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    claim.bind(("127.0.0.1", 0))
+    return claim.getsockname()[1]
+
+
+def find(folder, pattern):
+    """Unlike Path.glob in Python 3.11, this passes over folders that vanish meanwhile."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]
 
 
 def _stat_fields(pid):
@@ -76,6 +87,16 @@ def is_alive(pid):
 def is_busy(pid):
     fields = _stat_fields(pid)
     return fields is not None and fields[0] != "S"
+
+
+def freeze(pid):
+    """Stops a process, and waits until it has stopped."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: _stat_fields(pid)[0] == "T", f"process {pid} to stop")
+
+
+def thaw(pid):
+    os.kill(pid, signal.SIGCONT)
 
 
 def thread_count(pid):

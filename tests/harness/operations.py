@@ -5,13 +5,35 @@ import re
 
 import msgpack
 
-from harness.machine import ROOT, wait_for
+from harness.machine import ROOT, find, wait_for
 
 FOREVER = "import time\ntime.sleep(250)"
+# Makes a file, its gate, and goes on when the test removes that.
+GATED = """\
+import pathlib, time
+pathlib.Path('gate').write_text('')
+while pathlib.Path('gate').exists():
+    time.sleep(0.01)
+"""
 
 
 def sleeping(seconds):
     return f"import time\ntime.sleep({seconds})\n'slept'"
+
+
+def gates(worker, count=1):
+    """Waits until that many of the worker's jobs stand at their gates, and gives those."""
+
+    def reached():
+        found = find(worker.scratch, "**/gate")
+        return len(found) == count and found
+
+    return wait_for(reached, f"{count} jobs to reach their gates")
+
+
+def open_gates(worker, count=1):
+    for gate in gates(worker, count):
+        gate.unlink()
 
 
 def ask(queue, *words):
@@ -65,12 +87,20 @@ def holder(queue, job):
     return wait_for(lambda: queue.redis.hget(key, "worker"), f"job {job['id']} to start").decode()
 
 
-def worker_holding(queue, job, workers):
-    """A worker's name holds its process id."""
+def lease_end(queue, job):
+    """In milliseconds, on Redis's clock."""
+    return queue.redis.zscore(queue.key("leases"), f"{job['run']}:{job['id']}")
 
+
+def expire_lease(queue, job, through=None):
+    """Stands in for the wait. A lease short enough to wait for would also be lost to a busy machine."""
+    (through or queue.redis).zadd(queue.key("leases"), {f"{job['run']}:{job['id']}": 1}, xx=True)
+
+
+def worker_holding(queue, job, workers):
     def found():
-        parts = re.split(r"\W", holder(queue, job))
-        return next((w for w in workers if not w.killed and str(w.pid) in parts), None)
+        name = holder(queue, job)
+        return next((w for w in workers if not w.killed and w.is_called(name)), None)
 
     return wait_for(found, f"a live worker to hold job {job['id']}")
 

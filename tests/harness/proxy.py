@@ -95,6 +95,7 @@ class Proxy:
             if doomed.is_set():
                 self.lost_answers += 1
                 _shut(near)
+                return
             _send(near, block)
 
     def __enter__(self):

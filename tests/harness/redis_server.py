@@ -63,4 +63,4 @@ class RedisServer:
 
     def __exit__(self, *exception):
         self.kill()
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)  # a fork that saves its data may still be writing

@@ -1,6 +1,8 @@
 """A real `paddock worker` that belongs to one test."""
 
+import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -55,6 +57,22 @@ class Worker:
     def children(self):
         """Its zygotes and cells."""
         return children(self.pid)
+
+    def wait_for_cells(self, count):
+        """Gives their pids once just that many have greeted it, which makes it open their status files."""
+
+        def greeted():
+            pids = []
+            for descriptor in Path(f"/proc/{self.pid}/fd").iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    pids += map(int, re.findall(r"^/proc/(\d+)/status", os.readlink(descriptor)))
+            return len(pids) == count and pids
+
+        return wait_for(greeted, f"the worker to have {count} cells")
+
+    def is_called(self, name):
+        """A worker's name is its host, its process id and some random digits."""
+        return name.split("-")[-2] == str(self.pid)
 
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))

@@ -118,7 +118,7 @@ def test_every_job_gets_exactly_one_reply_and_nothing_is_left():
         for run in range(RUNS):
             assert queue.run("pd.Series([1, 2])", run=f"r{run}", iteration=1, keep="data")["kept"]
         chaos.workers[0].wait_for_log("worker.ready")
-        time.sleep(0.5)
+        chaos.workers[0].wait_for_cells(2)
         descriptors = chaos.workers[0].descriptors()
 
         for turn, fault in enumerate(chaos.faults()):

@@ -138,13 +138,15 @@ def check_out_of_reach(queue, *expressions):
 
 
 SEARCH_MEMORY = """
-import ctypes, re
-found = set()
+import ctypes, gc, re
+secret, found = re.compile(rb'secret-[0-9a-f]{16}'), set()
+# Nothing may be unmapped between listing and reading: these are M_TRIM_THRESHOLD and M_MMAP_MAX.
+ctypes.CDLL(None).mallopt(-1, 2**30), ctypes.CDLL(None).mallopt(-4, 0), gc.disable()
 for line in open('/proc/self/maps').read().splitlines():
     span, mode, *_, name = line.split()
     start, end = (int(part, 16) for part in span.split('-'))
     if mode.startswith('rw') and '.so' not in name:
-        found.update(re.findall(rb'secret-[0-9a-f]{16}', (ctypes.c_char * (end - start)).from_address(start)))
+        found.update(secret.findall((ctypes.c_char * (end - start)).from_address(start)))
 sorted(each.decode() for each in found)
 """
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import json
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
@@ -18,6 +17,7 @@ import paddock
 from harness import Proxy, Queue, RedisServer, Worker, acl, cli, free_port, wait_for
 from harness.deployments import Certificates, Cluster, Sentinels, is_primary, wait_in_step
 from harness.machine import PATIENCE_S as T
+from harness.machine import freeze, thaw
 
 SECRET = "s3cret"
 PASSWORD = f"{SECRET}/?#@&%: é"
@@ -207,13 +207,13 @@ def test_sentinel_replaces_a_dead_primary_and_lost_jobs_are_sent_again():
         with Worker(queue, *QUICK) as worker, connect(queue) as client:
             assert client.run("0", timeout=T).ok
             # These jobs reach only the old primary.
-            worker.process.send_signal(signal.SIGSTOP)
+            freeze(worker.pid)
             sentinels.replica.client.config_set("masterauth", "wrong")
             sentinels.primary.client.client_kill_filter(_type="slave")
             jobs = [client.submit(str(n)) for n in range(5)]
             waiting = pool.submit(client.wait_all, jobs, timeout=T)
-            sentinels.primary.kill()
-            worker.process.send_signal(signal.SIGCONT)
+            sentinels.kill_primary()
+            thaw(worker.pid)
             assert waiting.result(T).values == list(range(5))
             assert is_primary(sentinels.replica)
             sentinels.sentinels[0].kill()
@@ -244,8 +244,8 @@ def test_a_cluster_loses_the_only_node_in_the_url_and_then_moves_the_slot():
         with Worker(queue, *QUICK), connect(queue) as client:
             check_all_clients(redirected)
             wait_in_step(cluster.holder, cluster.replica)
-            cluster.holder.kill()
-            assert client.map(["1", "len(x)"], frames={"x": "ramp"}, timeout=T).values == [1, 300_000]
+            with cluster.losing_holder():
+                assert client.map(["1", "len(x)"], frames={"x": "ramp"}, timeout=T).values == [1, 300_000]
             assert is_primary(cluster.replica)
 
             with cluster.moving_slot(cluster.replica, cluster.others[1]):

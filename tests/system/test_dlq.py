@@ -13,13 +13,13 @@ from harness.operations import (
     ask,
     dead_letters,
     replies,
-    sleeping,
     status,
     wait_until,
     wait_until_empty,
 )
 
 CAP = 1200
+MORE_MEMORY = ("--limit", "memory_mb=512")
 
 
 @pytest.fixture(scope="module")
@@ -38,11 +38,20 @@ def dlq(worked):
     assert worked.redis.hget(worked.key("counters"), "dead_bytes") in (b"0", None)
 
 
-def too_slow(queue, code=FOREVER, **fields):
-    job = queue.submit(code, limits={"wall_s": 0.1}, **fields)
+def limited(queue, code, limits, **fields):
+    job = queue.submit(code, limits=limits, **fields)
     reply = queue.reply(job)
     assert reply["status"] == "limit"
     return job, reply
+
+
+def too_slow(queue, code=FOREVER, **fields):
+    return limited(queue, code, {"wall_s": 0.1}, **fields)
+
+
+def too_large(queue, code="'fitted'", **fields):
+    """Unlike a job that sleeps a little too long, it ends the same however late its worker looks."""
+    return limited(queue, f"np.empty(2**25)\n{code}", {"memory_mb": 64}, **fields)
 
 
 def refusal(queue, *words):
@@ -77,14 +86,14 @@ def test_a_letter_holds_the_bytes_the_reply_and_the_attempts(dlq):
 
 def test_a_replay_has_the_same_frames_and_seed_and_may_change_limits(dlq):
     dlq.run("pd.Series([1, 2])", keep="data")
-    code = sleeping(0.5) + "\n[int(s.sum()), float(np.random.rand())]"
-    job, first = too_slow(dlq, code, id="again", frames={"s": "data"})
+    code = "[int(s.sum()), float(np.random.rand())]"
+    job, first = too_large(dlq, code, id="again", frames={"s": "data"})
     dlq.run("pd.Series([50])", keep="data")
 
     assert "allows at most 300" in refusal(dlq, "replay", "again", "--limit", "wall_s=301")
     ask(dlq, "dlq", "replay", "again", "--limit", "cpu_s=20")
     assert dlq.reply(job)["status"] == "limit"
-    (promised,) = ask(dlq, "dlq", "replay", "again", "--limit", "wall_s=60")
+    (promised,) = ask(dlq, "dlq", "replay", "again", *MORE_MEMORY)
     reply = dlq.reply(job)
     assert (reply["attempt"], reply["replay"]) == (promised["attempt"], promised["replay"]) == (3, 2)
     assert reply["value"] == [3, dlq.value("float(np.random.rand())", seed=first["provenance"]["seed"])]
@@ -93,9 +102,9 @@ def test_a_replay_has_the_same_frames_and_seed_and_may_change_limits(dlq):
 
 
 def test_many_who_replay_at_once_run_it_once(dlq):
-    job, _ = too_slow(dlq, sleeping(0.3), id="raced")
+    job, _ = too_large(dlq, id="raced")
     with ThreadPoolExecutor(6) as pool:
-        tries = list(pool.map(lambda _: dlq.cli("dlq", "replay", "raced", "--limit", "wall_s=60"), range(6)))
+        tries = list(pool.map(lambda _: dlq.cli("dlq", "replay", "raced", *MORE_MEMORY), range(6)))
     assert sorted(done.returncode for done in tries) == [0, 2, 2, 2, 2, 2]
     wait_until_empty(dlq)
     assert [reply["status"] for reply in replies(dlq, job)] == ["ok"]
@@ -124,15 +133,15 @@ def test_a_reply_key_of_the_wrong_type_makes_a_letter_of_the_job(dlq):
 
 
 def test_an_id_that_several_letters_share(dlq):
-    job, _ = too_slow(dlq, sleeping(0.3), run="a", id="shared")
+    job, _ = too_large(dlq, run="a", id="shared")
     too_slow(dlq, run="b", id="shared")
     assert dlq.run("'another job'", run="a", id="shared")["status"] == "invalid"
     assert "--run" in refusal(dlq, "show", "shared")
     assert "no dead letter" in refusal(dlq, "purge", "shared", "mistyped", "--run", "b")
     assert len(dead_letters(dlq)) == 3
 
-    ask(dlq, "dlq", "replay", "shared", "--run", "a", "--limit", "wall_s=60")
-    assert dlq.reply(job)["value"] == "slept"
+    ask(dlq, "dlq", "replay", "shared", "--run", "a", *MORE_MEMORY)
+    assert dlq.reply(job)["value"] == "fitted"
     assert ask(dlq, "dlq", "purge", "shared", "--run", "b") == [{"purged": 1}]
     assert "different job" in refusal(dlq, "replay", "shared")
 

@@ -4,6 +4,7 @@ import msgpack
 import pytest
 
 from harness import Queue, Worker, wait_for
+from harness.machine import freeze, thaw
 from harness.operations import FOREVER, cancel, holder, status, wait_until, wait_until_empty
 
 
@@ -93,10 +94,16 @@ def test_a_free_slot_goes_to_the_run_that_holds_fewest(queue):
 
 
 def test_a_job_that_a_busy_worker_admits_wakes_an_idle_one(gated):
-    with Worker(gated, slots=1):
-        wait_for(lambda: gated.redis.scard(gated.key("idle")), "the new worker to be idle")
-        before = gated.redis.info("commandstats").get("cmdstat_spop", {"calls": 0})["calls"]
-        # The two workers take turns at reading messages.
-        assert [gated.value(f"{number}") for number in range(6)] == list(range(6))
-        assert gated.redis.info("commandstats")["cmdstat_spop"]["calls"] > before
+    with Worker(gated, "--lease", 600, slots=1) as idle:
+
+        def is_listed():
+            return any(idle.is_called(name.decode()) for name in gated.redis.smembers(gated.key("idle")))
+
+        wait_for(is_listed, "the new worker to be idle")
+        # Frozen, it admits nothing itself, though the read that it left waiting may take one message.
+        freeze(idle.pid)
+        jobs = [gated.submit(f"{number}") for number in range(2)]
+        wait_for(lambda: not is_listed(), "the busy worker to wake it")
+        thaw(idle.pid)
+        assert [gated.reply(job)["value"] for job in jobs] == [0, 1]
     cancel(gated, "gate")

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import wait_for
+
 SEGFAULT = "np.lib.stride_tricks.as_strided(np.zeros(1), (2,), (2**62,))[1]"
 SMALL = {"memory_mb": 64}
 
@@ -177,4 +179,4 @@ def test_workers_memory_stays_flat(served):
     before = resident_mb()
     for _ in range(10):
         hard_round()
-    assert resident_mb() < before + 10
+    wait_for(lambda: resident_mb() < before + 10, "the last job's memory to be freed")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from harness import Worker, wait_for
+from harness.operations import GATED, gates, open_gates
 
 TOTAL = "float(data.to_numpy().sum())"
 
@@ -40,10 +41,10 @@ def test_sixteen_jobs_on_two_workers_fetch_once(queue, tmp_path):
     shared = ["--cache-dir", tmp_path]
     with Worker(queue, *shared, slots=8) as first:
         with Worker(queue, *shared, slots=8) as second:
-            jobs = [
-                queue.submit(f"import time; time.sleep(0.3)\n{TOTAL}", frames={"data": "big"})
-                for _ in range(16)
-            ]
+            jobs = [queue.submit(GATED + TOTAL, frames={"data": "big"}) for _ in range(16)]
+            gates(second, 8)
+            open_gates(first, 8)
+            open_gates(second, 8)
             replies = [queue.reply(job) for job in jobs]
             assert {reply["value"] for reply in replies} == {32 * 2**17}
             assert len({reply["provenance"]["worker"] for reply in replies}) == 2
@@ -61,8 +62,8 @@ def test_the_least_recently_used_goes_first_and_never_one_in_use(queue):
         assert total(queue, "c") == 2 * 2**17
         assert cached(worker.cache) == {a, c}
 
-        queue.submit("pd.DataFrame().to_csv('held')\nimport time; time.sleep(100)", frames={"data": "a"})
-        wait_for(lambda: list(worker.scratch.rglob("held")), "a job to hold the frame")
+        queue.submit(GATED, frames={"data": "a"})
+        gates(worker)
         total(queue, "c")
         assert total(queue, "d") == 3 * 2**17
         assert a in cached(worker.cache)

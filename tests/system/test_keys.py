@@ -61,9 +61,9 @@ def test_every_key_is_documented_and_all_but_the_capped_ones_go(queue):
             ("import os", {"dead_letter": "all", "frames": {"s": "named"}}),
             ("pd.Series([2])", {"keep": "kept"}),
         ]:
-            queue.submit(code, ttl_s=4, **fields)
-        holder(queue, queue.submit(FOREVER, id="running", ttl_s=1))
-        queue.submit("1", ttl_s=1, frames={"s": "named"})
+            queue.submit(code, ttl_s=500, **fields)
+        holder(queue, queue.submit(FOREVER, id="running", ttl_s=500))
+        queue.submit("1", ttl_s=500, frames={"s": "named"})
         wait_until(queue, waiting=1)
 
         found = {key: queue.redis.type(queue.key(key)).decode() for key in keys(queue)}
@@ -74,7 +74,8 @@ def test_every_key_is_documented_and_all_but_the_capped_ones_go(queue):
         ask(queue, "dlq", "purge")
         assert script(queue, "frame_remove", "named") is True
         pass_the_holds(queue)
-    wait_for(lambda: keys(queue) == FOR_GOOD, "the replies to expire")
+    lives = {key: queue.redis.ttl(queue.key(key)) for key in keys(queue)}
+    assert {key for key, seconds in lives.items() if not 400 < seconds <= 500} == FOR_GOOD, lives
 
 
 def test_a_reply_key_lives_as_long_as_its_longest_lived_reply(worked):

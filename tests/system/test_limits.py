@@ -3,7 +3,9 @@
 import pytest
 
 from harness import Queue, Worker, wait_for
+from harness.machine import find
 
+WALL_S = 2.5  # time enough for a cell to print, even on a machine that stalls
 STUBBORN = "print('before')\nwhile True:\n    try:\n        {}\n    except BaseException:\n        pass"
 
 
@@ -20,7 +22,7 @@ def one_slot(server):
     [
         ("cpu", {"cpu_s": 0.2}, "sum(range(10**6))"),
         ("cpu", {"cpu_s": 0.2}, "sum(range(10**12))"),
-        ("wall", {"wall_s": 0.3}, "sum(range(10**6))"),
+        ("wall", {"wall_s": WALL_S}, "sum(range(10**6))"),
         ("memory", {"memory_mb": 64}, "np.ones(10**8)"),
         ("output", {"output_mb": 1}, "print('x' * 1000)"),
     ],
@@ -40,10 +42,10 @@ def test_a_limit_cannot_be_caught(one_slot, policy, rule, limits, greed):
 
 def test_sleeping_counts_against_the_wall_limit_only(one_slot):
     reply = one_slot.run(
-        "import time\n" + STUBBORN.format("time.sleep(100)"), limits={"wall_s": 1, "cpu_s": 0.5}
+        "import time\n" + STUBBORN.format("time.sleep(100)"), limits={"wall_s": WALL_S, "cpu_s": 0.5}
     )
     assert (reply["status"], reply["events"][0]["rule"], reply["stdout"]) == ("limit", "wall", "before\n")
-    assert reply["usage"]["run_ms"] >= 1000
+    assert reply["usage"]["run_ms"] >= WALL_S * 1000
     assert reply["usage"]["cpu_ms"] < 500
 
 
@@ -76,4 +78,4 @@ def test_folders_too_deep_to_count_end_the_job_and_are_removed(one_slot):
         "output",
         "scratch",
     )
-    wait_for(lambda: not list(one_slot.worker.scratch.glob("*/*/*/*")), "the folder to go")
+    wait_for(lambda: not find(one_slot.worker.scratch, "*/*/*/*"), "the folder to go")

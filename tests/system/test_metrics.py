@@ -124,8 +124,13 @@ def test_other_requests_disturb_no_job(watched):
 
 def test_no_child_holds_the_listener(watched):
     port = int(watched.http.rstrip("/").rpartition(":")[2])
-    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
-    (listener,) = (f"socket:[{row[9]}]" for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A")
+
+    def listeners():
+        """The kernel may skip or repeat a row while other sockets come and go."""
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        return {f"socket:[{row[9]}]" for row in rows if row[1] == f"0100007F:{port:04X}" and row[3] == "0A"}
+
+    (listener,) = wait_for(listeners, "the listener's row")
 
     def holds(pid):
         try:

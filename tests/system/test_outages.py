@@ -1,19 +1,20 @@
 """Redis restarts, stalls, fills up or drops answers, and workers carry on."""
 
-import signal
 import time
 
 import pytest
 import redis
 
 from harness import Queue, RedisServer, Worker, wait_for
+from harness.machine import freeze, thaw
 from harness.operations import (
-    FOREVER,
-    cancel,
-    holder,
+    GATED,
+    expire_lease,
+    gates,
     keys,
+    lease_end,
+    open_gates,
     replies,
-    sleeping,
     status,
     wait_until,
     wait_until_empty,
@@ -29,11 +30,13 @@ def test_a_worker_starts_before_redis_and_delivers_what_finished_while_it_was_do
         with Worker(queue, "--lease", 1, wait=False) as worker:
             worker.wait_for_log("redis.unreachable")
             server.start()
-            small = queue.submit(sleeping(1), id="small")
-            large = queue.submit(sleeping(1) + " * 600_000", id="large")
+            small = queue.submit(GATED + "'slept'", id="small")
+            large = queue.submit(GATED + "'slept' * 600_000", id="large")
             waiting = queue.submit("3")
             wait_until(queue, running=2, waiting=1)
+            gates(worker, 2)
             server.kill()
+            open_gates(worker, 2)
             wait_for(lambda: worker.log().count("job.finished") == 2, "both jobs to finish")
             time.sleep(1)  # the leases run out
             server.start()
@@ -46,23 +49,26 @@ def test_a_worker_starts_before_redis_and_delivers_what_finished_while_it_was_do
             assert "redis.persistence" not in worker.log() and "redis.eviction" not in worker.log()
 
 
-def test_a_stall_of_redis_longer_than_the_lease_costs_no_attempt():
-    with RedisServer() as server:
+def test_a_lease_that_runs_out_while_redis_stalls_costs_no_attempt():
+    with RedisServer("--enable-debug-command", "yes") as server:
         queue = Queue(server)
-        with Worker(queue, "--lease", 1.2, slots=1) as holding:
-            job = queue.submit(FOREVER, id="long")
-            holder(queue, job)
-            with Worker(queue, "--lease", 1.2, slots=1) as reaper:
+        counters = queue.key("counters")
+        with Worker(queue, "--lease", 600, slots=1) as holding:
+            job = queue.submit(GATED, id="long")
+            gates(holding)
+            with Worker(queue, "--lease", 4, slots=1) as reaper:
                 # The holder comes back late, so that the reaper is the first to see the overdue lease.
-                server.process.send_signal(signal.SIGSTOP)
-                holding.process.send_signal(signal.SIGSTOP)
-                time.sleep(1.5)
-                server.process.send_signal(signal.SIGCONT)
-                time.sleep(0.3)
-                holding.process.send_signal(signal.SIGCONT)
-                time.sleep(1.5)
-                cancel(queue, "test")
-                assert queue.reply(job)["attempt"] == 1
+                freeze(holding.pid)
+                stall = queue.redis.pipeline()
+                stall.execute_command("DEBUG", "SLEEP", 2.1)  # over half a lease counts as a stall
+                expire_lease(queue, job, through=stall)
+                *_, pulse = stall.hget(counters, "pulse_ms").execute()
+                wait_for(lambda: queue.redis.hget(counters, "pulse_ms") != pulse, "the reaper's heartbeat")
+                assert lease_end(queue, job) == 1
+                thaw(holding.pid)
+                open_gates(holding)
+                reply = queue.reply(job)
+                assert (reply["status"], reply["attempt"]) == ("ok", 1)
                 assert "lease.reaped" not in reaper.log()
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from harness import Worker, wait_for
+from harness.machine import is_busy
 
 JOBS = int(os.environ.get("SOAK_JOBS", 600))
 BATCH = 100
@@ -49,11 +50,13 @@ def run_mix(queue, chance, count):
 
 
 def settled_descriptors(worker):
-    """Counted once the zygote has just its two spares, and the count has stopped moving."""
+    """Counted once the worker, its zygote and just two spares are all asleep, and the count stands still."""
     counts = collections.deque(maxlen=20)
 
     def steady():
-        counts.append(worker.descriptors() if len(worker.children()) == 3 else None)
+        processes = worker.children()
+        resting = len(processes) == 3 and not any(map(is_busy, [worker.pid, *processes]))
+        counts.append(worker.descriptors() if resting else None)
         return len(counts) == counts.maxlen and len(set(counts)) == 1 and counts[0]
 
     return wait_for(steady, "the worker to settle")

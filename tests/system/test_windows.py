@@ -10,6 +10,8 @@ import pytest
 from glue.layout_samples import assert_same
 
 from harness import Worker, wait_for
+from harness.machine import freeze, thaw
+from harness.operations import GATED, open_gates
 
 HOURS = pd.date_range("2024-03-09", "2024-03-11 23:00", freq="60min", tz="America/New_York")
 BARS = pd.DataFrame({"open": np.arange(len(HOURS)) + 0.5, "close": np.arange(len(HOURS))}, HOURS)
@@ -72,33 +74,25 @@ def traces_in_memory(pid):
 
 
 def running_cell(worker):
-    """The child whose scratch folder holds the job's mark."""
-    return next((pid for pid in worker.children() if os.path.exists(f"/proc/{pid}/cwd/running")), None)
+    """The child whose scratch folder holds the job's gate."""
+    return next((pid for pid in worker.children() if os.path.exists(f"/proc/{pid}/cwd/gate")), None)
 
 
 def test_withheld_data_is_absent_from_the_cell_s_memory(queue):
-    code = """
-import time
-pd.Series([len(panel)]).to_csv("running")
-while True:
-    try:
-        pd.read_csv("running")
-    except FileNotFoundError:
-        break
-    time.sleep(0.02)
-"""
     queue.put_frame("panel", PANEL)
     found = []
     with Worker(queue, slots=1) as worker:
         # The whole frame goes first: it shows that the search works, and that no job leaves a trace.
         for frame in ("panel", {"ref": "panel", "until": "2024-01-02"}):
-            job = queue.submit(code, frames={"panel": frame}, limits={"wall_s": 60})
+            job = queue.submit(GATED, frames={"panel": frame}, limits={"wall_s": 60})
             cell = wait_for(lambda: running_cell(worker), "the job to start")
+            freeze(cell)  # or a mapping could go between listing it and reading it
             try:
                 found.append(traces_in_memory(cell))
             except PermissionError:
                 pytest.skip("this user may not read the memory of its worker's cells")
             finally:
-                Path(f"/proc/{cell}/cwd/running").unlink()
+                thaw(cell)
+                open_gates(worker)
             assert queue.reply(job)["status"] == "ok"
     assert [len(traces) for traces in found] == [2, 0]

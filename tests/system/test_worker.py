@@ -12,10 +12,8 @@ import pandas as pd
 import pytest
 
 from harness import Worker, is_alive, wait_for
-from harness.machine import leads_session
-from harness.operations import cancel
-
-NAP = "import time; time.sleep({})"
+from harness.machine import find, freeze, leads_session
+from harness.operations import FOREVER, GATED, cancel, gates, open_gates, wait_until
 
 
 def zygotes(worker):
@@ -23,18 +21,15 @@ def zygotes(worker):
     return [pid for pid in worker.children() if leads_session(pid)]
 
 
-def wait_until_running(queue):
-    wait_for(lambda: json.loads(queue.cli("status", "--json").stdout)["running"], "the job to start")
-
-
 def test_a_dead_zygote_is_restarted_and_its_running_cell_finishes(queue):
     with Worker(queue) as worker:
-        running = queue.submit(NAP.format(1) + "\n'survived'")
-        wait_until_running(queue)
+        running = queue.submit(GATED + "'survived'")
+        gates(worker)
         (first,) = zygotes(worker)
         os.kill(first, signal.SIGKILL)
         jobs = [queue.submit(f"{n} * 2") for n in range(6)]
         assert [queue.reply(job)["value"] for job in jobs] == [0, 2, 4, 6, 8, 10]
+        open_gates(worker)
         assert queue.reply(running)["value"] == "survived"
         assert zygotes(worker) not in ([], [first])
 
@@ -48,11 +43,10 @@ def test_a_dead_zygote_is_restarted_and_its_running_cell_finishes(queue):
 
 def test_a_spare_that_dies_with_the_job_unread_is_replaced(queue):
     with Worker(queue, slots=1) as worker:
-        (spare,) = wait_for(lambda: set(worker.children()) - set(zygotes(worker)), "a spare")
-        time.sleep(0.5)  # for it to greet the worker; a slower one only makes the test easier
-        os.kill(spare, signal.SIGSTOP)
+        (spare,) = worker.wait_for_cells(1)
+        freeze(spare)
         job = queue.submit("6 * 7")
-        wait_until_running(queue)
+        wait_until(queue, running=1)
         os.kill(spare, signal.SIGKILL)
         reply = queue.reply(job)
         assert (reply["status"], reply["attempt"], reply["events"]) == ("ok", 1, [])
@@ -61,7 +55,7 @@ def test_a_spare_that_dies_with_the_job_unread_is_replaced(queue):
 def test_folders_that_a_tmp_cleaner_removes_are_made_again(queue):
     queue.put_frame("ones", pd.DataFrame({"x": [1, 1, 1]}))
     with Worker(queue) as worker:
-        wait_for(lambda: len(worker.children()) == 3, "the spares")
+        worker.wait_for_cells(2)
         shutil.rmtree(worker.cache)
         shutil.rmtree(worker.scratch)
         for _ in range(3):
@@ -127,17 +121,20 @@ seen + [float(pd.Series([str(n) for n in range(20_000)]).astype(float).sum())]
 
 def test_sigterm_lets_running_jobs_finish_and_leaves_the_rest_queued(queue):
     with Worker(queue, slots=1) as worker:
-        running, waiting = queue.submit(NAP.format(1)), queue.submit("2")
-        wait_until_running(queue)
-        assert worker.stop() == 0
+        running, waiting = queue.submit(GATED), queue.submit("2")
+        gates(worker)
+        worker.process.terminate()
+        worker.wait_for_log("worker.draining")
+        open_gates(worker)
+        worker.wait_for_log("worker.stopped")
     assert queue.reply(running)["status"] == "ok"
     assert not queue.redis.exists(queue.reply_key(waiting))
 
 
 def test_after_the_grace_period_a_job_goes_back_with_its_attempt_unspent(queue):
-    job = queue.submit(NAP.format(1000))
-    with Worker(queue, "--grace", "0.2"):
-        wait_until_running(queue)
+    job = queue.submit(GATED)
+    with Worker(queue, "--grace", "0.2") as worker:
+        gates(worker)
     assert not queue.redis.exists(queue.reply_key(job))
     with Worker(queue, "--limit", "wall_s=0.2"):
         reply = queue.reply(job)
@@ -147,13 +144,13 @@ def test_after_the_grace_period_a_job_goes_back_with_its_attempt_unspent(queue):
 def test_the_next_worker_clears_what_a_killed_one_left(queue, tmp_path):
     folders = ["--scratch-dir", tmp_path / "scratch", "--cache-dir", tmp_path / "cache"]
     with Worker(queue, *folders) as worker:
-        queue.submit("pd.DataFrame().to_csv('left.csv')\n" + NAP.format(100))
-        wait_for(lambda: list(tmp_path.rglob("left.csv")), "the job's file")
+        queue.submit("pd.DataFrame().to_csv('left.csv')\n" + FOREVER)
+        wait_for(lambda: find(tmp_path, "**/left.csv"), "the job's file")
         processes = worker.children()
         worker.kill()
         wait_for(lambda: not any(map(is_alive, processes)), "its processes to die with it")
     with Worker(queue, *folders, "--grace", "0"):
-        assert not list(tmp_path.rglob("left.csv"))
+        assert not find(tmp_path, "**/left.csv")
     assert not list(tmp_path.glob("*/*"))
 
 
