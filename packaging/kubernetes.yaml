@@ -1,4 +1,4 @@
-# Workers that KEDA scales with the queue's depth. See docs/install.md for what to change.
+# Workers that KEDA scales with the queue's depth. See docs/operations.md for what to change.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

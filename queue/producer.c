@@ -141,17 +141,23 @@ static int check_reply(struct span bytes, struct error *err) {
     return wire_open_map(bytes).data ? 0 : fail(err, EREMOTE, "the reply is broken: it is no map");
 }
 
-static int fetch_more(struct conn *conn, struct wire_item keys, struct buf *out, struct error *err) {
+int producer_fetch_more(struct conn *conn, struct wire_item reply, size_t limit, struct buf *ret,
+                        struct error *err) {
+    CLEANUP(buf_free) struct buf joined = {0};
     struct wire_item key;
-    for (struct span rest = keys.body; wire_next(&rest, &key);) {
+    for (struct span rest = wire_get(reply, "more").body; wire_next(&rest, &key);) {
         struct request request = {0};
         request_add_str(&request, "GET");
         request_add(&request, key.body);
-        int result = fetch(conn, &request, out, err);
+        int result = fetch(conn, &request, &joined, err);
         if (result <= 0)
-            return result < 0 ? result : fail(err, EREMOTE, "part of the reply has expired, or was deleted");
+            return result < 0 ? result : fail(err, ENOENT, "it has expired or was deleted");
+        if (joined.len > limit)
+            return fail(err, EFBIG, "it is larger than %zu MB", limit >> 20);
     }
-    return check_reply(buf_span(out), err);
+    buf_free(ret);
+    *ret = buf_take(&joined);
+    return 0;
 }
 
 int producer_complete_reply(struct conn *conn, struct buf *reply, struct error *err) {
@@ -160,7 +166,11 @@ int producer_complete_reply(struct conn *conn, struct buf *reply, struct error *
     if (result < 0 || keys.type != WIRE_ARRAY)
         return result;
     CLEANUP(buf_free) struct buf joined = {0};
-    result = fetch_more(conn, keys, &joined, err);
+    result = producer_fetch_more(conn, inlined, SIZE_MAX, &joined, err);
+    if (result == -ENOENT)
+        return fail(err, EREMOTE, "part of the reply has expired, or was deleted");
+    if (result == 0)
+        result = check_reply(buf_span(&joined), err);
     if (result < 0)
         return result;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "queue/conn.h"
+#include "schemas/wire.h"
 
 int producer_submit(struct conn *conn, struct span message, struct error *err);
 
@@ -29,6 +30,11 @@ int producer_get_result(struct conn *conn, const char *run, const char *id, stru
 
 /* 1 where messages still wait for a worker to read them, else 0. */
 int producer_has_unread(struct conn *conn, struct error *err);
+
+/* Replaces `ret` by the packed map that a reply's `more` stands for, or by nothing for a reply without. -ENOENT
+ * where it has expired or its reader has deleted it, and -EFBIG past `limit` bytes. */
+int producer_fetch_more(struct conn *conn, struct wire_item reply, size_t limit, struct buf *ret,
+                        struct error *err);
 
 /* Checks `reply`, and puts the fields that its `more` holds back in. */
 int producer_complete_reply(struct conn *conn, struct buf *reply, struct error *err);

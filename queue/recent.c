@@ -67,38 +67,3 @@ int recent_code(struct conn *conn, const char *mark, struct buf *ret, struct err
     buf_add_span(ret, value_of(entries->element[0]));
     return 0;
 }
-
-static int append_string(struct conn *conn, struct span key, struct buf *out, struct error *err) {
-    struct request request = {0};
-    request_add_str(&request, "GET");
-    request_add(&request, key);
-    CLEANUP(answer_free) redisReply *answer = NULL;
-    int result = conn_call(conn, &request, &answer, err);
-    if (result < 0)
-        return result;
-    if (!answer_span(answer).data)
-        return fail(err, ENOENT, "it has expired or was deleted");
-    buf_add_span(out, answer_span(answer));
-    return 0;
-}
-
-int recent_reply(struct conn *conn, const char *run, const char *id, struct buf *ret, struct error *err) {
-    CLEANUP(free_pointer) char *suffix = xasprintf("result:%s:%s", run, id);
-    CLEANUP(free_pointer) char *key = queue_key(conn_queue(conn), suffix);
-    ret->len = 0;
-    return append_string(conn, span_of(key), ret, err);
-}
-
-int recent_more(struct conn *conn, struct span reply, size_t limit, struct buf *ret, struct error *err) {
-    struct wire_item keys = wire_get(wire_read(reply), "more");
-    int result = 0;
-    ret->len = 0;
-    for (struct wire_item key; result == 0 && wire_next(&keys.body, &key);) {
-        result = append_string(conn, key.body, ret, err);
-        if (ret->len > limit)
-            result = fail(err, EFBIG, "it is larger than %zu MB", limit >> 20);
-    }
-    if (result < 0)
-        ret->len = 0;
-    return result;
-}

@@ -13,10 +13,3 @@ int recent_jobs(struct conn *conn, const char *mark, int64_t most, struct buf *r
 
 /* The start of that job's code. -ENOENT where it is not kept. */
 int recent_code(struct conn *conn, const char *mark, struct buf *ret, struct error *err);
-
-/* A job's latest reply, packed. -ENOENT where it has none. */
-int recent_reply(struct conn *conn, const char *run, const char *id, struct buf *ret, struct error *err);
-
-/* The packed map that a reply's `more` stands for, and nothing for a reply without. -ENOENT where it has
- * expired or its reader has deleted it, and -EFBIG past `limit` bytes. */
-int recent_more(struct conn *conn, struct span reply, size_t limit, struct buf *ret, struct error *err);

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "queue/dead.h"
+#include "queue/producer.h"
 #include "queue/recent.h"
 #include "schemas/job.h"
 
@@ -70,8 +71,8 @@ static int read_query(const struct http_call *call, struct view *view, struct er
 
 static int load_reply(struct conn *conn, struct view *view, struct error *err) {
     if (!view->entry) {
-        int result = recent_reply(conn, view->run, view->id, &view->reply, err);
-        return result == -ENOENT ? 0 : result;
+        int result = producer_get_result(conn, view->run, view->id, &view->reply, err);
+        return result < 0 ? result : 0;
     }
     CLEANUP(buf_free) struct buf letter = {0};
     int result = dead_show(conn, view->entry, &letter, err);
@@ -84,7 +85,7 @@ static int load_view(struct conn *conn, const struct http_call *call, struct vie
     if (result == 0)
         result = load_reply(conn, view, err);
     if (result == 0)
-        recent_more(conn, buf_span(&view->reply), MOST_MORE_BYTES, &view->more, &view->missing);
+        producer_fetch_more(conn, wire_read(buf_span(&view->reply)), MOST_MORE_BYTES, &view->more, &view->missing);
     return result;
 }
 

@@ -90,6 +90,7 @@ static const struct {
 
 static int make_files(const char *parent, struct targets *targets, struct error *err) {
     CLEANUP(free_pointer) char *folder = xasprintf("%s/paddock-doctor-XXXXXX", parent);
+    make_folders(parent, 0755); /* as a worker does */
     if (!mkdtemp(folder) || !(targets->folder = realpath(folder, NULL)))
         return fail_errno(err, "cannot make a folder in %s", parent);
     for (size_t i = 0; i < COUNT_OF(files); i++) {

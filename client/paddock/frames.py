@@ -72,7 +72,7 @@ async def put(link: Link, name: str, table: Any, progress: Callable[[int, int], 
     if await link.query("frame_put", *head):
         return id
     for _ in range(3):  # a failover or a restart may lose chunks
-        upload = secrets.token_hex(12)
+        upload = secrets.token_hex(16)
         count = await _upload(link, upload, pieces, id, progress)
         if await link.query("frame_put", *head, upload, count, sum(map(len, pieces)), summary):
             return id

@@ -43,3 +43,9 @@ def test_an_id_means_the_letter_that_can_be_replayed(served):
         assert client.dead_letter("same", run="twice").status == "error"
         assert client.wait(client.replay("same", run="twice"), timeout=60).replay == 1
     assert served.cli("dlq", "purge", "--run", "twice").returncode == 0
+
+
+def test_doctor_makes_a_scratch_folder_as_a_worker_does(tmp_path):
+    done = cli("doctor", "--scratch-dir", tmp_path / "new/scratch", "--json")
+    assert json.loads(done.stdout)["checks"], done.stderr
+    assert not list((tmp_path / "new/scratch").iterdir())
