@@ -31,8 +31,8 @@ int producer_get_result(struct conn *conn, const char *run, const char *id, stru
 /* 1 where messages still wait for a worker to read them, else 0. */
 int producer_has_unread(struct conn *conn, struct error *err);
 
-/* Replaces `ret` by the packed map that a reply's `more` stands for, or by nothing for a reply without. -ENOENT
- * where it has expired or its reader has deleted it, and -EFBIG past `limit` bytes. */
+/* Replaces `ret` by the packed map that a reply's `more` stands for, or by nothing for a reply without.
+ * -ENOENT where it has expired or its reader has deleted it, and -EFBIG past `limit` bytes. */
 int producer_fetch_more(struct conn *conn, struct wire_item reply, size_t limit, struct buf *ret,
                         struct error *err);
 

@@ -85,7 +85,8 @@ static int load_view(struct conn *conn, const struct http_call *call, struct vie
     if (result == 0)
         result = load_reply(conn, view, err);
     if (result == 0)
-        producer_fetch_more(conn, wire_read(buf_span(&view->reply)), MOST_MORE_BYTES, &view->more, &view->missing);
+        producer_fetch_more(conn, wire_read(buf_span(&view->reply)), MOST_MORE_BYTES, &view->more,
+                            &view->missing);
     return result;
 }
 
