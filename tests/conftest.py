@@ -1,13 +1,15 @@
 """Fixtures. `served` suits most tests; one that disturbs a worker or Redis starts its own."""
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from harness import Queue, RedisServer, Worker
 
 collect_ignore = ["packages"]  # scripts/test-packages runs these
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 

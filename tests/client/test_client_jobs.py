@@ -10,9 +10,10 @@ import msgpack
 import numpy as np
 import pandas as pd
 import pytest
+from gate import HOLD, closed_gate
 
 import paddock
-from harness import Worker
+from harness import Worker, wait_for
 from harness.machine import PATIENCE_S as T
 
 SPIN = "while True: pass"
@@ -53,7 +54,12 @@ def test_a_large_reply_is_whole_each_time_it_is_fetched(client, served):
 def test_a_wait_is_woken_and_does_not_poll(client, served, monkeypatch):
     monkeypatch.setattr("paddock.waiting._next_sweep", lambda jobs: time.monotonic() + T)
     started = time.monotonic()
-    assert client.run("sum(range(3_000_000))", timeout=T).ok
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(client.run, HOLD, timeout=T)
+        gate = closed_gate(served.worker)
+        wait_for(lambda: served.redis.keys(served.key(f"watchers:{client.run_name}:*")), "the first look")
+        gate.unlink()
+        assert running.result(T).ok
     assert time.monotonic() - started < T / 2
 
 
@@ -120,6 +126,7 @@ def test_many_tasks_share_a_few_connections(served):
             assert served.redis.info("clients")["connected_clients"] - before <= 20
         return [reply.value for reply in replies]
 
+    served.run("1")  # the worker has opened its own connections
     assert asyncio.run(main()) == list(range(60))
 
 
@@ -228,13 +235,19 @@ def test_a_timeout_loses_nothing_and_cancel_ends_the_job(client):
 
 
 def test_a_cancelled_task_loses_nothing(served):
+    async def parked(client, count):
+        def reached():
+            return (mailbox := client._receiver._mailbox) and len(mailbox._parked) == count
+
+        await asyncio.to_thread(wait_for, reached, f"{count} tasks to wait on the mailbox")
+
     async def main():
         async with paddock.connect_async(served.url, queue=served.name) as client:
             job = await client.submit(SPIN)
             listener = asyncio.create_task(client.wait(job))
-            await asyncio.sleep(0.1)
+            await parked(client, 1)
             follower = asyncio.create_task(client.wait(job.id, timeout=T))
-            await asyncio.sleep(0.1)
+            await parked(client, 2)
             listener.cancel()
             await client.cancel(run=client.run_name)
             return (await follower).status, (await client.wait(job, timeout=T)).status
@@ -248,19 +261,21 @@ def test_a_whole_run_is_cancelled(client):
     assert {reply.status for reply in client.wait_all(jobs, timeout=T)} == {"cancelled"}
 
 
+@pytest.mark.filterwarnings("ignore::paddock.NoWorkerWarning")
 def test_waiting_with_no_worker_says_so_and_the_jobs_run_later(queue, monkeypatch):
     monkeypatch.setattr("paddock.waiting._WARN_AFTER_S", 0)
     with paddock.connect(queue.url, queue=queue.name, patience=0.5) as client:
         assert client.workers() == 0
-        with (
-            pytest.warns(paddock.NoWorkerWarning),
-            pytest.raises(paddock.NoWorker, match=queue.name) as caught,
-        ):
+        with pytest.raises(paddock.NoWorker, match=queue.name) as caught:
             client.map(["1", "2"])
         with pytest.raises(paddock.NoWorker):
             client.wait(caught.value.jobs[0], timeout=0)
+    with paddock.connect(queue.url, queue=queue.name, patience=None) as client, ThreadPoolExecutor() as pool:
+        with pytest.warns(paddock.NoWorkerWarning, match=queue.name) as warned:
+            waiting = pool.submit(client.wait_all, caught.value.jobs, timeout=T)
+            wait_for(lambda: any(each.category is paddock.NoWorkerWarning for each in warned), "the warning")
         with Worker(queue):
-            assert client.wait_all(caught.value.jobs, timeout=T).values == [1, 2]
+            assert waiting.result(T).values == [1, 2]
             assert client.workers() == 1
 
 
@@ -291,7 +306,8 @@ def test_dead_letters_are_listed_shown_replayed_and_purged(client):
 
 
 def test_a_large_table_comes_whole_beside_large_printed_text(client):
-    reply = client.run("print('p' * 400_000)\npd.DataFrame({'x': np.arange(500_000.0), 'name': 'n'})")
+    code = "print('p' * 400_000)\npd.DataFrame({'x': np.arange(500_000.0), 'name': 'n'})"
+    reply = client.run(code, timeout=T)
     assert reply.stdout == "p" * 400_000 + "\n"
     assert (reply.value["x"].sum(), set(reply.value["name"])) == (499_999 * 250_000, {"n"})
     assert reply.value["x"].to_numpy().flags.aligned

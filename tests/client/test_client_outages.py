@@ -4,6 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from gate import HOLD, closed_gate
 
 import paddock
 from harness import Proxy, Queue, RedisServer, Worker, wait_for
@@ -14,9 +15,21 @@ RANDOM = "np.random.rand()"
 
 @pytest.mark.parametrize("marker", [b"LPUSH", b"BLMPOP", b"reply:"])
 def test_a_lost_answer_loses_no_reply_and_runs_nothing_twice(served, server, marker):
-    with Proxy(server) as proxy, paddock.connect(proxy.url, queue=served.name) as client:
+    def is_listening():
+        return any(each["cmd"] == "blmpop" and "b" in each["flags"] for each in server.client.client_list())
+
+    with (
+        Proxy(server) as proxy,
+        paddock.connect(proxy.url, queue=served.name) as client,
+        ThreadPoolExecutor() as pool,
+    ):
         proxy.lose_answer_to(marker)
-        reply = client.run(f"sum(range(3_000_000))\n{RANDOM}", timeout=T)
+        running = pool.submit(client.run, HOLD + RANDOM, timeout=T)
+        gate = closed_gate(served.worker)
+        # A client that finds the reply at its first look sends no BLMPOP.
+        wait_for(lambda: proxy.lost_answers or is_listening(), "the client to listen for the job's end")
+        gate.unlink()
+        reply = running.result(T)
         assert client.run("1", timeout=T).ok  # any repeat has been read by now
         assert proxy.lost_answers == 1
         assert (reply.attempt, reply.value) == (1, client.result(reply.id).value)
@@ -32,12 +45,14 @@ def test_an_iterator_keeps_a_reply_whose_removal_went_unanswered(served, server)
 
 
 def test_a_silent_connection_is_replaced(served, server, monkeypatch):
-    monkeypatch.setattr("paddock.runtime.SILENCE_S", 1.5)
-    monkeypatch.setattr("paddock.runtime.Threads.socket_timeout", 1.5)
-
     async def main(proxy):
         async with paddock.connect_async(proxy.url, queue=served.name) as tasks:
             with paddock.connect(proxy.url, queue=served.name) as threads:
+                # Only now, since a client's first connection gets no second try. The next ones are impatient.
+                monkeypatch.setattr("paddock.runtime.SILENCE_S", 1.5)
+                monkeypatch.setattr("paddock.runtime.Threads.socket_timeout", 1.5)
+                proxy.cut()
+                assert await tasks.workers() == threads.workers() == 1
                 proxy.silence()
                 proxy.restore()
                 both = tasks.run("1", timeout=T), asyncio.to_thread(threads.run, "2", timeout=T)

@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from gate import HOLD, closed_gate
 
 import paddock
-from harness import PADDOCK, ROOT, Queue, RedisServer, Worker, children, cli, free_port, is_alive, wait_for
+from harness import PADDOCK, ROOT, Queue, RedisServer, Worker, children, cli, is_alive, wait_for
 from harness.machine import PATIENCE_S, environment
 from paddock.mcp.plan import Plan
 from paddock.mcp.shelf import Shelf
@@ -135,7 +136,7 @@ def market(server):
     }
     queue.ids = {name: queue.put_frame(name, frame) for name, frame in frames.items()}
     queue.flags = ("--redis", queue.url, "--queue", queue.name)
-    with Worker(queue):
+    with Worker(queue) as queue.worker:
         yield queue
 
 
@@ -192,16 +193,19 @@ def test_a_kept_frame_serves_later_runs_unless_it_looks_ahead(private):
     assert "no frame" in private.run("t", frames={"t": "tomorrow"}, failed=True)
 
 
-def test_a_long_call_reports_progress_and_holds_up_no_other(private):
+def test_a_long_call_reports_progress_and_holds_up_no_other(fenced, market):
     reports = []
 
     async def note(progress, total, message):
         reports.append(progress)
 
-    arguments = {"code": "import time; time.sleep(3)"}
-    slow = private.portal.start_task_soon(private.client.call_tool, "run-code", arguments, None, note)
-    assert "prices" in private.text("list-frames") and not slow.done()
-    assert not slow.result(PATIENCE_S).isError and reports
+    slow = fenced.portal.start_task_soon(fenced.client.call_tool, "run-code", {"code": HOLD}, None, note)
+    gate = closed_gate(market.worker)
+    assert "spy" in fenced.text("list-frames")
+    wait_for(lambda: reports, "a report of progress")
+    assert not slow.done()
+    gate.unlink()
+    assert not slow.result(PATIENCE_S).isError
 
 
 @pytest.mark.parametrize("name", ["spy", "series", "wide", "fields", "long", "panel"])
@@ -302,7 +306,8 @@ def test_nothing_is_left_of_a_private_server(tmp_path_factory, ending):
         if ending == "close":
             server.stdin.close()
         elif ending == "worker dies":
-            (worker,) = [p for p in started if b"\0worker\0" in Path(f"/proc/{p}/cmdline").read_bytes()]
+            (keeper,) = children(server.pid)
+            (worker,) = filter(children, children(keeper))  # Redis has none
             os.kill(worker, signal.SIGKILL)
         else:
             server.send_signal(ending)
@@ -329,10 +334,9 @@ def test_a_call_that_is_given_up_frees_its_slot(market):
 
 @needs_sdk
 def test_a_password_is_not_among_the_servers_arguments():
-    port = free_port()
     with (
-        RedisServer(port=port, password="hunter2"),
-        process("--redis", f"redis://:hunter2@127.0.0.1:{port}") as server,
+        RedisServer(password="hunter2") as redis,
+        process("--redis", f"unix://:hunter2@{redis.socket}") as server,
     ):
         assert b"paddock.mcp" in Path(f"/proc/{server.pid}/cmdline").read_bytes()
         for name in ("cmdline", "environ"):

@@ -3,8 +3,8 @@
 A seeded sample runs by default. DIFFERENTIAL=all runs every example, and DIFFERENTIAL=N a sample of N.
 """
 
+import hashlib
 import os
-import random
 import socket
 
 import pytest
@@ -20,10 +20,14 @@ def home(tmp_path_factory):
     return tmp_path_factory.mktemp("home")
 
 
+def place_of(name):
+    """Unlike a shuffle, this keeps the sample when a library's next release adds or drops an example."""
+    return hashlib.sha256(f"{SEED} {name}".encode()).digest()
+
+
 def test_examples_match(served, home):
-    examples = sorted(read_examples(home).items())
+    examples = sorted(read_examples(home).items(), key=lambda example: place_of(example[0]))
     assert len(examples) > 1000
-    random.Random(SEED).shuffle(examples)
     chosen = dict(examples if SAMPLE == "all" else examples[: int(SAMPLE)])
     comparison = Comparison(served, home)
     comparison.run(chosen)

@@ -1,7 +1,7 @@
 import contextlib
+import ctypes
 import mmap
 import random
-import resource
 import struct
 import subprocess
 from pathlib import Path
@@ -133,24 +133,28 @@ def large():
 
 
 def pages_touched_by_opening(data, trusted):
-    """Takes away the inner pages of each buffer, so that reading one is a page fault."""
+    """Takes away the inner pages of each buffer, and counts those that reading brings back."""
     header, body = split(data)
     memory = mmap.mmap(-1, len(data), mmap.MAP_PRIVATE)
     memory.madvise(mmap.MADV_NOHUGEPAGE)
     memory.write(data)
-    layout.decode(memory, trusted=trusted)
+    taken = []
     for offset, length in header["buffers"]:
         first = (len(data) - len(body) + offset) // mmap.PAGESIZE + 2
         if (count := length // mmap.PAGESIZE - 3) > 0:
             memory.madvise(mmap.MADV_DONTNEED, first * mmap.PAGESIZE, count * mmap.PAGESIZE)
-    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+            taken += range(first, first + count)
     with contextlib.nullcontext() if trusted else contextlib.suppress(LayoutError):
         layout.decode(memory, trusted=trusted)
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+    present = ctypes.create_string_buffer(len(data) // mmap.PAGESIZE + 1)
+    start = ctypes.byref(ctypes.c_char.from_buffer(memory))
+    assert ctypes.CDLL(None).mincore(start, ctypes.c_size_t(len(data)), present) == 0
+    return int((np.frombuffer(present, "u1")[taken] & 1).sum())
 
 
 def test_a_trusted_open_reads_no_data(large):
-    assert pages_touched_by_opening(large, True) < 100 < pages_touched_by_opening(large, False)
+    assert pages_touched_by_opening(large, True) == 0
+    assert pages_touched_by_opening(large, False) > 100
 
 
 def test_writes_go_to_the_mapping_in_place(large):

@@ -1,8 +1,18 @@
+import datetime
 import io
+import types
 
 import pytest
 
 from paddock.glue import ingest
+from paddock.glue.ingest import dates
+
+
+@pytest.fixture(autouse=True)
+def fixed_today(monkeypatch):
+    """How a two-digit year is read depends on the date."""
+    date = types.SimpleNamespace(today=lambda: datetime.date(2026, 6, 30))
+    monkeypatch.setattr(dates, "datetime", types.SimpleNamespace(date=date))
 
 
 @pytest.fixture

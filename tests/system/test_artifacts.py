@@ -4,8 +4,7 @@ import importlib.util
 import os
 
 import pytest
-
-from harness import wait_for
+from gate import HOLD, closed_gate
 
 needs_matplotlib = pytest.mark.skipif(
     not importlib.util.find_spec("matplotlib"), reason="matplotlib is absent"
@@ -66,11 +65,8 @@ def test_name_that_is_not_utf8(served):
 def test_links_and_special_files_are_left(served, tmp_path):
     """A job cannot make them, so the test plants them while the job waits."""
     (tmp_path / "secret").write_text("secret")
-    job = served.submit(
-        "import time\nfrom pathlib import Path\nPath('waiting').touch()\n"
-        "while Path('waiting').exists():\n    time.sleep(0.01)"
-    )
-    marker = wait_for(lambda: next(served.worker.scratch.rglob("waiting"), None), "the job to start")
+    job = served.submit(HOLD)
+    marker = closed_gate(served.worker)
     (marker.parent / "plain").write_text("plain")
     (marker.parent / "inside").symlink_to("plain")
     (marker.parent / "file").symlink_to(tmp_path / "secret")

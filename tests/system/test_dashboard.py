@@ -106,10 +106,11 @@ Path('drawing.svg').write_bytes(b'<svg xmlns="http://www.w3.org/2000/svg"/>')
 
 
 def test_replay_may_change_a_limit_and_happens_once(served, dashboard):
-    entry, job = bury(served, "import time\ntime.sleep(0.5)", limits={"wall_s": 0.1})
-    refused = dashboard.fetch(f"api/replay?entry={entry}&limit=wall_s%3D9999", "POST", OURS)
-    assert refused.status == 400 and b"at most 300" in refused.body
-    assert dashboard.fetch(f"api/replay?entry={entry}&limit=wall_s%3D60", "POST", OURS).json()["replay"] == 1
+    entry, job = bury(served, "len(bytes(100 << 20))", limits={"memory_mb": 50})
+    refused = dashboard.fetch(f"api/replay?entry={entry}&limit=memory_mb%3D9999", "POST", OURS)
+    assert refused.status == 400 and b"at most 2048" in refused.body
+    accepted = dashboard.fetch(f"api/replay?entry={entry}&limit=memory_mb%3D500", "POST", OURS)
+    assert accepted.json()["replay"] == 1
     assert served.reply(job)["status"] == "ok"
     assert dashboard.fetch(f"api/replay?entry={entry}", "POST", OURS).status == 400
 

@@ -114,22 +114,22 @@ def test_job_text_stays_text(page, busy):
 
 
 def test_the_replay_buttons(page, busy):
-    job = busy.submit("import time\ntime.sleep(0.5)", id="hurried", limits={"wall_s": 0.1})
+    job = busy.submit("len(bytes(100 << 20))", id="cramped", limits={"memory_mb": 50})
     assert busy.reply(job)["status"] == "limit"
     visit(page, busy.dashboard)
-    page.wait("#dead tbody tr:first-child", "hurried")
+    page.wait("#dead tbody tr:first-child", "cramped")
     page.find("#dead tbody tr:first-child [data-action=replay]").click()
-    page.wait("#toast", "hurried of test is queued again")
+    page.wait("#toast", "cramped of test is queued again")
     assert busy.reply(job)["replay"] == 1
 
     page.find(f"#dead [data-action=letter][data-entry='{dead_letters(busy)[0]['entry']}']").click()
-    page.find("#limit").send_keys("wall_s=6000")
+    page.find("#limit").send_keys("memory_mb=50000")
     page.find("#job .replay button").click()
-    page.wait("#toast", "at most 300")
+    page.wait("#toast", "at most 2048")
     page.find("#limit").send_keys("\b\b")
     page.find("#job .replay button").click()
     assert busy.reply(job)["status"] == "ok"
-    wait_for(lambda: "hurried" not in page.wait("#dead"), "the letter to leave the list")
+    wait_for(lambda: "cramped" not in page.wait("#dead"), "the letter to leave the list")
 
 
 def test_another_site_cannot_replay(page, busy):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 
 import pandas as pd
@@ -12,6 +13,7 @@ from harness.machine import PATIENCE_S, environment
 
 PRICES = "Date,Close,Ticker\n01/31/2024,$2.50,NA\n01/30/2024,$1.50,NA\n"
 EXPORTED = "Date,Close,Ticker\n2024-01-30,1.5,NA\n2024-01-31,2.5,NA\n"
+PROGRESS = re.compile(r"[a-z ]+: \d+(%| MB)")  # of a load that has taken over a second
 
 
 @pytest.fixture
@@ -69,7 +71,8 @@ def test_a_refusal_names_flags_that_work(queue, tmp_path):
     path.write_bytes(gzip.compress(b"Date;x\n01/02/2024;1,5\n01/03/2024;-999\n01/04/2024;halted\n"))
     refused = queue.cli("frame", "put", "eu", path)
     assert refused.returncode == 2 and refused.stdout == ""
-    assert len(refused.stderr.splitlines()) == 1 and "--dayfirst" in refused.stderr
+    (said,) = (line for line in refused.stderr.splitlines() if not PROGRESS.fullmatch(line))
+    assert "--dayfirst" in said
     assert documents(queue.cli("frame", "ls", "--json")) == []
     flags = ["--dayfirst", "--na", "-999", "--na=halted", "--tz", "UTC", "--header", "1"]
     (stored,) = documents(queue.cli("frame", "put", "eu", path, *flags, "--json"))

@@ -145,11 +145,16 @@ def test_rejection_lists_every_finding_and_runs_nothing(served):
 
 def test_threads(served):
     code = """
+import threading
 from concurrent.futures import ThreadPoolExecutor
+together = threading.Barrier(8)  # or the pool may get by with fewer threads
+def area(n):
+    together.wait()
+    return float(np.ones((n, n)).sum())
 with ThreadPoolExecutor(8) as pool:
-    result = list(pool.map(lambda n: float(np.ones((n, n)).sum()), range(20)))
+    result = list(pool.map(area, range(24)))
 """
-    assert served.value(code, limits={"memory_mb": 128}) == [n * n for n in range(20)]
+    assert served.value(code, limits={"memory_mb": 128}) == [n * n for n in range(24)]
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("sklearn"), reason="scikit-learn is not installed")

@@ -4,11 +4,12 @@ import re
 import runpy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 
-from harness import PADDOCK, ROOT
+from harness import PADDOCK, ROOT, Worker, wait_for
 from harness.machine import PATIENCE_S, environment
 
 FOLDER = ROOT / "examples/orchestrator"
@@ -22,15 +23,19 @@ def orchestrate(*flags):
     return done.stdout
 
 
-def test_runs_recover_from_rejections_and_leaks_side_by_side(served):
-    output = orchestrate("--redis", served.url, "--queue", served.name, "--iterations", "3")
+def test_runs_recover_from_rejections_and_leaks_side_by_side(queue):
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(orchestrate, "--redis", queue.url, "--queue", queue.name, "--iterations", "3")
+        # With no worker yet, runs that took turns would never get past the first job.
+        wait_for(lambda: queue.redis.llen(queue.key("in")) == 3, "each run's first job")
+        with Worker(queue):
+            output = running.result()
     steps = re.findall(r"^(\w+) +\d (\w+)", output, re.MULTILINE)
     assert {run: [outcome for name, outcome in steps if name == run] for run, _ in steps} == {
         "trend": ["rejected", "leak", "clean"],
         "momentum": ["leak", "clean", "clean"],
         "reversion": ["rejected", "leak", "clean"],
     }
-    assert len({name for name, _ in steps[:3]}) > 1
 
     close = pd.read_csv(ROOT / "examples/data/generated_prices.csv", index_col="Date", parse_dates=True).Close
     returns = (close > close.rolling(20).mean()).astype(float).shift(1) * close.pct_change()

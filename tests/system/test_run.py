@@ -310,10 +310,11 @@ def test_a_mistyped_file_is_not_sent_as_a_frame_name(served, prices):
 def test_ctrl_c_in_a_sweep_prints_the_rows_so_far(served, temp, private):
     ours, theirs = pty.openpty()  # the progress bar tells when the first row is in
     settings = {"TMPDIR": str(temp)} if private else {"PADDOCK_REDIS": served.url}
-    words = ["sweep", "-", "--grid", "a=1,2", "--csv", "--queue", served.name]
+    words = ["sweep", "-", "--grid", "a=1,2", "--csv", "--slots", 2, "--queue", served.name]
     with open(ours, "rb", buffering=0) as terminal, started(*words, env=settings, stderr=theirs) as process:
         os.close(theirs)
-        process.stdin.write("import time\ntime.sleep(0.5 if params['a'] == 1 else 250)\nresult = 7")
+        # The bar skips a change that comes too soon after a draw, and sending the last job may draw it.
+        process.stdin.write("import time\ntime.sleep(250 if params['a'] == 1 else 0.2)\nresult = 7")
         process.stdin.close()
         shown = b""
         while b"1/2 jobs" not in shown:
@@ -321,5 +322,5 @@ def test_ctrl_c_in_a_sweep_prints_the_rows_so_far(served, temp, private):
             shown += terminal.read(4096)
         process.send_signal(signal.SIGINT)
         assert process.wait(PATIENCE_S) == -signal.SIGINT
-        assert process.stdout.read().splitlines() == ["a,status,value", "1,ok,7"]
+        assert process.stdout.read().splitlines() == ["a,status,value", "2,ok,7"]
     assert not list(temp.iterdir())

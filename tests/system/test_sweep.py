@@ -11,7 +11,7 @@ import subprocess
 import msgpack
 import pytest
 
-from harness import PADDOCK, cli
+from harness import PADDOCK, cli, wait_for
 from harness.machine import PATIENCE_S, environment
 
 RATIO = "{'ratio': params['a'] / params['b'], 'a': params['label']}"
@@ -75,6 +75,7 @@ def test_what_was_answered_is_printed_when_the_workers_go(queue):
         queue.redis.rpush(
             queue.reply_key(second), msgpack.packb({"id": second["id"], "status": "ok", "value": 7})
         )
+        wait_for(lambda: not queue.redis.exists(queue.reply_key(second)), "the reply to be taken")
         queue.redis.delete(queue.key("workers"))
         assert (sweep.communicate(timeout=PATIENCE_S)[0], sweep.returncode) == (
             b"a,status,value\n2,ok,7\n",
