@@ -10,11 +10,11 @@ import msgpack
 import numpy as np
 import pandas as pd
 import pytest
-from gate import HOLD, closed_gate
 
 import paddock
 from harness import Worker, wait_for
 from harness.machine import PATIENCE_S as T
+from harness.operations import GATED, gates
 
 SPIN = "while True: pass"
 
@@ -55,8 +55,8 @@ def test_a_wait_is_woken_and_does_not_poll(client, served, monkeypatch):
     monkeypatch.setattr("paddock.waiting._next_sweep", lambda jobs: time.monotonic() + T)
     started = time.monotonic()
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(client.run, HOLD, timeout=T)
-        gate = closed_gate(served.worker)
+        running = pool.submit(client.run, GATED, timeout=T)
+        (gate,) = gates(served.worker)
         wait_for(lambda: served.redis.keys(served.key(f"watchers:{client.run_name}:*")), "the first look")
         gate.unlink()
         assert running.result(T).ok

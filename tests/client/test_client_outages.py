@@ -4,11 +4,11 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from gate import HOLD, closed_gate
 
 import paddock
 from harness import Proxy, Queue, RedisServer, Worker, wait_for
 from harness.machine import PATIENCE_S as T
+from harness.operations import GATED, gates
 
 RANDOM = "np.random.rand()"
 
@@ -24,8 +24,8 @@ def test_a_lost_answer_loses_no_reply_and_runs_nothing_twice(served, server, mar
         ThreadPoolExecutor() as pool,
     ):
         proxy.lose_answer_to(marker)
-        running = pool.submit(client.run, HOLD + RANDOM, timeout=T)
-        gate = closed_gate(served.worker)
+        running = pool.submit(client.run, GATED + RANDOM, timeout=T)
+        (gate,) = gates(served.worker)
         # A client that finds the reply at its first look sends no BLMPOP.
         wait_for(lambda: proxy.lost_answers or is_listening(), "the client to listen for the job's end")
         gate.unlink()

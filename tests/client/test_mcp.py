@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from gate import HOLD, closed_gate
 
 import paddock
 from harness import PADDOCK, ROOT, Queue, RedisServer, Worker, children, cli, is_alive, wait_for
 from harness.machine import PATIENCE_S, environment
+from harness.operations import GATED, gates
 from paddock.mcp.plan import Plan
 from paddock.mcp.shelf import Shelf
 
@@ -199,8 +199,8 @@ def test_a_long_call_reports_progress_and_holds_up_no_other(fenced, market):
     async def note(progress, total, message):
         reports.append(progress)
 
-    slow = fenced.portal.start_task_soon(fenced.client.call_tool, "run-code", {"code": HOLD}, None, note)
-    gate = closed_gate(market.worker)
+    slow = fenced.portal.start_task_soon(fenced.client.call_tool, "run-code", {"code": GATED}, None, note)
+    (gate,) = gates(market.worker)
     assert "spy" in fenced.text("list-frames")
     wait_for(lambda: reports, "a report of progress")
     assert not slow.done()

@@ -4,7 +4,8 @@ import importlib.util
 import os
 
 import pytest
-from gate import HOLD, closed_gate
+
+from harness.operations import GATED, gates
 
 needs_matplotlib = pytest.mark.skipif(
     not importlib.util.find_spec("matplotlib"), reason="matplotlib is absent"
@@ -65,8 +66,8 @@ def test_name_that_is_not_utf8(served):
 def test_links_and_special_files_are_left(served, tmp_path):
     """A job cannot make them, so the test plants them while the job waits."""
     (tmp_path / "secret").write_text("secret")
-    job = served.submit(HOLD)
-    marker = closed_gate(served.worker)
+    job = served.submit(GATED)
+    (marker,) = gates(served.worker)
     (marker.parent / "plain").write_text("plain")
     (marker.parent / "inside").symlink_to("plain")
     (marker.parent / "file").symlink_to(tmp_path / "secret")
