@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from glue import later_strategies
 
 MACRO_LAG_S = 20 * 86_400
 
@@ -66,6 +67,10 @@ LEAKING = {
     "rare_or_nan": "result = close.where(ret.shift(-1) > 0.0205)",
     "rare_held": "result = (ret.shift(-1) > 0.0205).astype(float).rolling(10).max()",
     "rare_exit": "result = (close > close.rolling(20).mean()) & ~(ret.shift(-1) < -0.0205)",
+    "rare_veto_in_busy_signal": "result = (ret > 0) & ~(ret.shift(-1) < -0.025)",
+    "rare_veto_of_a_size": "result = (ret * 50).clip(0, 1).mask(ret.shift(-1) < -0.024, 0)",
+    "rare_veto_by_volume": "result = (ret > 0) & ~(daily['Volume'].shift(-1) > 8900)",
+    "rare_entry_in_busy_signal": "result = (ret > 0) | (ret.shift(-1) > 0.025)",
     "rare_or_honest": "result = (ret.shift(-1) > 0.0205) | (ret > 0.015)",
     "rare_term": "result = ret + 0.01 * (ret.shift(-1) > 0.0205)",
     "rare_text": "result = pd.Series(np.where(ret.shift(-1) > 0.0205, 'buy', 'hold'), close.index)",
@@ -91,6 +96,8 @@ LEAKING = {
     "whole_zscore": "result = (close - close.mean()) / close.std()",
     "above_whole_mean": "result = close > close.mean()",
     "whole_minmax": "result = (close - close.min()) / (close.max() - close.min())",
+    "whole_deviation_threshold": "result = ret.abs() > 2 * ret.std()",
+    "divided_by_max": "result = close / close.max()",
     "whole_rank": "result = close.rank(pct=True)",
     "whole_quantiles": "result = pd.qcut(ret, 5, labels=False)",
     "winsorized": "result = ret.clip(ret.quantile(0.01), ret.quantile(0.99))",
@@ -192,3 +199,6 @@ CLEAN = {
     "lagged_frame_alone": "result = macro.diff()",
     "lagged_frame_restamped": "result = macro.diff().shift(20, freq='D')",
 }
+
+LEAKING |= later_strategies.LEAKING
+CLEAN |= later_strategies.CLEAN

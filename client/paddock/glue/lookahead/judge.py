@@ -13,6 +13,10 @@ from .clock import NEVER, Clock
 from .compare import Difference, Pairing
 from .tracks import NO_TIME_INDEX, Path, Track, tables_in, text_of, track_like, tracks_in
 
+_ENOUGH_CUTS = (
+    4  # early cuts fail for code that needs a long history, which is no reason to distrust the rest
+)
+
 
 @dataclass
 class Rerun:
@@ -72,7 +76,7 @@ def verdict(value: Any, repeat: Any, reruns: Iterable[Rerun], clock: Clock) -> d
         if failures
         else None
     )
-    if len(failures) > tried:
+    if len(failures) > tried and tried < _ENOUGH_CUTS:
         return _report("unchecked", tried, note)
     if not any(trial.compared for case in cases for trial in case.trials):
         return _report("unchecked", tried, "the value holds nothing but missing values before the cuts")
@@ -92,9 +96,10 @@ def _unsteadiness(path: Path, track: Track, table: Any) -> str | None:
     difference = pairing.first_difference(np.ones(len(pairing.start), bool))
     if difference is None:
         return None
+    was, became = _shown(track, difference)
     return (
         f"the code differs from itself on the same data and seed: {_cell(path, track, difference)} was "
-        f"{_shown(difference.original)}, then {_shown(difference.rerun)}; does it read the clock?"
+        f"{was}, then {became}; does it read the clock?"
     )
 
 
@@ -168,9 +173,10 @@ def _stops_at_whole_blocks(track: Track, leaks: list[tuple[int, Difference]], cl
 def _leak_report(case: _Case, cut: int, difference: Difference, tried: int, clock: Clock) -> dict[str, Any]:
     track = case.track
     moment = pd.Timestamp(cut) if clock.zone is None else pd.Timestamp(cut, tz="UTC").tz_convert(clock.zone)
+    was, became = _shown(track, difference)
     reason = (
-        f"{_cell(case.path, track, difference)} is {_shown(difference.original)} with all the data, but "
-        f"{_shown(difference.rerun)} with only what was known at {moment.isoformat()}, "
+        f"{_cell(case.path, track, difference)} is {was} with all the data, but "
+        f"{became} with only what was known at {moment.isoformat()}, "
         "so it depends on later rows"
     )
     column: Any = difference.column
@@ -192,5 +198,13 @@ def _cell(path: Path, track: Track, difference: Difference) -> str:
     return f"{place} at {plain.simplify(difference.time)}"
 
 
-def _shown(cell: Any) -> str:
-    return "missing" if cell is None else shorten(text_of(cell), 60)
+def _shown(track: Track, difference: Difference) -> list[str]:
+    """The cell in the whole run, and in the other."""
+    cells = [difference.original, difference.rerun]
+    if track.is_boolean(difference.column):
+        cells = [bool(cell) if cell in (0, 1) else cell for cell in cells]
+    return ["missing" if cell is None else shorten(_text(cell), 60) for cell in cells]
+
+
+def _text(cell: Any) -> str:
+    return str(cell) if isinstance(cell, bool) else text_of(cell)

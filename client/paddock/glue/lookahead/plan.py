@@ -1,7 +1,6 @@
 """Choose the cuts. Each costs a rerun, and many leaks show only at particular rows.
 
-A need is a set of moments, any one of which would expose one kind of leak in one column. Cuts are
-picked greedily to meet the most needs, and a need that is met counts for less from then on.
+Cuts are picked greedily to meet the most needs, and a need that is met counts for less from then on.
 """
 
 from collections.abc import Iterator
@@ -10,16 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .clock import DAY, Clock, Source
+from . import extremes, histories
+from .clock import DAY, Clock, Source, distinct
+from .extremes import Need
+from .histories import MAX_COLUMNS, History, some
 from .tracks import NO_TIME_INDEX, Track, tracks_in
 
-MAX_CUTS = 12
-_MAX_COLUMNS = 256  # of one table; they are spread evenly over a wider one
+CUTS = 12
+CUTS_OF_A_SIGNAL = 16  # in which a leak can hide in a few rows
 _SPREAD = ((0.05, 0.1), (0.15, 0.35), (0.35, 0.6), (0.6, 0.85), (0.85, 1.0))
 _WARM_UP = 0.1  # the share of the history before which code often has too few rows to run
+_APART = 0.5  # what it is worth that a cut lies far from the others
 _MET = 0.3  # what is left of a need's weight each time that it is met
-
-Need = tuple[float, np.ndarray]  # a weight, and times: the cut falls on the last moment up to one of them
 
 
 def choose_cuts(value: Any, clock: Clock) -> dict[str, Any]:
@@ -38,8 +39,33 @@ def choose_cuts(value: Any, clock: Clock) -> dict[str, Any]:
         [need for track in tracks if track.is_periodic(clock) for need in _period_needs(track, clock)], 6
     )
     needs += _shared([need for source in clock.sources for need in _frame_needs(source, clock)], 6)
-    needs += _shared([need for source in clock.sources for need in _move_needs(source)], 12)
-    return {"cuts": _pick(moments, needs, clock), "timed": clock.timed}
+    values = [history for track in tracks for history in histories.of_track(track)]
+    data = [history for source in clock.sources for history in histories.of_source(source)]
+    with np.errstate(all="ignore"):
+        needs += _extreme_needs(data, some(values, MAX_COLUMNS))
+        of_signals = _signal_needs(moments, data, some(values, MAX_COLUMNS))
+    cuts = _pick(moments, needs + of_signals, clock, CUTS_OF_A_SIGNAL if of_signals else CUTS)
+    return {"cuts": cuts, "timed": clock.timed}
+
+
+def _extreme_needs(data: list[History], values: list[History]) -> list[Need]:
+    data = some(data, MAX_COLUMNS)
+    return [
+        *_shared([need for history in data for need in extremes.before_large_moves(history)], 8),
+        *_shared([need for history in data + values for need in extremes.before_records(history)], 15),
+    ]
+
+
+def _signal_needs(moments: np.ndarray, data: list[History], values: list[History]) -> list[Need]:
+    """None for a value that varies freely, in which a whole-sample statistic shows at almost any cut."""
+    streaks, firings = extremes.streaks(values, data), extremes.firing_counts(values)
+    if not streaks and not firings:
+        return []
+    thresholds = [
+        need for history in some(data, 6) for need in extremes.where_thresholds_move(history, firings)
+    ]
+    early = moments[extremes.FEWEST_ROWS : 3 * extremes.FEWEST_ROWS]
+    return [*streaks, *_shared(thresholds, 30), (2.5, early)]
 
 
 def _useful_moments(tracks: list[Track], clock: Clock) -> np.ndarray:
@@ -56,10 +82,6 @@ def _shared(needs: list[Need], most: float) -> list[Need]:
     needs = [need for need in needs if len(need[1])]
     total = sum(weight for weight, _ in needs)
     return [(weight * min(1.0, most / total), times) for weight, times in needs]
-
-
-def _some(columns: list[Any]) -> list[Any]:
-    return columns[:: -(-len(columns) // _MAX_COLUMNS) or 1]
 
 
 def _intraday_needs(moments: np.ndarray, clock: Clock) -> list[Need]:
@@ -81,8 +103,8 @@ def _intraday_needs(moments: np.ndarray, clock: Clock) -> list[Need]:
 def _value_needs(track: Track) -> Iterator[Need]:
     order = _by_symbol(track)
     due = track.due[order]
-    for column in _some(list(track.columns.values())):
-        numbers = column[order] if column.dtype != object else pd.factorize(column[order])[0].astype(float)
+    for column in some(list(track.columns.values()), MAX_COLUMNS):
+        numbers = histories.as_numbers(column[order])
         present = np.flatnonzero(np.isfinite(numbers))
         if len(present) > 1:
             yield from _column_needs(numbers[present], due[present])
@@ -92,10 +114,7 @@ def _value_needs(track: Track) -> Iterator[Need]:
 
 def _by_symbol(track: Track) -> np.ndarray:
     """Order a panel's rows so that each symbol's follow one another."""
-    keys: list[Any] = track.labels
-    if not keys and len(track.stamps) < len(track.start):
-        keys = [column for column in track.columns.values() if column.dtype == object][:1]
-    return np.lexsort([track.start, *(pd.factorize(key)[0] for key in keys)])
+    return np.lexsort([track.start, *(pd.factorize(key)[0] for key in histories.symbol_keys(track))])
 
 
 def _column_needs(numbers: np.ndarray, due: np.ndarray) -> Iterator[Need]:
@@ -142,54 +161,32 @@ def _frame_needs(source: Source, clock: Clock) -> Iterator[Need]:
         yield 4.0, source.known - 1
     order = np.argsort(source.known_by_row, kind="stable")
     known = source.known_by_row[order]
-    for column in _columns_of(source):
+    for column in histories.columns_of(source):
         absent = column.isna().to_numpy()
         if absent.any():  # the last row of each gap, which bfill and interpolate fill from the future
             absent = absent[order]
             yield 1.5, known[:-1][absent[:-1] & ~absent[1:]]
 
 
-def _move_needs(source: Source) -> Iterator[Need]:
-    """Among honest firings, those just before the largest moves are the likeliest to have peeked."""
-    if len(source.known) != len(source.known_by_row):  # a panel, whose next row is another symbol's
-        return
-    order = np.argsort(source.known_by_row, kind="stable")
-    for column in _columns_of(source):
-        if column.dtype.kind != "f":
-            continue
-        levels = column.to_numpy(float, na_value=np.nan)[order]
-        with np.errstate(all="ignore"):
-            moves = levels[1:] if (levels < 0).any() else np.diff(np.log(levels))  # returns, or prices
-        finite = np.isfinite(moves)
-        if finite.any():
-            low, high = np.quantile(moves[finite], [0.01, 0.99])
-            yield from ((2.0, source.known[:-1][finite & side]) for side in (moves <= low, moves >= high))
-
-
-def _columns_of(source: Source) -> list[pd.Series]:
-    table = source.table
-    if isinstance(table, pd.Series):
-        return [table]
-    return [table.iloc[:, place] for place in _some(list(range(table.shape[1])))]
-
-
-def _pick(moments: np.ndarray, needs: list[Need], clock: Clock) -> list[int]:
+def _pick(moments: np.ndarray, needs: list[Need], clock: Clock, count: int) -> list[int]:
     all_begun = max(int(source.known[0]) for source in clock.sources)
     warm = max(int(clock.moments[int(_WARM_UP * len(clock.moments))]), all_begun)
     weights, places = [], []
     for weight, times in needs:
         times = times[(times >= moments[0]) & (times < clock.first_withheld(moments[-1]))]
-        times = times[times >= warm] if (times >= warm).any() else times
+        times = times[times >= min(warm, times.max(initial=moments[0]))]
         if len(times):
             weights.append(weight)
-            places.append(np.unique(moments.searchsorted(times, "right") - 1))
+            places.append(distinct(moments.searchsorted(times, "right") - 1))
     # Ties are broken at random, though alike on every run, so that cuts share no weekday or hour.
     score = np.random.RandomState(0).random_sample(len(moments)) * 1e-6
     for weight, where in zip(weights, places, strict=True):
         score[where] += weight
     chosen = []
-    for _ in range(min(MAX_CUTS, len(moments))):
-        best = int(score.argmax())
+    apart = np.ones(len(moments))  # from the nearest cut, where 1 is as far as evenly spread cuts would be
+    for _ in range(min(count, len(moments))):
+        best = int((score + _APART * apart).argmax())
+        apart = np.minimum(apart, abs(np.arange(len(moments)) - best) * count / len(moments))
         chosen.append(int(moments[best]))
         score[best] = -np.inf
         for number, where in enumerate(places):

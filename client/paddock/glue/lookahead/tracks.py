@@ -97,6 +97,11 @@ class Track:
             columns[str(label), repeats[str(label)]] = _comparable(column)
         return columns
 
+    def is_boolean(self, label: str) -> bool:
+        """`columns` holds such a column as ones and zeros."""
+        column = next((column for name, column in self.frame.items() if str(name) == label), None)
+        return column is not None and pd.api.types.infer_dtype(column.dropna().astype(object)) == "boolean"
+
     @functools.cached_property
     def labels(self) -> list[pd.Index]:
         """The index's other levels, which tell apart the rows of one time in a panel."""

@@ -1,0 +1,121 @@
+"""Needs that come from the extremes of the data, where the leaks that change only a few rows lie.
+
+A need is a set of moments, any one of which would expose one kind of leak in one column.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .histories import History, some
+
+Need = tuple[float, np.ndarray]  # a weight, and times: the cut falls on the last moment up to one of them
+
+_LONGEST_STREAK = 40
+_TRIED_OF_A_STREAK = 6
+_MAX_PAIRS = 512
+_MAX_STREAK_NEEDS = 32
+_FEW_STATES = 5
+_SIGMAS = (-3.0, -2.5, -2.0, -1.5, -1.0, 0.0, 1.0, 1.5, 2.0, 2.5, 3.0)
+_EARLY_ROWS = 20_000  # later, a statistic has all but settled
+FEWEST_ROWS = 10  # of which a deviation is worth taking
+
+
+class _State:
+    """The rows in which a signal has one of its values."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+        self.surprise = -np.log(rows.mean())
+        # A slow signal is far likelier to have been forced into a state that it was not in a row before.
+        was_in = np.append(rows[0], rows[:-1])
+        out_after_in, out_after_out = (1 - rows[side].sum() / (side.sum() + 1) for side in (was_in, ~was_in))
+        self.unexpected = np.where(was_in, out_after_in, out_after_out) / max(out_after_in, out_after_out)
+
+
+def before_records(history: History) -> Iterator[Need]:
+    """A whole sample's max or min differs from the cut data's only if the cut comes before it."""
+    finite = np.isfinite(history.numbers)
+    times, numbers = history.times[finite], history.numbers[finite]
+    if len(numbers):
+        yield from ((1.5, times[:record]) for record in (numbers.argmax(), numbers.argmin()))
+
+
+def before_large_moves(history: History) -> Iterator[Need]:
+    """Among honest firings, those just before the largest moves are the likeliest to have peeked."""
+    count = -(-len(history.by_news) // 100)
+    yield from ((2.0, times) for times in (history.by_news[:count], history.by_news[-count:]))
+
+
+def where_thresholds_move(history: History, firings: set[int]) -> Iterator[Need]:
+    """Where a threshold of so many deviations, taken from the cut data, puts a row on its other side.
+
+    One that is passed exactly as often as a signal fires is likely that signal's own, and counts for more.
+    """
+    for times, numbers in ((history.times, history.numbers), (history.times[1:], history.news)):
+        mean, deviation = numbers.mean(), numbers.std(ddof=1)
+        times, early = times[:_EARLY_ROWS], numbers[:_EARLY_ROWS]
+        count = np.arange(1, len(early) + 1)
+        drift = (early - mean).cumsum() / count
+        deviations = np.sqrt((((early - mean) ** 2).cumsum() - count * drift**2) / (count - 1))
+        for centre, centres in ((0.0, 0.0), (mean, mean + drift)):
+            for sigmas in _SIGMAS:
+                above = numbers > centre + sigmas * deviation
+                passed = min(above.sum(), (~above).sum())
+                crossed = _crossed(early, above[: len(early)], centres + sigmas * deviations)
+                yield 10.0 if passed in firings else 1.0, times[crossed & (count > FEWEST_ROWS)]
+
+
+def _crossed(numbers: np.ndarray, above: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """For each row's threshold, whether it disagrees with `above` about any row so far."""
+    lowest_above = np.minimum.accumulate(np.where(above, numbers, np.inf))
+    highest_below = np.maximum.accumulate(np.where(above, -np.inf, numbers))
+    return (thresholds >= lowest_above) | (thresholds < highest_below)
+
+
+def firing_counts(values: list[History]) -> set[int]:
+    """How many rows each signal spends in each of its states."""
+    counts = (np.unique(value.numbers, return_counts=True)[1] for value in values)
+    return {int(count) for of_value in counts if len(of_value) <= _FEW_STATES for count in of_value}
+
+
+def streaks(values: list[History], data: list[History]) -> list[Need]:
+    """A veto that peeks leaves a signal in one state before every one of the data's most extreme rows.
+
+    It shows only where the honest signal would have been in another, which nothing here can tell. So each
+    of those rows is a need of its own, weighted by how unlikely the streak is by chance.
+    """
+    by_subject: dict[str, list[History]] = {}
+    for history in data:
+        by_subject.setdefault(history.subject, []).append(history)
+    needs: list[Need] = []
+    for value in values:
+        states = _states(value.numbers)
+        related = by_subject.get(value.subject, data) if states else []
+        for history in some(related, max(_MAX_PAIRS // len(values), 1)):
+            for times in (history.by_news, history.by_news[::-1]):
+                needs += _streak_needs(value, states, times[:_LONGEST_STREAK])
+    return sorted(needs, key=lambda need: -need[0])[:_MAX_STREAK_NEEDS]
+
+
+def _streak_needs(value: History, states: list[_State], times: np.ndarray) -> Iterator[Need]:
+    rows = value.times.searchsorted(times).clip(max=len(value.times) - 1)
+    rows = rows[value.times[rows] == times]
+    for state in states:
+        streak = rows[: np.append(state.rows[rows], False).argmin()]
+        # The further down the streak a row is, the likelier that chance put it there.
+        odds = state.unexpected[streak] * 0.9 ** np.arange(len(streak))
+        weight = min(1 + state.surprise * len(streak), 6.0)
+        for place in np.argsort(-odds, kind="stable")[:_TRIED_OF_A_STREAK]:
+            yield weight * odds[place], value.times[streak[place] :][:1]
+
+
+def _states(numbers: np.ndarray) -> list[_State]:
+    """The states that a veto could force."""
+    kinds = np.unique(numbers[np.isfinite(numbers)])
+    if len(kinds) <= _FEW_STATES:
+        states = [numbers == kind for kind in kinds]
+    else:  # a position of any size, or the curve of what it earns
+        states = [numbers == 0, np.append(False, numbers[1:] == numbers[:-1])]
+    states.append(np.isnan(numbers))
+    return [_State(rows) for rows in states if 0.1 < rows.mean() < 0.95]
