@@ -68,3 +68,14 @@ def test_an_object_that_raises_still_has_a_preview():
             raise RuntimeError
 
     assert preview(Broken(a=1)) == "<Broken>"
+
+
+def test_an_object_that_is_not_sent_says_what_to_return():
+    assert preview((pd.Series([1]).rolling(1), 2)) == (
+        "(<Rolling, not sent: finish it with an aggregation such as .mean() or .std()>, 2)"
+    )
+
+
+def test_records_show_every_field():
+    table = pd.DataFrame({"close": [1.5], "up": True}, pd.to_datetime(["2024-01-02"]))
+    assert preview(table.to_records()).endswith("[(2024-01-02, 1.5, True)]")

@@ -2,6 +2,7 @@ import collections
 import dataclasses
 import datetime as dt
 import enum
+import io
 import json
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import ROOT
+from paddock.glue.preview import preview
 from paddock.glue.values import Unsendable, pack, to_jsonable, unpack
 
 Side = enum.Enum("Side", ["LONG", "SHORT"])
@@ -65,6 +67,7 @@ def nested(depth, wrap):
         ([Decimal("1.10"), Fraction(1, 3), 1 + 2j], ["1.10", "1/3", {"real": 1.0, "imag": 2.0}]),
         ([Side.LONG, Sign.DOWN, Fill("A", 1), Setting(5)], ["LONG", -1, ["A", 1], {"days": 5}]),
         ([pd.Index(["a"]), pd.Categorical(["x"]), pd.array([1, None])], [["a"], ["x"], [1, None]]),
+        ([float, ValueError("short"), io.BytesIO(b"png")], ["float", "ValueError: short", b"png"]),
         (collections.Counter("aab"), {"a": 2, "b": 1}),
         ({np.str_("a"): bytearray(b"x")}, {"a": b"x"}),
         ({"\ud800": ["a\udfff"]}, {"\\ud800": ["a\\udfff"]}),
@@ -140,6 +143,59 @@ def test_scipy_results():
     fit = unpack(packed(optimize.minimize(lambda x: (x[0] - 2) ** 2, [0], method="L-BFGS-B")))
     assert fit["x"] == pytest.approx([2], abs=1e-4)
     assert fit["hess_inv"].shape == (1, 1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    api = pytest.importorskip("statsmodels.api")
+    return api.OLS(pd.Series([1.0, 3, 2, 5, 4, 7, 6, 9]), api.add_constant(pd.Series(range(8), name="x")))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_statsmodels_records(model):
+    from statsmodels.tsa.seasonal import seasonal_decompose
+
+    fit = model.fit()
+    assert unpack(packed(fit.t_test("x = 0")))["pvalue"] == pytest.approx(fit.pvalues["x"])
+    assert unpack(packed(fit.f_test("x = 0")))["statistic"] == pytest.approx(fit.fvalue)
+    assert unpack(packed(fit.get_prediction()))["mean"].tolist() == pytest.approx(fit.fittedvalues.tolist())
+    assert unpack(packed(seasonal_decompose(np.arange(8.0), period=2)))["trend"][1] == 1
+    table = fit.summary().tables[1]
+    assert unpack(packed(table)) == preview(table) == str(table)
+
+
+def advice_for(value):
+    with pytest.raises(Unsendable) as caught:
+        pack({"a; b": value})
+    assert str(caught.value).endswith(f"cannot be sent; {caught.value.advice}")
+    return caught.value.advice
+
+
+def test_advice_names_the_parts_of_a_model(model):
+    assert ".params, .pvalues" in advice_for(model.fit())
+    assert ".fit().params" in advice_for(model)
+
+
+def test_advice_names_the_parts_of_an_estimator():
+    ridge = pytest.importorskip("sklearn.linear_model").Ridge()
+    assert ".fit(X, y).predict(X)" in advice_for(ridge)
+    assert ".coef_, .intercept_, .predict(X)" in advice_for(ridge.fit([[0], [1]], [0, 1]))
+
+
+def test_advice_names_the_attributes_of_the_job_s_own_object():
+    class Backtest:
+        def __init__(self):
+            self.sharpe, self._cache, self.equity = 1, 2, 3
+
+    assert advice_for(Backtest()).endswith(": .sharpe, .equity")
+
+
+def test_leniently_an_object_is_nil_and_other_faults_remain():
+    value = (pd.Series([1]).groupby([1]), 0.5, {1: [len]})
+    assert unpack(b"".join(pack(value, lenient=True))) == [None, 0.5, {1: [None]}]
+    for faulty in (containing_itself(), {len: 1}, pd.Series([len])):
+        with pytest.raises(Unsendable):
+            pack(faulty, lenient=True)
 
 
 def test_charts_are_nil():

@@ -4,11 +4,12 @@ import array
 import dataclasses
 import datetime as dt
 import enum
+import io
 import numbers
 import pathlib
 import types
 import uuid
-from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import Callable, Mapping, MappingView, Sequence, Set
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -16,16 +17,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .advice import comes_from, instead_of
+
 TABLES = (pd.DataFrame, pd.Series, np.ndarray)
 
 
 class NoPlainForm(TypeError):
     """Its text names the type and says what to return in its place."""
-
-
-def _comes_from(value: object, *modules: str) -> bool:
-    """Test by name, since importing these libraries would cost more than most jobs do."""
-    return any(str(kind.__module__).startswith(modules) for kind in type(value).__mro__)
 
 
 def is_chart(value: object) -> bool:
@@ -38,7 +36,12 @@ def is_chart(value: object) -> bool:
 
 
 def _is_chart_part(value: object) -> bool:
-    return type(value).__module__ != "builtins" and _comes_from(value, "matplotlib.", "seaborn.")
+    kind = type(value)
+    if kind.__module__ == "builtins":
+        return False
+    return comes_from(value, "matplotlib.", "seaborn.") or (
+        kind.__name__.endswith("Display") and comes_from(value, "sklearn.")
+    )
 
 
 def _unmask(value: np.ma.MaskedArray) -> Any:
@@ -82,6 +85,12 @@ def _duration_text(value: Any) -> str | None:
     return "-" * (total < 0) + whole + f".{fraction:09}".rstrip(".0") + "S"
 
 
+def _contents(buffer: io.BytesIO | io.StringIO) -> bytes | str:
+    if buffer.closed:
+        raise NoPlainForm(f"is a closed {type(buffer).__name__}; take .getvalue() before it is closed")
+    return buffer.getvalue()
+
+
 # The first match wins: an IntEnum is an int, a timedelta64 an integer, and a str a Sequence.
 _RULES: list[tuple[Any, Callable[[Any], Any]]] = [
     (enum.Enum, lambda value: value.value if issubclass(type(value), int | float | str) else value.name),
@@ -107,6 +116,9 @@ _RULES: list[tuple[Any, Callable[[Any], Any]]] = [
     ((Sequence, MappingView), list),
     (Set, _sorted_if_possible),
     (types.SimpleNamespace, vars),
+    ((io.BytesIO, io.StringIO), _contents),
+    (BaseException, lambda error: f"{type(error).__name__}: {error}"),
+    (type, lambda kind: kind.__name__),
 ]
 _rule_of_type: dict[type, Callable[[Any], Any]] = {np.float64: float, np.int64: int}
 
@@ -122,33 +134,44 @@ def simplify(value: Any) -> Any:
 def _rule_for(value: Any) -> Callable[[Any], Any]:
     if _is_chart_part(value):  # charts come back as artifacts
         return lambda chart: None
+    if comes_from(value, "statsmodels.iolib."):  # a summary, or one of its tables, which is also a list
+        return str
     return next((rule for kinds, rule in _RULES if isinstance(value, kinds)), _simplify_by_shape)
 
 
 def _simplify_by_shape(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    if _comes_from(value, "scipy."):
+    if comes_from(value, "scipy."):
         if hasattr(value, "todense"):
             return np.asarray(value.todense())
         if type(value).__name__.endswith("Result"):
-            return {name: item for name, item in vars(value).items() if not name.startswith("_")}
-    if _comes_from(value, "statsmodels.iolib."):
-        return str(value)
-    if _comes_from(value, "pandas.io.formats.style"):
+            return _public_data(value)
+    if comes_from(value, "statsmodels.") and type(value).__name__ in _STATSMODELS:
+        return _STATSMODELS[type(value).__name__](value)
+    if comes_from(value, "pandas.io.formats.style"):
         return value.data
-    raise NoPlainForm(f"has type {type(value).__name__}, which cannot be sent; {_advice(value)}")
+    raise NoPlainForm(f"has type {type(value).__name__}, which cannot be sent; {instead_of(value)}")
 
 
-def _advice(value: object) -> str:
-    if isinstance(value, Iterator):
-        return "wrap it in list(...)"
-    if _comes_from(value, "pandas.core.groupby", "pandas.core.window", "pandas.core.resample"):
-        return "finish it with an aggregation such as .mean()"
-    if _comes_from(value, "statsmodels."):
-        return "return the numbers that you need, such as fit.params, or fit.summary()"
-    if _comes_from(value, "sklearn."):
-        return "return its predictions, scores or fitted attributes such as model.coef_"
-    if callable(value):
-        return "call it and return what it gives"
-    return "return numbers, strings, lists, dicts, dataclasses, arrays, Series or DataFrames"
+def _public_data(value: object) -> dict[str, Any]:
+    return {name: item for name, item in vars(value).items() if name[0] != "_" and not callable(item)}
+
+
+def _fields(*names: str) -> Callable[[Any], dict[str, Any]]:
+    return lambda value: {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+# Its results that are only a record of numbers. A fitted model is more than that, and is not here.
+_STATSMODELS: dict[str, Callable[[Any], Any]] = {
+    "ContrastResults": _fields("statistic", "pvalue", "effect", "sd", "df_num", "df_denom"),
+    "DecomposeResult": _fields("observed", "trend", "seasonal", "resid"),
+    "JohansenTestResult": _fields(
+        "trace_stat", "trace_stat_crit_vals", "max_eig_stat", "max_eig_stat_crit_vals", "eig", "evec"
+    ),
+    "PredictionResults": lambda value: value.summary_frame(),
+    "PredictionResultsWrapper": lambda value: value.summary_frame(),
+    "TukeyHSDResults": str,
+    "Holder": _public_data,
+    "HolderTuple": _public_data,
+}

@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from . import plain
+from .advice import comes_from, instead_of
 from .text import shorten, valid_utf8
 
 MAX_CHARACTERS = 2000
 _CELL_WIDTH = 28
 _MAX_DEPTH = 6
+_ROOM_FOR_ADVICE = 400
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 # Rows and columns to show, tried in turn until the table fits.
@@ -58,6 +60,8 @@ def _render(value: Any, room: int, depth: int) -> str:
 
 def _collection(value: Any, room: int, depth: int) -> str | None:
     kind = type(value)
+    if kind is not list and isinstance(value, list) and comes_from(value, "statsmodels.iolib."):
+        return None  # a table of a summary
     if isinstance(value, Mapping):
         pairs = ((_render(key, 60, _MAX_DEPTH - 1) + ": ", item) for key, item in value.items())
         return _listing("{}", pairs, len(value), room, depth)
@@ -84,7 +88,8 @@ def _render_simplified(value: Any, room: int, depth: int) -> str:
     try:
         simpler = plain.simplify(value)
     except plain.NoPlainForm:
-        return f"<{type(value).__name__}>"
+        advice = f": {instead_of(value)}" if room > _ROOM_FOR_ADVICE else ""
+        return f"<{type(value).__name__}, not sent{advice}>"
     return (
         simpler[:room]
         if type(simpler) is str and not isinstance(value, str)
@@ -117,6 +122,10 @@ def _cell(value: Any) -> str:
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, str):
         return shorten(value, _CELL_WIDTH).replace("\n", "\\n").replace("\t", "\\t")
+    if isinstance(value, np.datetime64):
+        return _cells(np.array([value]), [0])[0]
+    if isinstance(value, np.void) and value.dtype.names:
+        return shorten(f"({', '.join(_cell(value[name]) for name in value.dtype.names[:20])})", 200)
     if value is pd.NA or isinstance(value, dt.date | dt.timedelta):
         return str(value)
     return shorten(_render(value, 2 * _CELL_WIDTH, _MAX_DEPTH).replace("\n", " "), 2 * _CELL_WIDTH)

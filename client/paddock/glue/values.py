@@ -15,6 +15,7 @@ from typing import Any
 
 import msgpack
 
+from .advice import ANYTHING_PLAIN
 from .text import shorten, valid_utf8
 
 EXT_TABLE, EXT_NDARRAY, EXT_PAIRS, EXT_INTEGER = 1, 2, 3, 4
@@ -30,7 +31,12 @@ Piece = bytes | bytearray | memoryview
 
 
 class Unsendable(TypeError):
-    """The value cannot be sent. The message says where in it, why, and what to return in its place."""
+    """The value cannot be sent. The message says where in it and why, and ends with `advice`."""
+
+    def __init__(self, place: str, problem: str) -> None:
+        problem = valid_utf8(problem if "; " in problem else f"{problem}; {ANYTHING_PLAIN}")
+        super().__init__(f"{valid_utf8(place)} {problem}")
+        self.advice = problem.rpartition("; ")[2]
 
 
 class _Refusal(Exception):
@@ -40,7 +46,7 @@ class _Refusal(Exception):
         self.problem = problem  # None: too deep
         self.steps: list[tuple[object, str]] = []  # (container, step into it), innermost first
 
-    def message(self) -> str:
+    def explained(self) -> Unsendable:
         path, seen = "result", set()
         for container, step in reversed(self.steps):
             if id(container) in seen:
@@ -49,12 +55,13 @@ class _Refusal(Exception):
             seen.add(id(container))
             path += step
         problem = self.problem or f"is nested over {MAX_DEPTH} levels deep; return something flatter"
-        return valid_utf8(f"{shorten(path, 200)} {problem}")
+        return Unsendable(shorten(path, 200), problem)
 
 
 class _Output:
-    def __init__(self, packer: msgpack.Packer) -> None:
+    def __init__(self, packer: msgpack.Packer, lenient: bool = False) -> None:
         self._packer = packer
+        self._lenient = lenient
         self._tail = bytearray()
         self.pieces: list[Piece] = [self._tail]
 
@@ -107,7 +114,7 @@ class _Output:
         if flat and self._at_once(items):
             return
         as_map = all(isinstance(key, str) for key in items)
-        body = self if as_map else _Output(self._packer)
+        body = self if as_map else _Output(self._packer, self._lenient)
         body._tail += (self._packer.pack_map_header if as_map else self._packer.pack_array_header)(len(items))
         seen = set()
         for key, item in items.items():
@@ -143,7 +150,9 @@ class _Output:
                 return
             simpler = plain.simplify(value)
         except (plain.NoPlainForm, layout.LayoutError) as error:
-            raise _Refusal(str(error)) from None
+            if not (self._lenient and isinstance(error, plain.NoPlainForm)):
+                raise _Refusal(str(error)) from None
+            simpler = None
         if type(simpler) in (dict, list, tuple):
             self._container(simpler, value, depth)
         else:
@@ -169,15 +178,19 @@ def _pandas_glue() -> tuple[Any, Any]:
     return layout, plain
 
 
-def pack(value: Any) -> list[Piece]:
-    """Give byte buffers that, joined, are one msgpack value. Large ones share the value's memory."""
+def pack(value: Any, lenient: bool = False) -> list[Piece]:
+    """Give byte buffers that, joined, are one msgpack value. Large ones share the value's memory.
+
+    `lenient` is for a last expression, which the job may not have meant as its value: an object with no
+    plain form is then nil, and the preview says so.
+    """
     if "matplotlib" in sys.modules and type(value) in (list, tuple) and _pandas_glue()[1].is_chart(value):
         value = None  # a plotting call was the last expression
-    output = _Output(msgpack.Packer())
+    output = _Output(msgpack.Packer(), lenient)
     try:
         output.write(value, 0)
     except _Refusal as refusal:
-        raise Unsendable(refusal.message()) from None
+        raise refusal.explained() from None
     return [piece for piece in output.pieces if len(piece)]
 
 
