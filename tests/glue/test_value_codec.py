@@ -154,12 +154,15 @@ def model():
 @pytest.mark.filterwarnings("ignore")
 def test_statsmodels_records(model):
     from statsmodels.tsa.seasonal import seasonal_decompose
+    from statsmodels.tsa.vector_ar.vecm import coint_johansen
 
     fit = model.fit()
     assert unpack(packed(fit.t_test("x = 0")))["pvalue"] == pytest.approx(fit.pvalues["x"])
     assert unpack(packed(fit.f_test("x = 0")))["statistic"] == pytest.approx(fit.fvalue)
     assert unpack(packed(fit.get_prediction()))["mean"].tolist() == pytest.approx(fit.fittedvalues.tolist())
     assert unpack(packed(seasonal_decompose(np.arange(8.0), period=2)))["trend"][1] == 1
+    johansen = coint_johansen(np.random.RandomState(0).randn(50, 2).cumsum(axis=0), 0, 1)
+    assert unpack(packed(johansen))["trace_stat"].tolist() == johansen.lr1.tolist()
     table = fit.summary().tables[1]
     assert unpack(packed(table)) == preview(table) == str(table)
 

@@ -9,7 +9,16 @@ _MOST_NAMED = 6
 _OF_A_FIT = ("params", "pvalues", "tvalues", "rsquared", "aic", "summary()")
 _OF_AN_ESTIMATOR = ("predict(X)", "transform(X)", "score(X, y)")
 # The fitted attributes that say most, ahead of the others.
-_TELLING = ("best_params_", "best_score_", "coef_", "intercept_", "feature_importances_", "labels_")
+_TELLING = (
+    "best_params_",
+    "best_score_",
+    "coef_",
+    "intercept_",
+    "feature_importances_",
+    "labels_",
+    "components_",
+    "explained_variance_ratio_",
+)
 _BY_MODULE = {
     "pandas.core.groupby": "finish it with an aggregation such as .mean(), .sum() or .size()",
     "pandas.core.window": "finish it with an aggregation such as .mean() or .std()",
