@@ -38,6 +38,10 @@ struct consumer_options {
 
     /* At admission: fails for a job that this worker could never run, which is then answered `invalid`. */
     int (*vet)(void *context, const struct job *job, struct error *err);
+    /* This job will probably be claimed in a moment: take a slot and get it ready, but run none of its code.
+     * False declines. After true, `start` or `abandon` follows with the same lease. */
+    bool (*prepare)(void *context, struct lease *lease);
+    void (*abandon)(void *context, struct lease *lease);
     /* Run this job. The worker may finish or release it before it returns. */
     void (*start)(void *context, struct lease *lease);
     /* The job was cancelled, or the lease was lost: stop it. The lease is gone once this returns. */
@@ -50,7 +54,7 @@ struct consumer *consumer_new(struct loop *loop, const struct consumer_options *
 void consumer_claim_jobs(struct consumer *consumer, bool claim);
 
 /* Frees the slot and delivers the reply, however long Redis stays away. It takes what `outcome` holds. An
- * `ok` job that has `keep` must have a value of extension type 1, which is stored as a frame. */
+ * `ok` job that has `keep` must have a sound table as its value, which is stored as a frame. */
 void consumer_finish(struct consumer *consumer, struct lease *lease, struct outcome *outcome);
 
 /* Frees the slot and puts the job back at the front of its run, without using up an attempt. */

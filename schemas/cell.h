@@ -41,8 +41,10 @@ enum cell_message {
 
     /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, quiet:
      * bool}, with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no preview, no
-     * artifacts. */
+     * artifacts. The cell scans and compiles the code, and runs it only after CELL_GO, which has no payload.
+     */
     CELL_JOB,
+    CELL_GO,
     /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
      * and perhaps one more to write to. It runs `paddock.glue.calls.CALLS[call]`, and answers as for a job.
      */

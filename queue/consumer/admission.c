@@ -41,18 +41,21 @@ static void add_problem(struct request *request, const struct job *job, const ch
               job->answerable ? "" : " names no reply key, and goes to the dead letters", problem);
 }
 
-/* The values that admit.lua lists as PARSED. */
-static void add_message(struct consumer *consumer, struct request *request, struct span message) {
-    CLEANUP(job_free) struct job job = {0};
+/* The values that admit.lua lists as PARSED. `job` gets the id and the seed that are chosen here. True where
+ * it is sound. */
+static bool add_message(struct consumer *consumer, struct request *request, struct span message,
+                        struct job *job) {
     struct error err;
     bool oversized = message.len > JOB_MAX_BYTES;
-    bool parsed = job_parse(message, &job, &err) == 0;
-    bool sound = parsed && consumer->options.vet(consumer->options.context, &job, &err) == 0;
-    if (!job.id[0])
-        random_hex(job.id, GENERATED_ID_DIGITS + 1);
-    uint32_t drawn_seed = 0;
-    if (job.seed < 0)
-        random_bytes(&drawn_seed, sizeof drawn_seed);
+    bool parsed = job_parse(message, job, &err) == 0;
+    bool sound = parsed && consumer->options.vet(consumer->options.context, job, &err) == 0;
+    if (!job->id[0])
+        random_hex(job->id, GENERATED_ID_DIGITS + 1);
+    if (job->seed < 0) {
+        uint32_t drawn;
+        random_bytes(&drawn, sizeof drawn);
+        job->seed = drawn;
+    }
     struct hash digest = parsed ? digest_job(message)
                                 : hash_of(span_at(message.data, oversized ? JOB_MAX_BYTES : message.len));
 
@@ -64,33 +67,41 @@ static void add_message(struct consumer *consumer, struct request *request, stru
     if (sound)
         request_add_str(request, "");
     else
-        add_problem(request, &job, err.text);
+        add_problem(request, job, err.text);
     request_add_int(request, !parsed);
-    add_who(request, &job);
+    add_who(request, job);
     request_add_str(request, digest.text);
-    request_add_int(request, job.priority);
-    request_add_int(request, job.seed < 0 ? drawn_seed : job.seed);
-    request_add_str(request, job.policy);
-    request_add_int(request, job.ttl_s);
-    request_add_str(request, dead_letter_modes[job.dead_letter]);
-    add_refs(request, &job);
+    request_add_int(request, job->priority);
+    request_add_int(request, job->seed);
+    request_add_str(request, job->policy);
+    request_add_int(request, job->ttl_s);
+    request_add_str(request, dead_letter_modes[job->dead_letter]);
+    add_refs(request, job);
+    return sound;
 }
 
 void admit_messages(struct consumer *consumer, struct buf *messages, size_t count, call_done *done) {
+    bool none_waiting = !consumer->hungry;
     struct call *call = call_begin(consumer, "admit", NULL);
     call->messages = xcalloc(count, sizeof *messages);
     call->message_count = count;
     call->done = done;
+    CLEANUP(job_free) struct job job = {0};
+    bool sound = false;
     for (size_t i = 0; i < count; i++) {
+        job_free(&job);
         call->messages[i] = buf_take(&messages[i]);
-        add_message(consumer, &call->request, buf_span(&call->messages[i]));
+        sound = add_message(consumer, &call->request, buf_span(&call->messages[i]), &job);
     }
     call_send(call);
+    if (count == 1 && sound && none_waiting && call->slots > 0)
+        head_start_offer(call, &job);
 }
 
 void admit_oversized(struct consumer *consumer, struct span message, call_done *done) {
     struct call *call = call_begin(consumer, "admit", NULL);
     call->done = done;
-    add_message(consumer, &call->request, message);
+    CLEANUP(job_free) struct job job = {0};
+    add_message(consumer, &call->request, message, &job);
     call_send(call);
 }

@@ -54,8 +54,7 @@ void held_add_all(const struct consumer *consumer, struct request *request) {
     }
 }
 
-void held_free(struct held *held) {
-    TAILQ_REMOVE(&held->consumer->held, held, entry);
+void held_discard(struct held *held) {
     job_free(&held->lease.job);
     free(held->lease.frame_ids);
     buf_free(&held->message);
@@ -63,6 +62,11 @@ void held_free(struct held *held) {
     outcome_free(&held->outcome);
     packed_reply_free(&held->reply);
     free(held);
+}
+
+void held_free(struct held *held) {
+    TAILQ_REMOVE(&held->consumer->held, held, entry);
+    held_discard(held);
 }
 
 struct call *call_begin(struct consumer *consumer, const char *script, struct held *ending) {
@@ -97,10 +101,7 @@ static int read_frame_ids(struct lease *lease, const char *ids, struct error *er
     return 0;
 }
 
-/* The worker that admitted the job may have offered more than this one does, and a replay may change limits.
- */
 static int read_job(struct held *held, redisReply *const *claim, struct error *err) {
-    const struct consumer_options *options = &held->consumer->options;
     struct job *job = &held->lease.job;
     int result = job_parse(buf_span(&held->message), job, err);
     snprintf(job->id, sizeof job->id, "%s", claim[CLAIM_ID]->str);
@@ -110,39 +111,41 @@ static int read_job(struct held *held, redisReply *const *claim, struct error *e
         read_frame_ids(&held->lease, claim[CLAIM_FRAMES]->str, err) < 0)
         return -EINVAL;
     job->limits = limits_overlay(job->limits, changed);
-    return options->vet(options->context, job, err);
+    return 0;
 }
 
-static struct held *hold(struct call *call, redisReply *const *claim) {
-    struct held *held = xmalloc(sizeof *held);
-    *held = (struct held){
-        .lease.attempt = claim[CLAIM_ATTEMPT]->integer,
-        .lease.replay = claim[CLAIM_REPLAY]->integer,
-        .lease.queue_ms = (double)claim[CLAIM_WAITED_US]->integer / 1000,
-        .consumer = call->consumer,
-        .name = xasprintf("%s:%s", claim[CLAIM_RUN]->str, claim[CLAIM_ID]->str),
-        .alone = claim[CLAIM_ALONE]->integer,
-    };
+static void hold(struct call *call, struct held *held, redisReply *const *claim) {
+    held->lease.attempt = claim[CLAIM_ATTEMPT]->integer;
+    held->lease.replay = claim[CLAIM_REPLAY]->integer;
+    held->lease.queue_ms = (double)claim[CLAIM_WAITED_US]->integer / 1000;
+    held->consumer = call->consumer;
+    held->name = xasprintf("%s:%s", claim[CLAIM_RUN]->str, claim[CLAIM_ID]->str);
+    held->alone = claim[CLAIM_ALONE]->integer;
     memcpy(held->token, call->token, sizeof held->token);
     if (claim[CLAIM_MESSAGE]->type == REDIS_REPLY_INTEGER)
         held->message = buf_take(&call->messages[claim[CLAIM_MESSAGE]->integer - 1]);
     else
         buf_add_span(&held->message, answer_span(claim[CLAIM_MESSAGE]));
     TAILQ_INSERT_TAIL(&call->consumer->held, held, entry);
-    return held;
 }
 
-static void start(struct held *held, redisReply *const *claim) {
-    struct consumer *consumer = held->consumer;
+static void start(struct call *call, redisReply *const *claim) {
+    struct consumer *consumer = call->consumer;
+    bool just_admitted = claim[CLAIM_MESSAGE]->type == REDIS_REPLY_INTEGER;
+    struct held *prepared =
+        head_start_settle(call, just_admitted && wants_jobs(consumer) ? claim[CLAIM_FRAMES]->str : NULL);
+    struct held *held = prepared ? prepared : xcalloc(1, sizeof *held);
+    hold(call, held, claim);
     struct error err;
     if (!wants_jobs(consumer)) {
         consumer_release(consumer, &held->lease);
-    } else if (read_job(held, claim, &err) < 0) {
+    } else if (!prepared && read_job(held, claim, &err) < 0) {
         struct outcome outcome = {0};
         struct job_error error = {.type = span_of("InvalidJob"), .message = span_of(err.text)};
         outcome_fail(&outcome, STATUS_INVALID, &error);
         consumer_finish(consumer, &held->lease, &outcome);
     } else {
+        head_start_learn(consumer, &held->lease);
         consumer->options.start(consumer->options.context, &held->lease);
     }
 }
@@ -151,10 +154,12 @@ static void start(struct held *held, redisReply *const *claim) {
  * to start stay reserved until their turn. */
 static void start_claims(struct call *call, const redisReply *claims) {
     struct consumer *consumer = call->consumer;
+    if (claims->elements == 0)
+        head_start_settle(call, NULL);
     consumer->reserved -= call->slots - (int)claims->elements;
     for (size_t i = 0; i < claims->elements; i++) {
         consumer->reserved--;
-        start(hold(call, claims->element[i]->element), claims->element[i]->element);
+        start(call, claims->element[i]->element);
     }
 }
 
@@ -168,6 +173,7 @@ static void on_answer(void *context, int result, const redisReply *answer, const
         consumer->hungry = true;
         consumer_complain(consumer, result, why);
         consumer_retry_later(consumer);
+        head_start_settle(call, NULL);
     }
     if (call->done)
         call->done(call, result < 0 ? NULL : answer->element[0]);

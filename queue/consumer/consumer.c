@@ -47,8 +47,10 @@ void consumer_complain(struct consumer *consumer, int result, const char *why) {
 
 static void on_advance(void *context) {
     struct consumer *consumer = context;
-    if (consumer->draining)
+    if (consumer->draining) {
         intake_stop(consumer);
+        head_start_abandon(consumer);
+    }
     claims_advance(consumer);
     intake_advance(consumer);
     if (consumer_is_done(consumer))

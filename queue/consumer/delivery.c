@@ -11,7 +11,6 @@ enum {
     SMALL_BULK = 64 << 10,
     RECENT_CODE_BYTES = 16 << 10,
     REASON_BYTES = 1024,
-    EXTENSION_TABLE = 1,
 };
 
 static void add_reason(struct request *request, const struct outcome *outcome) {
@@ -92,24 +91,14 @@ static bool keeps_value(const struct held *held) {
     return held->lease.job.keep[0] && held->outcome.status == STATUS_OK;
 }
 
-static int stage_kept(struct conn *conn, struct held *held, struct error *err) {
-    struct wire_item value = wire_read(buf_span(&held->outcome.value));
-    int result = value.type == WIRE_EXT && value.integer == EXTENSION_TABLE
-                     ? frames_stage(conn, value.body, &held->kept, err)
-                     : fail(err, EBADMSG, "it is not a DataFrame or a Series");
-    if (result != -EBADMSG)
-        return result;
-    error_set(err, "the value cannot be kept: %s", err->text);
-    struct job_error error = {.type = span_of("TypeError"), .message = span_of(err->text)};
-    outcome_fail(&held->outcome, STATUS_ERROR, &error);
-    return 0;
-}
-
 /* On a thread of its own. */
 static void upload_parts(void *context) {
     struct held *held = context;
     struct conn *conn = conn_new(held->consumer->options.endpoint, held->consumer->options.queue);
-    int result = keeps_value(held) ? stage_kept(conn, held, &held->store_error) : 0;
+    int result = 0;
+    if (keeps_value(held))
+        result = frames_stage(conn, wire_read(buf_span(&held->outcome.value)).body, &held->kept,
+                              &held->store_error);
     if (result == 0) {
         pack(held);
         result = upload_send(conn, &held->more, held->reply.more, held->reply.more_count, &held->store_error);

@@ -96,6 +96,18 @@ struct heartbeat {
     struct hash offer_digest;
 };
 
+/* The id that a frame's name last stood for. Names share these by hash. */
+struct sighting {
+    struct hash id;
+    bool repeated; /* it did so the time before too, unlike a name that each iteration keeps anew */
+};
+
+struct head_start {
+    struct held *held; /* prepared, but not claimed, so in no list */
+    struct call *call; /* that admits it */
+    struct sighting sightings[256];
+};
+
 struct consumer {
     struct loop *loop;
     struct consumer_options options; /* its queue, worker and offer are our own copies */
@@ -105,6 +117,7 @@ struct consumer {
     struct timer wake_pause;
     struct intake intake;
     struct heartbeat heartbeat;
+    struct head_start head_start;
     struct timer advance;
     struct timer retry;
 
@@ -137,6 +150,7 @@ void call_send(struct call *call);
 void claims_advance(struct consumer *consumer);
 void held_add_all(const struct consumer *consumer, struct request *request); /* each one's name and token */
 void held_free(struct held *held);
+void held_discard(struct held *held); /* one that is in no list */
 
 /* delivery.c */
 void delivery_retry(struct consumer *consumer);
@@ -151,6 +165,14 @@ void intake_stop(struct consumer *consumer);
 void admit_messages(struct consumer *consumer, struct buf *messages, size_t count, call_done *done);
 /* The same for one past the size limit, which a sweep has just found to be the oldest. */
 void admit_oversized(struct consumer *consumer, struct span message, call_done *done);
+
+/* head_start.c: has the worker prepare the one job that `call` admits, if it can. It may take `job`. */
+void head_start_offer(struct call *call, struct job *job);
+/* `frame_ids` are those of the claim on that job, or NULL where there is none. Gives the prepared job if it
+ * is the one claimed, and otherwise abandons it. */
+struct held *head_start_settle(struct call *call, const char *frame_ids);
+void head_start_abandon(struct consumer *consumer);
+void head_start_learn(struct consumer *consumer, const struct lease *lease);
 
 /* heartbeat.c */
 void heartbeat_start(struct consumer *consumer);

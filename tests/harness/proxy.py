@@ -19,6 +19,7 @@ class Proxy:
         self._silent = False
         self._lose_answer_to = None
         self._lose_answer_with = None
+        self._delayed = None
         self.lost_answers = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -46,6 +47,17 @@ class Proxy:
     def lose_answer_with(self, marker):
         """Cuts the connection in place of the next answer that holds these bytes."""
         self._lose_answer_with = marker
+
+    @contextlib.contextmanager
+    def delaying(self, marker):
+        """Keeps back requests that hold these bytes until the block ends. Gives an event, set once one is."""
+        seen, over = threading.Event(), threading.Event()
+        self._delayed = marker, seen, over
+        try:
+            yield seen
+        finally:
+            self._delayed = None
+            over.set()
 
     def _accept(self):
         with contextlib.suppress(OSError):
@@ -85,6 +97,10 @@ class Proxy:
                 if self._lose_answer_to and self._lose_answer_to in block:
                     self._lose_answer_to = None
                     doomed.set()
+            marker, seen, over = self._delayed or (None, None, None)
+            if marker and marker in block:
+                seen.set()
+                over.wait()
             _send(far, block)
 
     def _pass_answers(self, far, near, doomed):

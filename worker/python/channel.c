@@ -49,6 +49,14 @@ void channel_receive(struct message *message) {
     message->payload.len = header.len;
 }
 
+void channel_await(enum cell_message kind) {
+    struct cell_header header;
+    struct message unused;
+    receive_exactly(&header, sizeof header, &unused);
+    if (header.kind != kind || header.len != 0)
+        channel_give_up("a cell was sent a message out of turn");
+}
+
 bool channel_has_message(void) {
     return poll(&(struct pollfd){.fd = CELL_SOCKET_FD, .events = POLLIN}, 1, 0) > 0;
 }

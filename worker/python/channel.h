@@ -17,6 +17,9 @@ struct message {
 void channel_receive(struct message *message);
 bool channel_has_message(void);
 
+/* Waits for a message that must be of this kind, and have no payload. */
+void channel_await(enum cell_message kind);
+
 /* Keeps other threads' messages out of what this one writes. False where this thread has the channel already,
  * which a signal handler may find; it must then write nothing. All from here down is async-signal-safe. */
 bool channel_acquire(void);

@@ -98,8 +98,8 @@ void ending_send(const struct ending *ending) {
     pieces[3 + piece_count] = piece_of(result.data, result.len);
     channel_write(pieces, (size_t)piece_count + COUNT_OF(few));
 
-    /* Not read(), which the supervisor's own reading would wake for nothing. */
-    while (poll(&(struct pollfd){.fd = CELL_SOCKET_FD, .events = POLLIN}, 1, -1) < 0 && errno == EINTR)
+    /* Not read(), which the supervisor's own reading would wake for nothing, and a late CELL_GO would end. */
+    while (poll(&(struct pollfd){.fd = CELL_SOCKET_FD, .events = POLLRDHUP}, 1, -1) < 0 && errno == EINTR)
         continue;
     _exit(0);
 }

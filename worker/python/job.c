@@ -63,10 +63,7 @@ static bool exited_cleanly(void) {
 }
 
 /* Runs the job's code, and gives its value. */
-static PyObject *execute(PyObject *tree, PyObject *globals, PyObject *frames) {
-    OWNED PyObject *code = source_compile(tree);
-    if (!code)
-        return NULL;
+static PyObject *execute(PyObject *code, PyObject *globals, PyObject *frames) {
     OWNED PyObject *nothing = PyEval_EvalCode(code, globals, globals);
     if (!nothing && !exited_cleanly())
         return NULL;
@@ -102,10 +99,14 @@ void job_run(const struct message *message) {
         failure_end(frames);
     if (report.count > 0)
         rejection_end(&report);
+    PyObject *code = source_compile(tree);
+    if (!code)
+        failure_end(frames);
 
+    channel_await(CELL_GO);
     audit_start();
     struct ending ending = {.name = "ok", .suspect_line = report.suspect_line};
-    PyObject *value = execute(tree, runtime.globals, frames);
+    PyObject *value = execute(code, runtime.globals, frames);
     builtins_explain_missing(ready->policy);
     if (!value || ending_set_value(&ending, value, !quiet) < 0)
         ending = failure_describe(frames);
@@ -123,5 +124,6 @@ void job_rehearse(struct span source) {
         return;
     CLEANUP(scan_report_free) struct scan_report report = {0};
     OWNED PyObject *tree = scan(ready->policy, source, frames, &report);
-    OWNED PyObject *value = tree ? execute(tree, globals, frames) : NULL;
+    OWNED PyObject *code = tree ? source_compile(tree) : NULL;
+    OWNED PyObject *value = code ? execute(code, globals, frames) : NULL;
 }

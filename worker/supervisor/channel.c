@@ -54,7 +54,8 @@ static ssize_t send_with_fds(int socket, struct iovec parts[2], const int *fds, 
         message.msg_control = &control;
         message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
     }
-    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return sent < 0 && errno == EAGAIN ? 0 : sent;
 }
 
 int channel_send(struct channel *channel, enum cell_message kind, struct span payload, const int *fds,
@@ -63,17 +64,17 @@ int channel_send(struct channel *channel, enum cell_message kind, struct span pa
         return -EPIPE;
     if (fd_count > CELL_MAX_FDS)
         return -EMFILE;
-    if (channel->unsent.len > 0)
-        return -EAGAIN;
     struct cell_header header = {kind, (uint32_t)payload.len};
     struct iovec parts[2] = {{&header, sizeof header}, {(void *)payload.data, payload.len}};
-    ssize_t sent = send_with_fds(channel->fd, parts, fds, fd_count);
+    ssize_t sent = channel->unsent.len > 0 ? 0 : send_with_fds(channel->fd, parts, fds, fd_count);
     if (sent < 0)
         return errno == ECONNRESET ? -EPIPE : -errno;
+    if (sent == 0 && fd_count > 0) /* they can travel only with the first byte */
+        return -EAGAIN;
     if ((size_t)sent < sizeof header + payload.len) {
         buf_add(&channel->unsent, &header, sizeof header);
         buf_add_span(&channel->unsent, payload);
-        channel->sent = (size_t)sent;
+        channel->sent += (size_t)sent;
         watch_change(&channel->watch, EPOLLIN | EPOLLOUT);
     }
     return 0;

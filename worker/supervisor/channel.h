@@ -21,8 +21,8 @@ void channel_init(struct channel *channel, struct loop *loop, int fd, void (*rea
 void channel_shut(struct channel *channel);
 
 /* Sends what the socket takes now, and the rest when it can. The descriptors go at once or not at all, so
- * they stay the caller's: it fails with -EAGAIN where the socket is full, and -EPIPE where the other end is
- * gone. */
+ * they stay the caller's: with some, it fails with -EAGAIN where the socket is full. It fails with -EPIPE
+ * where the other end is gone. */
 int channel_send(struct channel *channel, enum cell_message kind, struct span payload, const int *fds,
                  size_t fd_count);
 

@@ -210,10 +210,11 @@ static void request_cell(void *context) {
     pool_request(execution->pool, &execution->request);
 }
 
-/* A cell that died with its order unread ran none of the job, so another can take its place. */
+/* A cell that died before it read its order, or the word to go, ran none of the job, so another can take its
+ * place. */
 static bool replace_cell(struct execution *execution) {
-    if (!execution->cell->channel.left_unread || execution->breach ||
-        execution->replacements == MOST_REPLACEMENTS)
+    bool unstarted = execution->order.held || execution->cell->channel.left_unread;
+    if (!unstarted || execution->breach || execution->replacements == MOST_REPLACEMENTS)
         return false;
     execution->replacements++;
     release_cell(execution);
@@ -231,6 +232,12 @@ static void on_stirred(void *context, struct cell *cell) {
         ;
     if (execution->report.ended || (cell->state == CELL_DEAD && !replace_cell(execution)))
         conclude(execution);
+}
+
+static void let_run(struct execution *execution) {
+    if (execution->order.kind == CELL_JOB) /* where this fails, the cell's death is about to be seen */
+        channel_send(&execution->cell->channel, CELL_GO, (struct span){0}, NULL, 0);
+    patrol_within(execution, execution->order.limits.of[LIMIT_WALL_S]);
 }
 
 static void on_granted(void *context, struct cell *cell) {
@@ -255,7 +262,8 @@ static void on_granted(void *context, struct cell *cell) {
         *stream = (struct stream){.execution = execution, .text = texts[i]};
         watch_start(&stream->watch, execution->loop, cell->pipes[i], EPOLLIN, on_stream, stream);
     }
-    patrol_within(execution, order->limits.of[LIMIT_WALL_S]);
+    if (!order->held)
+        let_run(execution);
 }
 
 struct execution *execution_start(struct loop *loop, struct pool *pool, const struct order *order,
@@ -273,6 +281,15 @@ struct execution *execution_start(struct loop *loop, struct pool *pool, const st
     };
     request_cell(execution);
     return execution;
+}
+
+void execution_release(struct execution *execution) {
+    execution->order.held = false;
+    if (!execution->cell || execution->breach)
+        return;
+    let_run(execution);
+    /* The job is charged for being prepared, but not for a slow answer from Redis. */
+    execution->started_ns = now_ns() - (cell_cpu_ns(execution->cell) - execution->cpu_before_ns);
 }
 
 void execution_cancel(struct execution *execution) {

@@ -15,6 +15,7 @@ struct order {
     struct span code; /* to quote the line that was running */
     struct limits limits;
     const struct policy *policy; /* for the scratch caps */
+    bool held;                   /* a job that is to be prepared, and to run only after execution_release */
 };
 
 struct execution;
@@ -23,6 +24,9 @@ struct execution;
  */
 struct execution *execution_start(struct loop *loop, struct pool *pool, const struct order *order,
                                   void (*done)(void *context, struct report *report), void *context);
+
+/* Lets a held job run. Its wall clock starts now. */
+void execution_release(struct execution *execution);
 
 /* Kills the cell. `done` will not run. */
 void execution_cancel(struct execution *execution);

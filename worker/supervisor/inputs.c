@@ -72,25 +72,45 @@ static void make_window(void *context) {
                                         &(struct supply_hooks){NULL, on_whole_supplied, inputs});
 }
 
-static void gather_next(struct inputs *inputs) {
+static struct hash current_key(const struct inputs *inputs) {
+    const struct hash *id = &inputs->ids[inputs->count];
+    return window_is_whole(current(inputs)) ? *id : window_key(id, current(inputs));
+}
+
+/* Up to the first that the cache lacks. */
+static bool open_cached(struct inputs *inputs) {
     for (; inputs->count < inputs->orders->job->frame_count; inputs->count++) {
-        const struct hash *id = &inputs->ids[inputs->count];
-        bool whole = window_is_whole(current(inputs));
-        struct hash key = whole ? *id : window_key(id, current(inputs));
-        if ((inputs->fds[inputs->count] = cache_open(inputs->supplier->cache, &key)) >= 0)
-            continue;
-        struct supply_hooks hooks = {whole ? NULL : make_window, on_supplied, inputs};
-        *(whole ? &inputs->whole_supply : &inputs->window_supply) =
-            supply_start(inputs->supplier, &key, &hooks);
+        struct hash key = current_key(inputs);
+        if ((inputs->fds[inputs->count] = cache_open(inputs->supplier->cache, &key)) < 0)
+            return false;
+    }
+    return true;
+}
+
+static void gather_next(struct inputs *inputs) {
+    if (open_cached(inputs)) {
+        inputs->done(inputs->context, true);
         return;
     }
-    inputs->done(inputs->context, true);
+    bool whole = window_is_whole(current(inputs));
+    struct hash key = current_key(inputs);
+    struct supply_hooks hooks = {whole ? NULL : make_window, on_supplied, inputs};
+    *(whole ? &inputs->whole_supply : &inputs->window_supply) = supply_start(inputs->supplier, &key, &hooks);
+}
+
+static void begin(struct inputs *inputs) {
+    inputs->fds = xcalloc(inputs->orders->job->frame_count, sizeof *inputs->fds);
+    inputs->whole = inputs->cut = -1;
 }
 
 void inputs_gather(struct inputs *inputs) {
-    inputs->fds = xcalloc(inputs->orders->job->frame_count, sizeof *inputs->fds);
-    inputs->whole = inputs->cut = -1;
+    begin(inputs);
     gather_next(inputs);
+}
+
+bool inputs_open_cached(struct inputs *inputs) {
+    begin(inputs);
+    return open_cached(inputs);
 }
 
 void inputs_free(struct inputs *inputs) {

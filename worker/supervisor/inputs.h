@@ -24,4 +24,6 @@ struct inputs {
 
 /* `done` runs before this returns where the cache has them all. */
 void inputs_gather(struct inputs *inputs);
+/* In place of that: true where the cache has them all. It fetches nothing, and `done` does not run. */
+bool inputs_open_cached(struct inputs *inputs);
 void inputs_free(struct inputs *inputs);

@@ -55,8 +55,14 @@ void orders_run_job(struct orders *orders, const int *frames, bool quiet, orders
     buf_add(&orders->fds, frames, job->frame_count * sizeof(int));
 
     orders->pool = stable_pool(orders->stable, orders->policy, job->code);
-    start(orders, orders->pool, (struct order){.kind = CELL_JOB, .code = job->code, .limits = orders->limits},
-          done, context);
+    struct order order = {
+        .kind = CELL_JOB, .code = job->code, .limits = orders->limits, .held = orders->held};
+    start(orders, orders->pool, order, done, context);
+}
+
+void orders_release(struct orders *orders) {
+    orders->held = false;
+    execution_release(orders->execution);
 }
 
 static struct limits call_limits(const struct policy *policy, const int *inputs, size_t count) {

@@ -5,13 +5,14 @@
 #include "worker/supervisor/execution.h"
 #include "worker/supervisor/stable.h"
 
-/* One job's use of cells, one at a time. The first five members are the owner's to set. */
+/* One job's use of cells, one at a time. The first six members are the owner's to set. */
 struct orders {
     struct loop *loop;
     struct stable *stable;
     const struct job *job;
     const struct policy *policy;
     struct limits limits;
+    bool held; /* the job's code is not to run before orders_release */
 
     struct pool *pool; /* that the job's code last ran in */
     struct execution *execution;
@@ -31,6 +32,8 @@ void orders_run_job(struct orders *orders, const int *frames, bool quiet, orders
  * policy and the size of the inputs, not from the job, whose code does not run. */
 void orders_call(struct orders *orders, const char *name, struct span args, const int *inputs, size_t count,
                  int out, orders_callback *done, void *context);
+
+void orders_release(struct orders *orders);
 
 /* Cancels what runs. */
 void orders_free(struct orders *orders);

@@ -1,12 +1,9 @@
 #include "worker/supervisor/slot.h"
 
 #include "schemas/frame.h"
+#include "schemas/value.h"
 #include "worker/supervisor/breach.h"
 #include "worker/supervisor/window.h"
-
-enum {
-    EXTENSION_FRAME = 1,
-};
 
 int slot_vet(const struct policy_set *policies, const struct job *job, const struct policy **ret,
              struct error *err) {
@@ -78,7 +75,7 @@ static void check_keepable(struct outcome *outcome) {
     struct wire_item value = wire_read(buf_span(&outcome->value));
     struct span summary;
     struct error err;
-    if (value.type != WIRE_EXT || value.integer != EXTENSION_FRAME)
+    if (value.type != WIRE_EXT || value.integer != VALUE_TABLE)
         error_set(&err, "the value is %s",
                   value.type == WIRE_EXT ? "something else" : wire_type_name(value.type));
     else if (frame_check(value.body, &summary, &err) == 0)
@@ -92,6 +89,8 @@ static void on_ran(void *context, struct report *report) {
     const struct job *job = &slot->lease->job;
     slot->outcome = report->outcome;
     report->outcome = (struct outcome){0};
+    if (slot->orders.held) /* it was rejected, or did not parse: slot_start will say so */
+        return;
     if (slot->outcome.status == STATUS_OK && job->keep[0])
         check_keepable(&slot->outcome);
     if (slot->outcome.status == STATUS_OK && job->check_lookahead)
@@ -109,22 +108,43 @@ static void on_gathered(void *context, bool complete) {
         finish(slot);
 }
 
-void slot_start(struct slot *slot, struct lease *lease) {
+static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
     const struct slot_context *shared = slot->shared;
     const struct policy *policy = NULL;
-    struct error err;
     slot->lease = lease;
     /* Another worker, set up differently, may have admitted it; and a replay may have changed its limits. */
-    if (slot_vet(shared->policies, &lease->job, &policy, &err) < 0) {
-        outcome_refuse(&slot->outcome, STATUS_INVALID, "InvalidJob", err.text, NULL);
-        finish(slot);
-        return;
-    }
+    if (slot_vet(shared->policies, &lease->job, &policy, err) < 0)
+        return -EINVAL;
     slot->orders = (struct orders){shared->loop, shared->stable, &lease->job, policy,
                                    limits_overlay(policy->limits, lease->job.limits)};
     slot->inputs =
         (struct inputs){shared->supplier, &slot->orders, lease->frame_ids, &slot->outcome, on_gathered, slot};
-    inputs_gather(&slot->inputs);
+    return 0;
+}
+
+bool slot_prepare(struct slot *slot, struct lease *lease) {
+    struct error err;
+    if (take_job(slot, lease, &err) < 0 || !inputs_open_cached(&slot->inputs)) {
+        slot_clear(slot);
+        return false;
+    }
+    slot->orders.held = true;
+    on_gathered(slot, true);
+    return true;
+}
+
+void slot_start(struct slot *slot, struct lease *lease) {
+    struct error err;
+    if (slot->orders.held && slot->orders.execution) {
+        orders_release(&slot->orders);
+    } else if (slot->orders.held) {
+        finish(slot);
+    } else if (take_job(slot, lease, &err) < 0) {
+        outcome_refuse(&slot->outcome, STATUS_INVALID, "InvalidJob", err.text, NULL);
+        finish(slot);
+    } else {
+        inputs_gather(&slot->inputs);
+    }
 }
 
 void slot_clear(struct slot *slot) {

@@ -33,7 +33,11 @@ struct slot {
 int slot_vet(const struct policy_set *policies, const struct job *job, const struct policy **ret,
              struct error *err);
 
-/* `finished` may run before this returns. */
+/* Has a cell open the frames of a job that is not yet claimed, and scan and compile it. False, with the slot
+ * still free, where a frame would have to be fetched or cut. */
+bool slot_prepare(struct slot *slot, struct lease *lease);
+
+/* In a free slot, or the one where it was prepared. `finished` may run before this returns. */
 void slot_start(struct slot *slot, struct lease *lease);
 
 /* Stops the job and frees the slot, with no outcome. */

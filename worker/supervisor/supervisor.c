@@ -81,24 +81,42 @@ static int on_vet(void *context, const struct job *job, struct error *err) {
     return slot_vet(self->options->policies, job, &policy, err);
 }
 
-static void on_start(void *context, struct lease *lease) {
-    struct supervisor *self = context;
-    if (self->phase != SERVING || self->busy == self->options->slots) {
-        consumer_release(self->consumer, lease);
-        return;
-    }
+static struct slot *free_slot(const struct supervisor *self) {
+    if (self->phase != SERVING || self->busy == self->options->slots)
+        return NULL;
     struct slot *slot = self->slots;
     while (slot->lease)
         slot++;
+    return slot;
+}
+
+static bool on_prepare(void *context, struct lease *lease) {
+    struct slot *slot = free_slot(context);
+    if (!slot || !slot_prepare(slot, lease))
+        return false;
     lease->owner = slot;
-    count_busy(self, 1);
-    slot_start(slot, lease);
+    count_busy(context, 1);
+    return true;
+}
+
+static void on_abandon(void *context, struct lease *lease) {
+    slot_clear(lease->owner);
+    count_busy(context, -1);
+}
+
+static void on_start(void *context, struct lease *lease) {
+    struct supervisor *self = context;
+    if (!lease->owner && (lease->owner = free_slot(self)))
+        count_busy(self, 1);
+    if (lease->owner)
+        slot_start(lease->owner, lease);
+    else
+        consumer_release(self->consumer, lease);
 }
 
 static void on_revoke(void *context, struct lease *lease, const char *why) {
     log_job(LOG_INFO, "job.stopped", &lease->job, (struct log_field){"reason", why});
-    slot_clear(lease->owner);
-    count_busy(context, -1);
+    on_abandon(context, lease);
 }
 
 static void advance(void *context) {
@@ -225,6 +243,8 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
                                                   .dead_letter_cap = options->dead_letter_cap,
                                                   .offer = offer,
                                                   .vet = on_vet,
+                                                  .prepare = on_prepare,
+                                                  .abandon = on_abandon,
                                                   .start = on_start,
                                                   .revoke = on_revoke,
                                                   .context = self,
