@@ -7,6 +7,7 @@ local PARSED = {
   'message', 'size', 'problem', 'unfit', 'run', 'id', 'iteration', 'who', 'meta', 'digest', 'priority', 'seed',
   'policy', 'ttl_s', 'dead_letter', 'refs',
 }
+local MOST_LISTED_FRAMES = 30
 local batch = (#ARGV - OWN_ARGS + 1) / #PARSED
 local triage = prefix .. 'triage'
 local has_tombstones = call('ZCARD', prefix .. 'tombstones') > 0
@@ -24,6 +25,18 @@ end
 
 local function refuse(job, problem, hint)
   return settle(job, verdict(job, 'invalid', 'InvalidJob', problem, hint), worker.dead_cap)
+end
+
+local function frames_hint()
+  local stored = call('HLEN', prefix .. 'frame-names')
+  if stored == 0 then
+    return 'This queue has no named frame. `paddock frame put` stores one.'
+  elseif stored > MOST_LISTED_FRAMES then
+    return '`paddock frame ls` lists the ' .. stored .. ' frames, and `paddock frame put` stores one.'
+  end
+  local names = call('HKEYS', prefix .. 'frame-names')
+  table.sort(names)
+  return 'The frames are: ' .. table.concat(names, ', ') .. '. `paddock frame put` stores another.'
 end
 
 local function accept(job)
@@ -57,7 +70,7 @@ local function admit(job, place)
   else
     local missing = bind_frames(job)
     if missing then
-      return refuse(job, missing, '`paddock frame ls` lists the frames, and `paddock frame put` stores one.')
+      return refuse(job, missing, frames_hint())
     end
     in_hand[job.name] = job.position
     accept(job)

@@ -3,6 +3,7 @@
 import random
 
 import msgpack
+import pandas as pd
 import pytest
 
 from harness import Queue, Worker
@@ -134,3 +135,17 @@ def test_a_different_job_with_a_used_id_is_invalid_and_leaves_the_first_alone(cl
     cancel(clean, "test", "used")
     assert clean.run("2", id="used")["status"] == "invalid"
     assert replies(clean, pending) == [msgpack.unpackb(clean.redis.get(clean.key("result:test:used")))]
+
+
+def test_the_hint_for_an_unknown_frame_names_those_that_exist(queue):
+    def hint():
+        return queue.run("1", frames={"prices": "spyy"})["error"]["hint"]
+
+    with Worker(queue, slots=1):
+        assert hint().startswith("This queue has no named frame.")
+        for name in ("spy", "qqq"):
+            queue.put_frame(name, pd.Series([1.0]))
+        assert hint().startswith("The frames are: qqq, spy.")
+        for number in range(29):
+            queue.put_frame(f"f{number}", pd.Series([1.0]))
+        assert "lists the 31 frames" in hint()
