@@ -12,6 +12,7 @@ RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/paddock p
     && apt-get update -q \
     && DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends /tmp/dist/paddock_*.deb \
         ca-certificates curl python3-matplotlib python3-scipy python3-sklearn python3-statsmodels redis-server \
+        python3-jinja2 python3-openpyxl python3-tabulate \
     && rm -rf /tmp/dist /var/lib/apt/lists/*
 USER 10001:10001
 ENTRYPOINT ["paddock"]

@@ -22,9 +22,10 @@ static void give_up(struct inputs *inputs, int result, struct span why) {
         outcome_refuse(
             inputs->outcome, STATUS_LIMIT, "MemoryLimit", message,
             "The code is not at fault. Give the worker more shared memory or disk, and replay the job.");
-    } else if (result == -ECHILD) {
-        outcome_refuse(inputs->outcome, STATUS_CRASHED, "Crash", message,
-                       "The code is not at fault: the worker failed as it cut the window. Replay the job.");
+    } else if (result == SUPPLY_WORKERS_FAULT) {
+        outcome_refuse(
+            inputs->outcome, STATUS_CRASHED, "Crash", message,
+            "The code is not at fault: the worker failed as it got the frames ready. Replay the job.");
     } else {
         outcome_refuse(inputs->outcome, STATUS_INVALID, "InvalidJob", message, NULL);
     }
@@ -46,7 +47,7 @@ static void on_cut(void *context, struct report *report) {
     struct inputs *inputs = context;
     close_fd(&inputs->whole);
     if (report->outcome.status != STATUS_OK) {
-        give_up(inputs, report->outcome.status == STATUS_CRASHED ? -ECHILD : -EINVAL,
+        give_up(inputs, report->outcome.status == STATUS_CRASHED ? SUPPLY_WORKERS_FAULT : -EINVAL,
                 wire_get_str(wire_read(buf_span(&report->outcome.error)), "message"));
         return;
     }
@@ -61,7 +62,7 @@ static void on_whole_supplied(void *context, int fd, const char *why) {
     if (fd < 0)
         give_up(inputs, fd, span_of(why));
     else if ((inputs->cut = memory_file_new()) < 0)
-        give_up(inputs, -ENOSPC, span_of(strerror(-inputs->cut)));
+        give_up(inputs, SUPPLY_WORKERS_FAULT, span_of(strerror(-inputs->cut)));
     else
         window_cut(inputs->orders, current(inputs), NULL, fd, inputs->cut, on_cut, inputs);
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "schemas/limits.h"
+#include "schemas/value.h"
 
 #include <string.h>
 
@@ -11,7 +12,6 @@ enum {
     LONGEST_ARTIFACT_NAME = 4096,
     DEEPEST_NOTE = 4,
     DEEPEST_VALUE = 80,
-    LAST_EXTENSION = 4,
 };
 
 static int take_event(struct report *report, struct span payload, struct error *err) {
@@ -152,7 +152,8 @@ int report_check_value(const struct report *report, struct error *err) {
     if (value.len > 0 && wire_check(value, DEEPEST_VALUE, err) < 0)
         return fail(err, EBADMSG, "its value is broken: %s", err->text);
     for (struct wire_item item; wire_step(&value, &item);)
-        if (item.type == WIRE_EXT && (item.integer < 1 || item.integer > LAST_EXTENSION))
+        if (item.type == WIRE_EXT &&
+            (item.integer < VALUE_FIRST_EXTENSION || item.integer > VALUE_LAST_EXTENSION))
             return fail(err, EBADMSG, "its value has an unknown extension type");
     return 0;
 }
