@@ -15,7 +15,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers
                     -fstack-protector-strong)
 add_compile_definitions(_GNU_SOURCE PADDOCK_VERSION="${PROJECT_VERSION}")
-add_link_options(LINKER:--as-needed)
+# Symbols are bound at the start, or each cell would look up those that its zygote never called.
+add_link_options(LINKER:--as-needed LINKER:-z,now)
 include_directories(${PROJECT_SOURCE_DIR})
 if(PADDOCK_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

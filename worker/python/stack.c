@@ -32,6 +32,16 @@ static PyCodeObject *code_of(frame_t *frame) {
 #endif
 }
 
+void *stack_function_of(frame_t *frame) {
+#if PY_VERSION_HEX >= 0x030E0000
+    return _PyFrame_GetFunction(frame);
+#elif PY_VERSION_HEX >= 0x030C0000
+    return frame->f_funcobj;
+#else
+    return frame->f_func;
+#endif
+}
+
 static const char *ascii_of(PyObject *text) {
     return PyUnicode_IS_COMPACT_ASCII(text) ? PyUnicode_DATA(text) : "?";
 }

@@ -19,3 +19,7 @@ size_t stack_last_frames(struct job_frame *frames, size_t most);
 
 /* Whether this thread is, below the job's innermost frame, in a file whose name holds one of `parts`. */
 bool stack_passes_through(const char *const *parts, size_t count);
+
+/* The function that a frame is about to run: a borrowed PyObject. */
+struct _PyInterpreterFrame;
+void *stack_function_of(struct _PyInterpreterFrame *frame);

@@ -4,12 +4,14 @@
 
 #include "worker/python/channel.h"
 #include "worker/python/heap.h"
+#include "worker/python/hotcode.h"
 #include "worker/python/hugepages.h"
 #include "worker/python/job.h"
 
 struct routine {
     const char *generator; /* in paddock_cell.warmup */
     bool log_failure;
+    bool watched; /* by hotcode.c */
     PyObject *steps;
     bool done;
 };
@@ -19,30 +21,26 @@ static void take_step(struct routine *routine) {
         OWNED PyObject *generator = import_from("paddock_cell.warmup", routine->generator);
         routine->steps = generator ? PyObject_CallNoArgs(generator) : NULL;
     }
+    hotcode_watch(routine->watched);
     OWNED PyObject *step = routine->steps ? PyIter_Next(routine->steps) : NULL;
     if (step && PyBytes_CheckExact(step))
         job_rehearse(span_of_bytes(step));
+    hotcode_watch(false);
     routine->done = !step || PyErr_Occurred();
     if (PyErr_Occurred() && routine->log_failure)
         PyErr_PrintEx(0);
     PyErr_Clear(); /* jobs only run slower for it */
 }
 
-static bool follow(struct routine *routine) {
-    while (!routine->done && !channel_has_message())
+static bool follow(struct routine *routine, bool insist) {
+    while (!routine->done && (insist || !channel_has_message()))
         take_step(routine);
+    if (routine->done)
+        Py_CLEAR(routine->steps);
     return routine->done;
 }
 
-void warm_zygote(bool insist) {
-    static struct routine routine = {.generator = "zygote_steps", .log_failure = true};
-    static bool settled;
-    while (insist && !routine.done)
-        take_step(&routine);
-    if (settled || !follow(&routine))
-        return;
-    settled = true;
-    Py_CLEAR(routine.steps);
+static void settle(void) {
     heap_freeze();
     heap_plug_gaps();
     if (runtime.huge_pages) {
@@ -51,7 +49,16 @@ void warm_zygote(bool insist) {
     }
 }
 
+void warm_zygote(bool insist) {
+    static struct routine survey = {.generator = "survey_steps", .log_failure = true, .watched = true};
+    static struct routine routine = {.generator = "zygote_steps", .log_failure = true};
+    if (!survey.done && follow(&survey, insist))
+        hotcode_gather();
+    if (survey.done && !routine.done && follow(&routine, insist))
+        settle();
+}
+
 bool warm_spare(void) {
     static struct routine routine = {.generator = "spare_steps"}; /* its stderr is its job's */
-    return follow(&routine);
+    return follow(&routine, false);
 }

@@ -32,8 +32,18 @@ _SMALL_JOB = b"squares = [n * n for n in (1, 2)]\nresult = {'text': f'{squares[0
 _sample: list[bytes] = []
 
 
+def survey_steps() -> Steps:
+    """Shows which functions jobs are likely to call, the likeliest first."""
+    yield from _frozen(_pandas_work())
+    yield from _frozen(_optional_libraries(_bars()))
+
+
 def zygote_steps() -> Steps:
-    for step in _everything():
+    return _frozen(_everything())
+
+
+def _frozen(steps: Steps) -> Steps:
+    for step in steps:
         gc.freeze()  # or a cell's first collection would write to every object made since
         yield step
 
@@ -53,11 +63,15 @@ def _basics() -> Steps:
     yield _SMALL_JOB
 
 
+def _pandas_work() -> Steps:
+    yield from _basics()
+    yield from _reshaping(_bars())
+    yield from _text_and_time(_bars())
+
+
 def _everything() -> Steps:
     for _ in range(_ROUNDS):
-        yield from _basics()
-        yield from _reshaping(_bars())
-        yield from _text_and_time(_bars())
+        yield from _pandas_work()
     for name in _LAZY_MODULES:
         yield importlib.import_module(name)
     try:
