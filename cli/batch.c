@@ -119,6 +119,20 @@ static int deliver(struct flight *flight, struct buf *reply, struct error *err) 
     return 0;
 }
 
+/* 1 where one of our replies came within that time, and was delivered. */
+static int take_reply(struct flight *flight, int wait_ms, struct error *err) {
+    const struct batch *batch = flight->batch;
+    CLEANUP(buf_free) struct buf reply = {0};
+    bool shared = !flight->is_private && args_text(batch->args, "run");
+    struct mailbox mailbox = {batch->draft->run, batch->draft->iteration, shared, is_wanted, flight};
+    int result = producer_take_reply(flight->conn, &mailbox, wait_ms, &reply, err);
+    if (result <= 0)
+        return result;
+    flight->served_ms = flight->checked_ms = now_ms();
+    result = deliver(flight, &reply, err);
+    return result < 0 ? result : 1;
+}
+
 /* A reply never shows on the key where another reader popped it, where our connection broke as it came, or
  * where the same job had run before. Its result has it all the same. */
 static int recover_results(struct flight *flight, struct error *err) {
@@ -131,6 +145,10 @@ static int recover_results(struct flight *flight, struct error *err) {
         int result = producer_get_result(flight->conn, flight->batch->draft->run, id, &reply, err);
         if (result <= 0)
             return result;
+        /* One may have come since we last looked, and it may refuse our job for having another's id. */
+        result = take_reply(flight, 1, err);
+        if (result != 0)
+            return result < 0 ? result : 0;
         if (!flight->batch->numbered && !is_wanted(flight, span_of(id), buf_span(&reply)))
             complain(EXIT_DONE, "job %s has run before; this is the reply that it had then", id);
         result = deliver(flight, &reply, err);
@@ -160,16 +178,9 @@ static int take_turn(struct flight *flight, struct error *err) {
     if (result < 0)
         return result;
 
-    CLEANUP(buf_free) struct buf reply = {0};
-    bool shared = !flight->is_private && args_text(batch->args, "run");
-    struct mailbox mailbox = {batch->draft->run, batch->draft->iteration, shared, is_wanted, flight};
-    result = producer_take_reply(flight->conn, &mailbox, TURN_MS, &reply, err);
-    if (result > 0) {
-        flight->served_ms = flight->checked_ms = now_ms();
-        return deliver(flight, &reply, err);
-    }
-    if (result < 0 || now_ms() - flight->checked_ms < CHECK_EVERY_MS)
-        return result;
+    result = take_reply(flight, TURN_MS, err);
+    if (result != 0 || now_ms() - flight->checked_ms < CHECK_EVERY_MS)
+        return result < 0 ? result : 0;
     flight->checked_ms = now_ms();
     result = recover_results(flight, err);
     return result < 0 || flight->answered == batch->count ? result : look_for_worker(flight, err);

@@ -107,18 +107,17 @@ static int pick_reply(struct conn *conn, const struct mailbox *mailbox, struct b
 static int watch_for_reply(struct conn *conn, const struct mailbox *mailbox, int wait_ms, struct buf *ret,
                            struct error *err) {
     long long searched = 0;
-    for (int64_t deadline = now_ms() + wait_ms; now_ms() < deadline; usleep(LOOK_AGAIN_US)) {
+    for (int64_t deadline = now_ms() + wait_ms;; usleep(LOOK_AGAIN_US)) {
         CLEANUP(answer_free) redisReply *length = NULL;
         struct request request = on_mailbox(conn, "LLEN", mailbox);
         int result = conn_call(conn, &request, &length, err);
         if (result < 0)
             return result;
         result = length->integer == searched ? 0 : pick_reply(conn, mailbox, ret, err);
-        if (result != 0)
+        if (result != 0 || now_ms() >= deadline)
             return result;
         searched = length->integer;
     }
-    return 0;
 }
 
 int producer_take_reply(struct conn *conn, const struct mailbox *mailbox, int wait_ms, struct buf *ret,

@@ -32,17 +32,17 @@ const struct probe probes[] = {
      {{[LIMIT_MEMORY_MB] = 16}}},
     {"limits",
      "cpu",
-     "compute for 0.5 s under a limit of 0.02",
+     "compute past a limit of 0.02 s",
      "bare",
-     "import time\nend = time.process_time() + 0.5\nwhile time.process_time() < end: pass",
+     "import time\nend = time.process_time() + seconds\nwhile time.process_time() < end: pass",
      STATUS_LIMIT,
      "cpu",
      {{[LIMIT_CPU_S] = 0.02}}},
     {"limits",
      "wall",
-     "sleep for 0.5 s under a limit of 0.02",
+     "sleep past a limit of 0.02 s",
      "bare",
-     "import time\ntime.sleep(0.5)",
+     "import time\ntime.sleep(seconds)",
      STATUS_LIMIT,
      "wall",
      {{[LIMIT_WALL_S] = 0.02}}},
@@ -147,6 +147,9 @@ void targets_free(struct targets *targets) {
     *targets = (struct targets){.listener = -1};
 }
 
-char *probe_program(const struct probe *probe, const struct targets *targets) {
-    return xasprintf("%.*s\n%s\n", SPAN_ARGS(buf_span(&targets->prelude)), probe->code);
+char *probe_program(const struct probe *probe, const struct targets *targets, bool is_control) {
+    /* A limit that holds ends the probe at once. The long time keeps a busy host from passing for a broken
+     * limit. */
+    return xasprintf("%.*s; seconds = %g\n%s\n", SPAN_ARGS(buf_span(&targets->prelude)),
+                     is_control ? 0.1 : 10, probe->code);
 }

@@ -34,4 +34,4 @@ int targets_make(const char *parent, struct targets *ret, struct error *err);
 void targets_free(struct targets *targets);
 
 /* The probe's whole program, to be freed. */
-char *probe_program(const struct probe *probe, const struct targets *targets);
+char *probe_program(const struct probe *probe, const struct targets *targets, bool is_control);

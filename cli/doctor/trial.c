@@ -20,7 +20,7 @@ struct session {
 };
 
 static pid_t start_control(const struct probe *probe, const struct targets *targets) {
-    CLEANUP(free_pointer) char *program = probe_program(probe, targets);
+    CLEANUP(free_pointer) char *program = probe_program(probe, targets, true);
     char *const argv[] = {(char *)path_python(), "-I", "-S", "-c", program, NULL};
     posix_spawn_file_actions_t silence;
     posix_spawn_file_actions_init(&silence);
@@ -78,7 +78,7 @@ static int run_in_cell(struct session *session, const struct probe *probe, struc
     const struct policy *policy = policy_set_find(&session->policies, probe->policy, err);
     if (!policy)
         return -EINVAL;
-    CLEANUP(free_pointer) char *program = probe_program(probe, &session->targets);
+    CLEANUP(free_pointer) char *program = probe_program(probe, &session->targets, false);
     struct job job = {.code = span_of(program)};
     struct orders orders = {session->loop, session->stable, &job, policy,
                             limits_overlay(policy->limits, probe->limits)};
