@@ -64,6 +64,8 @@ def _parts(reply: Reply) -> list[_Part]:
     told += events
     hints = [line for line in ((error and error.hint) or "").splitlines()[:_MOST_EVENTS] if line not in told]
     traceback = ((error and error.traceback) or "").removeprefix("Traceback (most recent call last):\n")
+    if reply.status == "ok" and reply.preview == "None" and not (reply.stdout or reply.artifacts):
+        hints = ["The code gave nothing back. Set `result` outside any function, or print."]
     parts = [
         _Part("error", problem),
         _Part("hint", "\n".join(hints)),

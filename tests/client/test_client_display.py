@@ -43,6 +43,11 @@ def test_a_flood_of_output_hides_neither_the_error_nor_its_own_end():
     assert all(part in feedback for part in ("KeyError: x", "hint: x?", "leak", "first", "[…]", "last"))
 
 
+def test_a_job_that_gives_nothing_back_is_told_how_to(client):
+    assert "Set `result`" in client.run("def main():\n    result = 1\nmain()").feedback()
+    assert "hint" not in client.run("print(1)").feedback()
+
+
 def test_a_rejection_tells_each_finding_once(client):
     reply = client.run("import socket\neval('1')", timeout=PATIENCE_S)
     assert [reply.feedback().count(event.message) for event in reply.events] == [1, 1]

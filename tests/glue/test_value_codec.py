@@ -193,10 +193,10 @@ def test_advice_names_the_attributes_of_the_job_s_own_object():
     assert advice_for(Backtest()).endswith(": .sharpe, .equity")
 
 
-def test_leniently_an_object_is_nil_and_other_faults_remain():
-    value = (pd.Series([1]).groupby([1]), 0.5, {1: [len]})
-    assert unpack(b"".join(pack(value, lenient=True))) == [None, 0.5, {1: [None]}]
-    for faulty in (containing_itself(), {len: 1}, pd.Series([len])):
+def test_leniently_a_library_s_object_is_nil_and_other_faults_remain():
+    groups = pd.Series([1]).groupby([1])
+    assert unpack(b"".join(pack(groups, lenient=True))) is None
+    for faulty in ((groups, 0.5), {"groups": groups}, len, object(), containing_itself(), pd.Series([len])):
         with pytest.raises(Unsendable):
             pack(faulty, lenient=True)
 

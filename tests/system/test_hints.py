@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 FRAMES = {"prices": "hinted"}
+PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +44,27 @@ def denials(reply):
         ("```python\n1\n```\nThis gives one.", ["Send only the code"]),
         ("x = 1\nreturn x", ["`result = ...`"]),
         ("params.window", ["['window']"]),
+        ("prices[-1]", [".iloc[-1]"]),
+        ("prices.loc['2024-01-09']", ["prices.loc[:'2024-01-09'].iloc[-1]"]),
+        ("prices['Close', 'Volume']", ["prices[['Close', 'Volume']]"]),
+        ("long = prices.assign(Stock='A')\nlong['A']", ["long[long['Stock'] == 'A']"]),
+        ("plt.plot([1])", ["`import matplotlib.pyplot as plt`"]),
+        ("sqrt(252)", ["`from math import sqrt`"]),
+        ("if prices['Close'] > 1: pass", ["np.where"]),
+        ("prices[prices.Close > 0 & prices.Close < 2]", ["(a > 0) & (b < 1)"]),
+        ("~(prices.Close > 1).shift(1)", ["fill_value=False"]),
+        ("np.linalg.svd(prices.pct_change())", ["dropna()"]),
+        ("prices.Close > prices.Close.iloc[1:]", ["pd.concat"]),
+        ("prices['move'] = np.diff(prices.Close)", ["Assign a Series"]),
+        ("prices.index.dt.year", ["df.index.year"]),
+        ("np.where(prices.Close > 1, 1, 0).shift(1)", ["no .shift", "pd.Series("]),
+        ("prices.dropna(inplace=True).mean()", ["inplace=True"]),
+        ("prices.index > pd.Timestamp('2024', tz='UTC')", ["tz=df.index.tz"]),
+        ("pd.concat([prices, prices]).reindex(prices.index)", ["pivot"]),
+        ("prices.loc['2030':].iloc[-1]", ["fewer rows"]),
+        ("f'{prices.Close:.2f}'", [".iloc[-1]"]),
+        ("prices.rolling(5 / 2).mean()", ["whole number"]),
+        ("import json\njson.dumps(prices.Volume.sum())", ["no need for JSON"]),
         ("pd.read_csv('prices.csv')", ["Data arrives as frames", "`prices`"]),
     ],
 )
@@ -50,6 +72,43 @@ def test_error_hint(run, code, words):
     reply = run(code)
     assert (reply["status"], reply["events"]) == ("error", [])
     assert all(word in reply["error"]["hint"] for word in words), reply["error"]["hint"]
+
+
+@pytest.mark.skipif(not PANDAS_3, reason="older pandas accepts these")
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("prices.fillna(method='ffill')", ".ffill()"),
+        ("prices.resample('M').last()", "'ME'"),
+        ("prices.append(prices)", "pd.concat"),
+        ("prices['2024']", "prices.loc['2024']"),
+        ("prices.loc[prices.Close > 1, 'Volume'] = 0.5", ".astype(float)"),
+        ("prices.Close.values[0] = 1", "copy=True"),
+        ("prices.assign(Stock='A').mean()", "numeric_only=True"),
+    ],
+)
+def test_hint_for_a_habit_from_older_pandas(run, code, words):
+    assert words in run(code)["error"]["hint"]
+
+
+@pytest.mark.parametrize(
+    ("library", "call", "words"),
+    [
+        ("statsmodels.api", "OLS(prices.Close, prices.pct_change())", "dropna()"),
+        ("statsmodels.api", "OLS(prices.Close[1:], prices.Volume[:2])", "pd.concat"),
+        ("sklearn.linear_model", "Ridge().fit(prices.pct_change(), prices.Close)", "dropna()"),
+        ("sklearn.linear_model", "Ridge().fit(prices.Close, prices.Close)", "to_frame()"),
+        ("sklearn.linear_model", "LogisticRegression().fit(prices, prices.Close / 7)", "regressor"),
+        ("matplotlib.style", "use('seaborn-nothing')", "'seaborn-v0_8-nothing'"),
+    ],
+)
+def test_hint_for_a_library_s_error(run, library, call, words):
+    pytest.importorskip(library.partition(".")[0])
+    assert words in run(f"import {library}\n{library}.{call}")["error"]["hint"]
+
+
+def test_the_job_s_own_error_gets_no_library_s_hint(run):
+    assert run("raise ValueError('the signal contains NaN')")["error"]["hint"] is None
 
 
 def test_hint_for_a_wide_table_stays_short(run):

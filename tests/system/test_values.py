@@ -55,6 +55,18 @@ def test_an_unsendable_value_is_an_error_that_names_its_place(served):
     assert "result['rows'] has type generator" in reply["error"]["message"]
 
 
+@pytest.mark.parametrize(
+    ("ending", "advice"),
+    [("pd.Series([1]).groupby([1])", ".mean()"), ("np.random.default_rng()", ".normal(")],
+)
+def test_a_library_s_object_fails_as_the_result_but_not_as_a_last_expression(served, ending, advice):
+    reply = served.run(ending)
+    assert (reply["status"], reply["value"]) == ("ok", None)
+    assert "not sent" in reply["preview"] and advice in reply["preview"]
+    reply = served.run(f"result = {ending}")
+    assert reply["status"] == "error" and advice in reply["error"]["hint"]
+
+
 def test_values_are_sent_under_the_strict_policy(served):
     got = served.value("pd.Series(1.0, pd.date_range('2024', periods=2, tz='Asia/Tokyo'))", policy="strict")
     assert_same(got, pd.Series(1.0, pd.date_range("2024", periods=2, tz="Asia/Tokyo")))

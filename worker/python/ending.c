@@ -37,7 +37,8 @@ static struct iovec piece_at(PyObject *pieces, Py_ssize_t index) {
 
 int ending_set_value(struct ending *ending, PyObject *value, bool with_preview) {
     bool is_scalar = pack_scalar(value, &ending->scalar);
-    PyObject *pieces = is_scalar ? NULL : PyObject_CallOneArg(runtime.pack, value);
+    PyObject *lenient = ending->lenient ? Py_True : Py_False;
+    PyObject *pieces = is_scalar ? NULL : PyObject_CallFunctionObjArgs(runtime.pack, value, lenient, NULL);
     if (!is_scalar && !pieces)
         return -1;
     if (pieces && !PyList_Check(pieces)) {

@@ -10,6 +10,7 @@ struct ending {
     struct job_error error; /* absent where it has no type */
     struct span preview;
     int64_t suspect_line;
+    bool lenient;      /* the value is a last expression, which the job may not have meant as one */
     struct buf scalar; /* the packed value, where it is a simple one */
     PyObject *pieces;  /* else a list of its buffers */
 };

@@ -108,6 +108,7 @@ void job_run(const struct message *message) {
     struct ending ending = {.name = "ok", .suspect_line = report.suspect_line};
     PyObject *value = execute(code, runtime.globals, frames);
     builtins_explain_missing(ready->policy);
+    ending.lenient = value != PyDict_GetItemString(runtime.globals, "result");
     if (!value || ending_set_value(&ending, value, !quiet) < 0)
         ending = failure_describe(frames);
     if (!quiet)

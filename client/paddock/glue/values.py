@@ -42,8 +42,9 @@ class Unsendable(TypeError):
 class _Refusal(Exception):
     """Gathers the path on its way out, so that values which can be sent pay nothing for it."""
 
-    def __init__(self, problem: str | None) -> None:
+    def __init__(self, problem: str | None, formless: bool = False) -> None:
         self.problem = problem  # None: too deep
+        self.formless = formless  # an object of a type that has no plain form
         self.steps: list[tuple[object, str]] = []  # (container, step into it), innermost first
 
     def explained(self) -> Unsendable:
@@ -59,9 +60,8 @@ class _Refusal(Exception):
 
 
 class _Output:
-    def __init__(self, packer: msgpack.Packer, lenient: bool = False) -> None:
+    def __init__(self, packer: msgpack.Packer) -> None:
         self._packer = packer
-        self._lenient = lenient
         self._tail = bytearray()
         self.pieces: list[Piece] = [self._tail]
 
@@ -114,7 +114,7 @@ class _Output:
         if flat and self._at_once(items):
             return
         as_map = all(isinstance(key, str) for key in items)
-        body = self if as_map else _Output(self._packer, self._lenient)
+        body = self if as_map else _Output(self._packer)
         body._tail += (self._packer.pack_map_header if as_map else self._packer.pack_array_header)(len(items))
         seen = set()
         for key, item in items.items():
@@ -150,9 +150,7 @@ class _Output:
                 return
             simpler = plain.simplify(value)
         except (plain.NoPlainForm, layout.LayoutError) as error:
-            if not (self._lenient and isinstance(error, plain.NoPlainForm)):
-                raise _Refusal(str(error)) from None
-            simpler = None
+            raise _Refusal(str(error), formless=isinstance(error, plain.NoPlainForm)) from None
         if type(simpler) in (dict, list, tuple):
             self._container(simpler, value, depth)
         else:
@@ -178,18 +176,25 @@ def _pandas_glue() -> tuple[Any, Any]:
     return layout, plain
 
 
+def _is_of_a_library(value: Any) -> bool:
+    package = str(type(value).__module__).partition(".")[0]
+    return package != "__main__" and package not in sys.stdlib_module_names
+
+
 def pack(value: Any, lenient: bool = False) -> list[Piece]:
     """Give byte buffers that, joined, are one msgpack value. Large ones share the value's memory.
 
-    `lenient` is for a last expression, which the job may not have meant as its value: an object with no
-    plain form is then nil, and the preview says so.
+    `lenient` is for a last expression. A library's own object, as `model.fit()` gives, is then no value at
+    all, and the preview says so.
     """
     if "matplotlib" in sys.modules and type(value) in (list, tuple) and _pandas_glue()[1].is_chart(value):
         value = None  # a plotting call was the last expression
-    output = _Output(msgpack.Packer(), lenient)
+    output = _Output(msgpack.Packer())
     try:
         output.write(value, 0)
     except _Refusal as refusal:
+        if lenient and refusal.formless and not refusal.steps and _is_of_a_library(value):
+            return pack(None)
         raise refusal.explained() from None
     return [piece for piece in output.pieces if len(piece)]
 

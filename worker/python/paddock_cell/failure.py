@@ -44,9 +44,7 @@ def describe(error: BaseException, frames: hints.Frames | None, scratch: bytes) 
     if isinstance(error, Refused):
         return failure._replace(ending="refused")
     if isinstance(error, Unsendable):
-        return failure._replace(
-            hint="Set `result` to plain data, DataFrames, Series or arrays, nested as you like."
-        )
+        return failure._replace(hint=hints.for_unsendable(error.advice))
     if any(map(_is_out_of_memory, tracebacks.causes(error))):
         return failure._replace(ending="memory")
     denial = denials.find(error, os.fsdecode(scratch))

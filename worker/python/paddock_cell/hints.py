@@ -11,7 +11,7 @@ import pandas as pd
 
 from paddock.glue.text import shorten
 
-from . import JOB_FILENAME, tracebacks
+from . import JOB_FILENAME, mistakes, tracebacks
 
 _MOST_LISTED = 30
 _MOST_COMPARED = 5000
@@ -33,6 +33,11 @@ def for_denial(rule: str | None, frames: Frames) -> str:
     return f"A job can only compute: it cannot change the system or reach outside. {_data_arrives(frames)}"
 
 
+def for_unsendable(advice: str) -> str:
+    """Two lines, since a reader that has shown the error's message leaves out the first."""
+    return f"{advice}\n`result` is sent back as the job's value, so give a working object another name."
+
+
 def for_error(error: BaseException, frames: Frames) -> str | None:
     if isinstance(error, KeyError):
         return _missing_key(error, frames)
@@ -43,6 +48,8 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
             "That method needs a library that is not installed here, and a job cannot install one. To show a "
             "table, return it or print df.to_string(); to save one, use df.to_csv('name.csv')."
         )
+    if not tracebacks.raised_by_job(error) and (known := mistakes.for_message(tracebacks.message_of(error))):
+        return known
     if isinstance(error, AttributeError):
         return _missing_attribute(error, frames)
     if isinstance(error, FileNotFoundError):
@@ -178,9 +185,35 @@ def _missing_key(error: KeyError, frames: Frames) -> str:
     items = used | {name: frame for name, frame in frames.items() if name not in used}
     for name, item in items.items():
         if isinstance(key, str) and isinstance(item, pd.DataFrame | pd.Series) and key in item.index.names:
-            return f"{key!r} is the index of `{name}`, not a column: use `{name}.index`. {_frames(items)}"
+            return (
+                f"{key!r} is the index of `{name}`, not a column: use `{name}.index`, or "
+                f"`{name}.reset_index()` to make it one. {_frames(items)}"
+            )
+    for name, item in used.items():
+        if isinstance(item, pd.DataFrame | pd.Series) and (advice := _misused_key(key, name, item)):
+            return f"{advice} {_frames(items)}"
     suggestion = _nearest(key, (label for item in (used or items).values() for label in _labels(item)))
     return suggestion + _frames(items)
+
+
+def _misused_key(key: object, name: str, table: pd.DataFrame | pd.Series) -> str | None:
+    timed = isinstance(table.index, pd.DatetimeIndex)
+    if type(key) is int and timed:
+        return f"[{key}] looks for a label. For a position, write .iloc[{key}]."
+    if isinstance(key, str) and timed and re.fullmatch(r"\d{4}(-\d\d){0,2}", key):
+        if key in table.index:
+            return f"To pick rows by date, write {name}.loc[{key!r}]."
+        return (
+            f"No row has that date. {name}.loc[:{key!r}].iloc[-1] is the last one up to it, if there is one."
+        )
+    if isinstance(table, pd.Series):
+        return None
+    if isinstance(key, tuple) and key and all(isinstance(part, str) and part in table for part in key):
+        return f"Several columns need two pairs of brackets: {name}[{list(key)!r}]."
+    for label, column in itertools.islice(table.items(), _MOST_LISTED if isinstance(key, str) else 0):
+        if column.dtype.kind == "O" and column.iloc[:_MOST_COMPARED].isin([key]).any():
+            return f"{key!r} is a value in the column {label!r}: write {name}[{name}[{label!r}] == {key!r}]."
+    return None
 
 
 def _missing_name(error: NameError, frames: Frames) -> str:
@@ -190,6 +223,8 @@ def _missing_name(error: NameError, frames: Frames) -> str:
             return f"{error.name!r} is a column: write {name}[{error.name!r}]. {_frames(frames)}"
     if isinstance(variables.get("params"), dict) and error.name in variables["params"]:
         return f"{error.name!r} is a parameter: write params[{error.name!r}]. {_frames(frames)}"
+    if statement := mistakes.import_of(error.name):
+        return f"Add `{statement}`: only `pd` and `np` are there without an import."
     suggestion = _nearest(error.name, (name for name in variables if not name.startswith("__")))
     return f"{suggestion}A job starts with only `pd`, `np`, `params` and its frames. {_frames(frames)}"
 
