@@ -124,6 +124,8 @@ class Sentinels(contextlib.ExitStack):
             )
             sentinel.command[1:1] = [config, "--sentinel"]
             sentinel.start()
+            # By default, a Sentinel that was kept waiting for 2 s does nothing for the next 30.
+            sentinel.client.execute_command("SENTINEL", "DEBUG", "tilt-trigger", _PATIENT_MS)
             rules = (*documented_users()["finder"], "resetpass", f">{sentinel_password}")
             sentinel.client.execute_command("ACL", "SETUSER", "finder", *rules)
         for sentinel in self.sentinels:
