@@ -118,10 +118,13 @@ void job_run(const struct message *message) {
 
 void job_rehearse(struct span source) {
     const struct ready_policy *ready = &runtime.policies[0];
-    OWNED PyObject *globals = PyDict_Copy(runtime.globals);
+    /* The job's own namespace and source get only what the job will replace. */
     OWNED PyObject *frames = PyDict_New();
-    if (!globals || !frames || bind_names(globals, ready->builtins, (struct wire_item){0}, frames) < 0 ||
-        fix_seed(0) < 0)
+    if (!frames || bind_names(runtime.globals, ready->builtins, (struct wire_item){0}, frames) < 0 ||
+        source_register(span_of("")) < 0 || fix_seed(0) < 0)
+        return;
+    OWNED PyObject *globals = PyDict_Copy(runtime.globals);
+    if (!globals)
         return;
     CLEANUP(scan_report_free) struct scan_report report = {0};
     OWNED PyObject *tree = scan(ready->policy, source, frames, &report);

@@ -204,6 +204,8 @@ def read_index(spec: Spec, reader: Reader) -> pd.Index:
     if spec["type"] == "range":
         return pd.RangeIndex(*spec["range"], name=name)
     values = read_column(spec, reader)
+    if spec["type"] == "string":  # most frames' columns, which need none of the constructor's inference
+        return pd.Index._simple_new(values, name)
     if spec["type"] not in ("numpy", "zoned") or values.dtype.kind not in "Mm":
         return pd.Index(values, dtype=values.dtype, name=name, copy=False, tupleize_cols=False)
     # The public constructors would read every stamp to check it against the frequency.
