@@ -32,6 +32,11 @@ def round_trips(
     return samples_ms({name: partial(system.run, code) for name, system in systems.items()}, count, **options)
 
 
+def pss_mb(field: Field) -> float:
+    processes = [field.worker.pid, *field.worker.children()]
+    return sum(proc_kb(f"/proc/{pid}/smaps_rollup", "Pss") for pid in processes) / 1024
+
+
 def idle(field: Field) -> Iterator[Row]:
     field.paddock.run(workloads.SMA)
     time.sleep(2)
@@ -39,8 +44,9 @@ def idle(field: Field) -> Iterator[Row]:
     before = sum(map(cpu_ms, processes))
     time.sleep(10)
     busy = (sum(map(cpu_ms, processes)) - before) / 100
-    pss = sum(proc_kb(f"/proc/{pid}/smaps_rollup", "Pss") for pid in processes) / 1024
-    yield at_most("Idle worker, 2 slots: memory (PSS)", f"{len(processes)} processes", pss, 300, " MB")
+    yield at_most(
+        "Idle worker, 2 slots: memory (PSS)", f"{len(processes)} processes", pss_mb(field), 300, " MB"
+    )
     yield at_most("Idle worker, 2 slots: CPU", "over 10 s", busy, 1, "% of a core")
 
 
@@ -110,7 +116,7 @@ def throughput(field: Field) -> Iterator[Row]:
     for work, (code, of_celery, of_rq) in targets.items():
         counts = {"paddock": 600, "Celery": 600, "RQ": 150}
         calls = {name: partial(system.run_many, code, counts[name]) for name, system in systems.items()}
-        rate = {name: counts[name] * 1000 / ms for name, ms in medians(samples_ms(calls, 3, turn=1)).items()}
+        rate = {name: counts[name] * 1000 / ms for name, ms in medians(samples_ms(calls, 5, turn=1)).items()}
         row = at_least(
             f"Sustained {work} a second, 2 slots",
             rate,
@@ -122,7 +128,7 @@ def throughput(field: Field) -> Iterator[Row]:
         yield at_least("", "", rate["paddock"] / rate["RQ"], of_rq, "× RQ")
     for kind, code in workloads.OTHER_KINDS.items():
         calls = {name: partial(systems[name].run_many, code, 200) for name in ("paddock", "Celery")}
-        rate = {name: 200_000 / ms for name, ms in medians(samples_ms(calls, 1, turn=1)).items()}
+        rate = {name: 200_000 / ms for name, ms in medians(samples_ms(calls, 3, turn=1)).items()}
         yield Row(
             f"Sustained {kind} jobs a second",
             rate,
@@ -173,6 +179,10 @@ def imports(field: Field) -> Iterator[Row]:
         "No-op, before and after those jobs (ms)",
         times,
         f"{after['paddock'] / after['Celery']:.2f}× Celery after",
+    )
+    time.sleep(1)
+    yield Row(
+        "Idle worker after those jobs: memory (PSS)", "with its second zygote", f"{pss_mb(field):.0f} MB"
     )
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import msgpack
 
 from bench import workloads
-from bench.measure import Row, at_least, at_most, cpu_ms, timed_ms
+from bench.measure import Row, at_least, at_most, cpu_ms, medians, timed_ms
 from bench.systems import Field, Paddock
 from harness import RedisServer, free_port, wait_for
 
@@ -23,38 +23,53 @@ def rate_with(server: RedisServer, workers: int) -> float:
         return count * 1000 / timed_ms(partial(paddock.run_many, workloads.SLEEP, count))
 
 
-def script_us_per_job(waiting: int, runs: int) -> float:
-    """Redis's time in scripts for each job that is claimed and finished while about `waiting` wait."""
-    with RedisServer(port=free_port()) as server:
-        paddock, redis = Paddock(server), server.client
+class Backlog:
+    """A queue on a Redis of its own, with one slot, where about `waiting` jobs of `runs` runs wait."""
 
-        def add_jobs(count: int) -> None:
-            jobs = ({"run": f"r{i % runs}", "iteration": 0, "code": workloads.NO_OP} for i in range(count))
-            redis.lpush(paddock.inbox, *map(msgpack.packb, jobs))
+    def __init__(self, stack: ExitStack, waiting: int, runs: int) -> None:
+        server = stack.enter_context(RedisServer(port=free_port()))
+        self.paddock, self.redis = Paddock(server), server.client
+        self.worker = stack.enter_context(self.paddock.worker("--grace", "0", slots=1))
+        self.waiting, self.runs = waiting, runs
+        self.laps = self.sent = 0
+        self.hold()
 
-        def script_us() -> float:
-            return redis.info("commandstats")["cmdstat_evalsha"]["usec"]
+    def script_us(self) -> float:
+        return self.redis.info("commandstats")["cmdstat_evalsha"]["usec"]
 
-        def finished() -> int:
-            return worker.log().count("job.finished")
+    def finished(self) -> int:
+        return self.worker.log().count("job.finished")
 
-        def wait_until_finished(count: int) -> None:
-            wait_for(lambda: finished() >= count, "the jobs")
+    def hold(self) -> None:
+        """Takes the slot, and tops the backlog up meanwhile, so that admission is not counted."""
+        self.paddock.send("import time; time.sleep(250)", priority="high", id=f"hold{self.laps}")
+        time.sleep(0.3)
+        wanted = range(self.sent, self.waiting + self.finished())
+        jobs = ({"run": f"r{i % self.runs}", "iteration": 0, "code": workloads.NO_OP} for i in wanted)
+        self.redis.lpush(self.paddock.inbox, *map(msgpack.packb, jobs))
+        self.sent = wanted.stop
+        wait_for(lambda: not self.redis.llen(self.paddock.inbox), "admission", timeout=240)
+        time.sleep(0.2)
 
-        with paddock.worker("--grace", "0", slots=1) as worker:
-            spent = jobs = 0.0
-            for lap in range(5):
-                # The slot is held while the backlog is admitted, so that admission is not counted.
-                paddock.send("import time; time.sleep(250)", priority="high", id=f"hold{lap}")
-                time.sleep(0.3)
-                add_jobs(waiting if lap == 0 else 100)
-                wait_for(lambda: not redis.llen(paddock.inbox), "admission", timeout=240)
-                time.sleep(0.5)
-                paddock.queue.cli("cancel", "--run", "bench", f"hold{lap}").check_returncode()
-                first, before = finished(), script_us()
-                wait_until_finished(first + 80)
-                spent, jobs = spent + script_us() - before, jobs + finished() - first
-            return spent / jobs
+    def lap(self) -> float:
+        """Redis's time in scripts for each job that is claimed and finished."""
+        self.paddock.client.cancel(f"hold{self.laps}", run="bench")
+        first, before = self.finished(), self.script_us()
+        wait_for(lambda: self.finished() >= first + 80, "the jobs")
+        cost = (self.script_us() - before) / (self.finished() - first)
+        self.laps += 1
+        self.hold()
+        return cost
+
+
+def claim_costs() -> dict[str, float]:
+    with ExitStack() as stack:
+        backlogs = {
+            "100 waiting": Backlog(stack, 150, 10),
+            "100,000 in 10,000 runs": Backlog(stack, 100_000, 10_000),
+        }
+        laps = [{name: backlog.lap() for name, backlog in backlogs.items()} for _ in range(15)]
+    return medians({name: [lap[name] for lap in laps] for name in backlogs})
 
 
 def scaling(field: Field) -> Iterator[Row]:
@@ -64,10 +79,7 @@ def scaling(field: Field) -> Iterator[Row]:
         "200 ms sleeps a second, by workers", figures, 100 * rates[16] / rates[1] / 16, 90, "% of linear"
     )
 
-    costs = {
-        "100 waiting": script_us_per_job(150, 10),
-        "100,000 in 10,000 runs": script_us_per_job(100_000, 10_000),
-    }
+    costs = claim_costs()
     shallow, deep = costs.values()
     yield at_most("Finish and claim, in Redis (µs)", costs, deep / shallow, 1.25, "× when deep")
 
