@@ -38,11 +38,12 @@ def main() -> None:
             for row in SUITES[name](field):
                 print(report.line(row), file=out, flush=True)
                 rows.append(row)
-    if arguments.publish:
-        report.publish(rows)
+        if arguments.publish:
+            report.publish(rows)
 
 
-# At a normal exit, Celery's leftover results spend minutes trying to reach the Redis that has gone.
+# Once Redis has stopped, any collection of garbage would hang, and so would a normal exit: Celery's
+# leftover results spend minutes trying to reach it.
 try:
     main()
 except (Exception, KeyboardInterrupt):

@@ -119,12 +119,16 @@ static int deliver(struct flight *flight, struct buf *reply, struct error *err) 
     return 0;
 }
 
+static bool shares_key(const struct flight *flight) {
+    return !flight->is_private && args_text(flight->batch->args, "run");
+}
+
 /* 1 where one of our replies came within that time, and was delivered. */
 static int take_reply(struct flight *flight, int wait_ms, struct error *err) {
     const struct batch *batch = flight->batch;
     CLEANUP(buf_free) struct buf reply = {0};
-    bool shared = !flight->is_private && args_text(batch->args, "run");
-    struct mailbox mailbox = {batch->draft->run, batch->draft->iteration, shared, is_wanted, flight};
+    struct mailbox mailbox = {batch->draft->run, batch->draft->iteration, shares_key(flight), is_wanted,
+                              flight};
     int result = producer_take_reply(flight->conn, &mailbox, wait_ms, &reply, err);
     if (result <= 0)
         return result;
@@ -146,7 +150,7 @@ static int recover_results(struct flight *flight, struct error *err) {
         if (result <= 0)
             return result;
         /* One may have come since we last looked, and it may refuse our job for having another's id. */
-        result = take_reply(flight, 1, err);
+        result = shares_key(flight) ? take_reply(flight, 0, err) : 0;
         if (result != 0)
             return result < 0 ? result : 0;
         if (!flight->batch->numbered && !is_wanted(flight, span_of(id), buf_span(&reply)))

@@ -13,7 +13,8 @@
 
 struct consumer;
 
-/* A claimed job. The consumer owns it; it is the worker's to read until it is finished, released or revoked.
+/* A claimed or prepared job. The consumer owns it; it is the worker's to read until it is finished, released,
+ * revoked or abandoned.
  */
 struct lease {
     struct job job;         /* with its id, its seed and a replay's limits filled in */

@@ -20,7 +20,8 @@ struct mailbox {
     void *context;
 };
 
-/* Takes one wanted reply off the key and gives 1, or gives 0 after about `wait_ms`. */
+/* Takes one wanted reply off the key and gives 1, or gives 0 after about `wait_ms`. Only a shared key takes a
+ * wait of 0. */
 int producer_take_reply(struct conn *conn, const struct mailbox *mailbox, int wait_ms, struct buf *ret,
                         struct error *err);
 

@@ -17,6 +17,7 @@ enum {
     CELL_MAX_FDS = 250,
 };
 
+/* The tests that play a hostile cell spell these numbers out, so new kinds go last. */
 enum cell_message {
     /* To a zygote, first: {policies: [JSON text], full: bool, huge_pages: bool, landlock_abi: int,
      * private_paths: [str]}. The policies share one environment. `full` also imports their
@@ -30,7 +31,7 @@ enum cell_message {
      * supervisor's child. */
     ZYGOTE_FORK,
 
-    /* From a zygote or a cell that cannot start, and then exits: why, as bare text. */
+    /* From a zygote or a cell that cannot start or go on, and then exits: why, as bare text. */
     CELL_BROKEN,
     /* From a cell, first, once it is confined: its pid, as a bare int32_t. */
     CELL_HELLO,
@@ -41,10 +42,9 @@ enum cell_message {
 
     /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, quiet:
      * bool}, with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no preview, no
-     * artifacts. The cell scans and compiles the code, and runs it only after CELL_GO, which has no payload.
+     * artifacts. The cell scans and compiles the code, and runs it only after CELL_GO.
      */
     CELL_JOB,
-    CELL_GO,
     /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
      * and perhaps one more to write to. It runs `paddock.glue.calls.CALLS[call]`, and answers as for a job.
      */
@@ -64,4 +64,7 @@ enum cell_message {
      * names it; or refused, for a call's `Refused`. The cell then sleeps, so that the supervisor can read its
      * usage and reply before paying for its exit. */
     CELL_RESULT,
+
+    /* To a cell that has its job, with no payload: the job is claimed, and its code may run. */
+    CELL_GO,
 };

@@ -90,15 +90,15 @@ struct call *call_begin(struct consumer *consumer, const char *script, struct he
     return call;
 }
 
-static int read_frame_ids(struct lease *lease, const char *ids, struct error *err) {
-    lease->frame_ids = xcalloc(lease->job.frame_count + 1, sizeof *lease->frame_ids);
-    for (size_t i = 0; i < lease->job.frame_count; i++) {
+struct hash *frame_ids_parse(const char *ids, size_t count) {
+    struct hash *parsed = xcalloc(count + 1, sizeof *parsed);
+    for (size_t i = 0; parsed && i < count; i++) {
         size_t len = strcspn(ids, " ");
-        if (!hash_parse(span_at(ids, len), &lease->frame_ids[i]))
-            return fail(err, EINVAL, "the job's frames were not resolved when it was admitted");
+        if (!hash_parse(span_at(ids, len), &parsed[i]))
+            free_pointer(&parsed);
         ids += len + (ids[len] == ' ');
     }
-    return 0;
+    return parsed;
 }
 
 static int read_job(struct held *held, redisReply *const *claim, struct error *err) {
@@ -107,9 +107,11 @@ static int read_job(struct held *held, redisReply *const *claim, struct error *e
     snprintf(job->id, sizeof job->id, "%s", claim[CLAIM_ID]->str);
     job->seed = claim[CLAIM_SEED]->integer;
     struct limits changed = {0};
-    if (result < 0 || limits_parse(wire_read(answer_span(claim[CLAIM_LIMITS])), &changed, err) < 0 ||
-        read_frame_ids(&held->lease, claim[CLAIM_FRAMES]->str, err) < 0)
+    if (result < 0 || limits_parse(wire_read(answer_span(claim[CLAIM_LIMITS])), &changed, err) < 0)
         return -EINVAL;
+    held->lease.frame_ids = frame_ids_parse(claim[CLAIM_FRAMES]->str, job->frame_count);
+    if (!held->lease.frame_ids)
+        return fail(err, EINVAL, "the job's frames were not resolved when it was admitted");
     job->limits = limits_overlay(job->limits, changed);
     return 0;
 }

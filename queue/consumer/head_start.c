@@ -55,13 +55,9 @@ void head_start_offer(struct call *call, struct job *job) {
 }
 
 static bool guessed_right(const struct lease *lease, const char *frame_ids) {
-    for (size_t i = 0; i < lease->job.frame_count; i++) {
-        size_t len = strcspn(frame_ids, " ");
-        if (!span_is(span_at(frame_ids, len), lease->frame_ids[i].text))
-            return false;
-        frame_ids += len + (frame_ids[len] == ' ');
-    }
-    return true;
+    size_t count = lease->job.frame_count;
+    CLEANUP(free_pointer) struct hash *claimed = frame_ids_parse(frame_ids, count);
+    return claimed && memcmp(claimed, lease->frame_ids, count * sizeof *claimed) == 0;
 }
 
 static struct held *take(struct head_start *head_start) {

@@ -149,6 +149,8 @@ struct call *call_begin(struct consumer *consumer, const char *script, struct he
 void call_send(struct call *call);
 void claims_advance(struct consumer *consumer);
 void held_add_all(const struct consumer *consumer, struct request *request); /* each one's name and token */
+/* A claim's ids, which have spaces between, as an array to be freed. NULL where there are not that many. */
+struct hash *frame_ids_parse(const char *ids, size_t count);
 void held_free(struct held *held);
 void held_discard(struct held *held); /* one that is in no list */
 

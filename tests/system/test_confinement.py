@@ -28,7 +28,7 @@ from harness.overreach import ATTEMPTS, FILTERED, PRELUDE, Targets, errnos
 UNUSED_UID = 61_803
 SECRET = f"secret-{secrets.token_hex(8)}"
 # Of `enum cell_message` in schemas/cell.h.
-HELLO, EVENT, VALUE, ARTIFACT, RESULT = 5, 10, 12, 13, 14
+BROKEN, HELLO, EVENT, VALUE, ARTIFACT, RESULT = 4, 5, 10, 12, 13, 14
 
 
 @pytest.fixture(scope="module")
@@ -246,6 +246,14 @@ def test_frames_cannot_be_read_by_other_jobs_nor_changed_by_their_own(bare):
 
 def message(kind, payload):
     return struct.pack("=II", kind, len(payload)) + payload
+
+
+def test_a_cell_that_gives_up_is_heard(bare):
+    reply = bare.run(f"import os\nos.write(3, {message(BROKEN, b'no room ' + bytes([255]))!r})\nos._exit(1)")
+    assert (reply["status"], reply["error"]["message"]) == (
+        "crashed",
+        "the job's process gave up: no room \ufffd",
+    )
 
 
 def test_a_cell_cannot_forge_a_reply_or_hurt_the_worker(bare):

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from harness import Queue, Worker, wait_for
-from harness.machine import PATIENCE_S, is_alive
-from harness.operations import replies, script
+from harness.machine import PATIENCE_S, is_alive, is_busy
+from harness.operations import holder, replies, script
 from harness.proxy import Proxy
 
 LAST = "float(bars.iloc[-1])"
@@ -119,6 +119,21 @@ def test_a_cell_that_dies_before_the_claim_is_replaced(scene):
     with scene.prepared(LAST) as (job, cell):
         os.kill(cell, signal.SIGKILL)
         wait_for(lambda: set(scene.cells_with_a_frame()) - {cell}, "another cell to take the job")
+    reply = scene.queue.reply(job)
+    assert (reply["value"], reply["attempt"]) == (1.0, 1)
+
+
+def test_a_cell_that_dies_just_before_the_claim_is_replaced(scene):
+    """The worker stands still, so that it wakes to the claim and the death at once."""
+    with scene.prepared(LAST) as (job, cell):
+        wait_for(lambda: not is_busy(cell), "the cell to wait for its claim")
+        scene.worker.process.send_signal(signal.SIGSTOP)
+    try:
+        holder(scene.queue, job)
+        os.kill(cell, signal.SIGKILL)
+        wait_for(lambda: not is_alive(cell), "the cell to die")
+    finally:
+        scene.worker.process.send_signal(signal.SIGCONT)
     reply = scene.queue.reply(job)
     assert (reply["value"], reply["attempt"]) == (1.0, 1)
 

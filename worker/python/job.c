@@ -1,4 +1,5 @@
-/* Nothing here frees what it made: the cell ends with its job, and freeing would only dirty more pages. */
+/* job_run frees little of what it made: the cell ends with its job, and freeing would only dirty more pages.
+ */
 #include "worker/python/runtime.h"
 
 #include "worker/python/job.h"

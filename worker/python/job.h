@@ -5,6 +5,6 @@
 
 _Noreturn void job_run(const struct message *message);
 
-/* Takes paddock's own `source` through a job's steps, in a namespace of its own, and sends nothing. A failure
- * leaves its Python exception set. */
+/* Takes paddock's own `source` through a job's steps, in a copy of the job's namespace, and sends nothing. A
+ * failure leaves its Python exception set. */
 void job_rehearse(struct span source);

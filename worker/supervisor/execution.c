@@ -43,6 +43,7 @@ struct execution {
     int64_t started_ns;
     int64_t cpu_before_ns; /* what warming cost */
     int replacements;
+    bool told_to_go; /* its cell, or that needs no telling */
 
     enum breach breach; /* the first one stands */
     struct error detail;
@@ -213,7 +214,7 @@ static void request_cell(void *context) {
 /* A cell that died before it read its order, or the word to go, ran none of the job, so another can take its
  * place. */
 static bool replace_cell(struct execution *execution) {
-    bool unstarted = execution->order.held || execution->cell->channel.left_unread;
+    bool unstarted = !execution->told_to_go || execution->cell->channel.left_unread;
     if (!unstarted || execution->breach || execution->replacements == MOST_REPLACEMENTS)
         return false;
     execution->replacements++;
@@ -235,8 +236,9 @@ static void on_stirred(void *context, struct cell *cell) {
 }
 
 static void let_run(struct execution *execution) {
-    if (execution->order.kind == CELL_JOB) /* where this fails, the cell's death is about to be seen */
-        channel_send(&execution->cell->channel, CELL_GO, (struct span){0}, NULL, 0);
+    /* Where the sending fails, the cell's death is about to be seen. */
+    execution->told_to_go = execution->order.kind != CELL_JOB ||
+                            channel_send(&execution->cell->channel, CELL_GO, (struct span){0}, NULL, 0) == 0;
     patrol_within(execution, execution->order.limits.of[LIMIT_WALL_S]);
 }
 
@@ -254,6 +256,7 @@ static void on_granted(void *context, struct cell *cell) {
         return;
     }
     execution->cell = cell;
+    execution->told_to_go = false;
     cell->state = CELL_RUNNING;
     cell->hooks = (struct cell_hooks){on_stirred, execution};
     struct buf *texts[] = {&execution->report.outcome.out, &execution->report.outcome.err};

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "worker/supervisor/breach.h"
+#include "worker/supervisor/memory_file.h"
 #include "worker/supervisor/window.h"
 
 #include <stdlib.h>
@@ -47,7 +48,7 @@ static void on_cut(void *context, struct report *report) {
     struct inputs *inputs = context;
     close_fd(&inputs->whole);
     if (report->outcome.status != STATUS_OK) {
-        give_up(inputs, report->outcome.status == STATUS_CRASHED ? SUPPLY_WORKERS_FAULT : -EINVAL,
+        give_up(inputs, report->outcome.status == STATUS_INVALID ? -EINVAL : SUPPLY_WORKERS_FAULT,
                 wire_get_str(wire_read(buf_span(&report->outcome.error)), "message"));
         return;
     }

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "worker/supervisor/memory_file.h"
 #include "worker/supervisor/window.h"
 
 #include <stdlib.h>

@@ -37,9 +37,3 @@ void orders_release(struct orders *orders);
 
 /* Cancels what runs. */
 void orders_free(struct orders *orders);
-
-/* A file in memory, to pass between cells; a negative errno where there is none to be had. Seal it once it is
- * written, so that no cell can change it. */
-int memory_file_new(void);
-int memory_file_seal(int fd);
-int memory_file_of(struct span bytes);

@@ -10,6 +10,7 @@ enum {
     LONGEST_NOTE = 1 << 20, /* an event or a result, before its texts are cut */
     LONGEST_PREVIEW = 8 << 10,
     LONGEST_ARTIFACT_NAME = 4096,
+    LONGEST_REASON = 1024,
     DEEPEST_NOTE = 4,
     DEEPEST_VALUE = 80,
 };
@@ -108,6 +109,16 @@ static int take_result(struct report *report, struct span payload, struct error 
     return 0;
 }
 
+static int take_broken(struct report *report, struct span payload, struct error *err) {
+    CLEANUP(buf_free) struct buf why = {0};
+    buf_add_str(&why, "the job's process gave up: ");
+    text_add_utf8(&why, text_cut(payload, LONGEST_REASON));
+    outcome_fail(&report->outcome, STATUS_CRASHED,
+                 &(struct job_error){.type = span_of("Crash"), .message = buf_span(&why)});
+    report->ended = true;
+    return 0;
+}
+
 static int ignore(struct report *report, struct span payload, struct error *err) {
     return 0;
 }
@@ -119,8 +130,9 @@ static const struct handler {
     int (*take)(struct report *report, struct span payload, struct error *err);
 } handlers[] = {
     {CELL_WARMED, false, ignore}, /* it may have crossed the job on the way */
-    {CELL_EVENT, false, take_event},      {CELL_LINE, false, take_line},     {CELL_VALUE, true, take_value},
-    {CELL_ARTIFACT, true, take_artifact}, {CELL_RESULT, false, take_result},
+    {CELL_EVENT, false, take_event},   {CELL_LINE, false, take_line},
+    {CELL_VALUE, true, take_value},    {CELL_ARTIFACT, true, take_artifact},
+    {CELL_RESULT, false, take_result}, {CELL_BROKEN, false, take_broken},
 };
 
 static const struct handler *find_handler(uint32_t kind) {

@@ -10,7 +10,7 @@ struct report {
     uint64_t output_limit; /* in bytes, over stdout, stderr, the value and the artifacts together */
     struct inbox inbox;
     struct outcome outcome;
-    bool ended;           /* CELL_RESULT has come, and the outcome has its status */
+    bool ended;           /* CELL_RESULT or CELL_BROKEN has come, and the outcome has its status */
     int64_t line;         /* of CELL_LINE, or 0 */
     int64_t suspect_line; /* where the scan saw what looks like look-ahead, or 0 */
 };

@@ -1,4 +1,4 @@
-/* One claimed job on its way through a worker: its frames, its cell, the look-ahead check, its outcome. */
+/* One job on its way through a worker: its frames, its cell, the look-ahead check, its outcome. */
 #pragma once
 
 #include "queue/consumer.h"

@@ -133,7 +133,7 @@ static void advance(void *context) {
     } else if (self->phase == LEAVING) {
         for (struct slot *slot = self->slots; slot < self->slots + self->options->slots; slot++) {
             struct lease *lease = slot->lease;
-            if (!lease)
+            if (!lease || slot->orders.held) /* one that is only prepared is the consumer's to abandon */
                 continue;
             on_revoke(self, lease, "the worker is stopping, and puts it back");
             consumer_release(self->consumer, lease);
