@@ -32,18 +32,15 @@ services:
     <<: *service
     image: redis:8
     user: redis
+    # It first removes a write that a crash cut short. See "What Redis must do" in docs/lifecycle.md.
     command:
-      - redis-server
-      - --requirepass
-      - ${PADDOCK_REDIS_PASSWORD}
-      - --dir
-      - /data
-      - --appendonly
-      - "yes"
-      - --appendfsync
-      - ${PADDOCK_APPENDFSYNC:-always}
-      - --maxmemory-policy
-      - noeviction
+      - sh
+      - -c
+      - |
+        log=/data/appendonlydir/appendonly.aof.manifest
+        [ ! -e $$log ] || echo y | redis-check-aof --fix $$log
+        exec redis-server --requirepass "$$REDISCLI_AUTH" --dir /data --maxmemory-policy noeviction \
+          --appendonly yes --appendfsync ${PADDOCK_APPENDFSYNC:-always} --aof-load-truncated no
     environment:
       REDISCLI_AUTH: ${PADDOCK_REDIS_PASSWORD}
     volumes: ["redis:/data"]

@@ -24,6 +24,22 @@ static void on_fsync(void *context, int result, const redisReply *setting, const
             SPAN_ARGS(answer_span(setting->element[1])));
 }
 
+static void on_truncation(void *context, int result, const redisReply *setting, const char *why) {
+    if (result == 0 && setting->elements == 2 && span_is(answer_span(setting->element[1]), "yes"))
+        log_event(
+            LOG_INFO, "redis.persistence",
+            "Redis's aof-load-truncated is yes: a crash in the middle of a write can later repeat a reply. "
+            "Set it to no, and run redis-check-aof --fix before Redis starts");
+}
+
+static void ask_setting(struct link *link, const char *name, link_callback *done) {
+    struct request request = {0};
+    request_add_str(&request, "CONFIG");
+    request_add_str(&request, "GET");
+    request_add_str(&request, name);
+    link_send(link, &request, done, NULL);
+}
+
 static void on_persistence(void *link, int result, const redisReply *info, const char *why) {
     struct span enabled = result == 0 ? answer_info(info, "\naof_enabled:") : (struct span){0};
     if (span_is(enabled, "0")) {
@@ -31,11 +47,8 @@ static void on_persistence(void *link, int result, const redisReply *info, const
             LOG_INFO, "redis.persistence",
             "Redis's appendonly is off: a crash of Redis loses the jobs and replies since its last snapshot");
     } else if (enabled.data) {
-        struct request request = {0};
-        request_add_str(&request, "CONFIG");
-        request_add_str(&request, "GET");
-        request_add_str(&request, "appendfsync");
-        link_send(link, &request, on_fsync, NULL);
+        ask_setting(link, "appendfsync", on_fsync);
+        ask_setting(link, "aof-load-truncated", on_truncation);
     }
 }
 

@@ -9,6 +9,8 @@ import redis
 
 from harness.machine import program, wait_for
 
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--aof-load-truncated", "no")
+
 
 class RedisServer:
     """Listens on a Unix socket, and on loopback too if given a port. `settings` are redis-server's own."""
@@ -40,6 +42,10 @@ class RedisServer:
             self.start()
 
     def start(self):
+        """After a crash it first mends the append-only file, as docs/lifecycle.md asks."""
+        for manifest in self.folder.glob("appendonlydir/appendonly.aof.manifest"):
+            check = ["redis-check-aof", "--fix", manifest]  # the server acts as that under its name
+            subprocess.run(check, executable=self.command[0], input=b"y\n", capture_output=True, check=True)
         self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL)
         wait_for(self._answers, "Redis to start")
 

@@ -47,6 +47,7 @@ def container(image, service, volume):
     options += [word for mount in service.get("volumes", []) for word in ("--bind", volume, mount["target"])]
     # Debian's Redis stands in for the Redis image.
     words = image.settings["ENTRYPOINT"] * ("build" in service) + service["command"]
+    words = [word.replace("$$", "$") for word in words]  # `config` prints a dollar sign still escaped
     how = {"user": service.get("user", image.settings["USER"]), "read_only": True}
     kind, *check = service["healthcheck"]["test"]
     check = ["sh", "-c", *check] if kind == "CMD-SHELL" else check

@@ -15,6 +15,7 @@ import msgpack
 from harness import Queue, RedisServer, Worker, is_alive, wait_for
 from harness.operations import keys, script
 from harness.proxy import Proxy
+from harness.redis_server import DURABLE
 
 FULL = os.environ.get("PADDOCK_CHAOS") == "full"
 JOBS, WORKERS, ROUNDS = (10_000, 4, 48) if FULL else (400, 2, 8)
@@ -49,7 +50,7 @@ def make_job(number, chance):
 class Chaos:
     def __init__(self, stack, chance):
         self.stack, self.chance = stack, chance
-        self.server = stack.enter_context(RedisServer("--appendonly", "yes", "--appendfsync", "always"))
+        self.server = stack.enter_context(RedisServer(*DURABLE))
         self.proxy = stack.enter_context(Proxy(self.server))
         self.queue = Queue(self.server, url=self.proxy.url)
         self.processes = set()
@@ -132,7 +133,7 @@ def test_every_job_gets_exactly_one_reply_and_nothing_is_left():
         wait_for(lambda: not figure(queue, "unread", "waiting", "running"), "the queue to drain", 300)
 
         replies = read_replies(queue)
-        assert [number for number in range(JOBS) if len(replies[number]) != 1] == []
+        assert {number: replies[number] for number in range(JOBS) if len(replies[number]) != 1} == {}
         for number, ending in enumerate(endings):
             (reply,) = replies[number]
             assert (reply["status"], reply["value"]) == ending or (reply["status"], reply["attempt"]) == (

@@ -20,8 +20,7 @@ from harness.operations import (
     wait_until_empty,
 )
 from harness.proxy import Proxy
-
-DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+from harness.redis_server import DURABLE
 
 
 def test_a_worker_starts_before_redis_and_delivers_what_finished_while_it_was_down():
@@ -70,6 +69,26 @@ def test_a_lease_that_runs_out_while_redis_stalls_costs_no_attempt():
                 reply = queue.reply(job)
                 assert (reply["status"], reply["attempt"]) == ("ok", 1)
                 assert "lease.reaped" not in reaper.log()
+
+
+def test_a_crash_of_redis_in_the_middle_of_a_finish_repeats_no_reply():
+    with RedisServer(*DURABLE) as server:
+        queue = Queue(server)
+        job = queue.submit("1", id="torn")
+        with Worker(queue, "--lease", 1):
+            wait_for(lambda: replies(queue, job), "the first reply")
+        server.kill()
+        (log,) = server.folder.glob("appendonlydir/*.incr.aof")
+        written = log.read_bytes()
+        log.write_bytes(written[: written.index(b":result:test:torn")])  # just after the reply's RPUSH
+
+        server.start()
+        assert replies(queue, job) == []
+        with Worker(queue, "--lease", 1):
+            wait_until_empty(queue)
+        server.kill()
+        server.start()
+        assert [reply["value"] for reply in replies(queue, job)] == [1]
 
 
 def test_lost_answers_cost_no_attempt_and_add_no_reply(server):
@@ -126,6 +145,7 @@ def test_settings_of_redis_that_can_lose_jobs_are_named():
         server.client.config_set("appendonly", "yes")
         server.client.client_kill_filter(_type="normal", skipme=True)
         worker.wait_for_log("appendfsync is everysec")
+        worker.wait_for_log("aof-load-truncated is yes")
 
 
 def test_keys_of_the_wrong_type_lose_no_job(queue):
