@@ -25,6 +25,14 @@ def queue(server):
     return Queue(server)
 
 
+@pytest.fixture(scope="module")
+def one_slot(server):
+    """A queue that one module's tests share, with a worker of one slot."""
+    queue = Queue(server)
+    with Worker(queue, slots=1):
+        yield queue
+
+
 @pytest.fixture(scope="session")
 def served(server):
     """A queue that many tests share, with a worker of two slots as its `worker`."""

@@ -3,16 +3,9 @@
 import msgpack
 import pytest
 
-from harness import Queue, Worker, wait_for
+from harness import Worker, wait_for
 from harness.machine import freeze, thaw
 from harness.operations import FOREVER, cancel, holder, status, wait_until, wait_until_empty
-
-
-@pytest.fixture(scope="module")
-def one_slot(server):
-    queue = Queue(server)
-    with Worker(queue, slots=1):
-        yield queue
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from harness import Queue, Worker, wait_for
-from harness.machine import PATIENCE_S, is_alive, is_busy
+from harness.machine import PATIENCE_S, freeze, is_alive, is_busy, thaw
 from harness.operations import holder, replies, script
 from harness.proxy import Proxy
 
@@ -127,13 +127,13 @@ def test_a_cell_that_dies_just_before_the_claim_is_replaced(scene):
     """The worker stands still, so that it wakes to the claim and the death at once."""
     with scene.prepared(LAST) as (job, cell):
         wait_for(lambda: not is_busy(cell), "the cell to wait for its claim")
-        scene.worker.process.send_signal(signal.SIGSTOP)
+        freeze(scene.worker.pid)
     try:
         holder(scene.queue, job)
         os.kill(cell, signal.SIGKILL)
         wait_for(lambda: not is_alive(cell), "the cell to die")
     finally:
-        scene.worker.process.send_signal(signal.SIGCONT)
+        thaw(scene.worker.pid)
     reply = scene.queue.reply(job)
     assert (reply["value"], reply["attempt"]) == (1.0, 1)
 

@@ -6,26 +6,19 @@ import subprocess
 
 import pytest
 
-from harness import PADDOCK, Queue, Worker, wait_for
+from harness import PADDOCK, wait_for
 from harness.machine import PATIENCE_S, environment
 from harness.operations import dead_letters
 
 
-@pytest.fixture(scope="module")
-def own(server):
-    queue = Queue(server)
-    with Worker(queue, slots=1):
-        yield queue
-
-
 @pytest.fixture
-def queue(own):
+def queue(one_slot):
     """With two dead letters."""
-    own.cli("dlq", "purge", stdin=subprocess.DEVNULL)
+    one_slot.cli("dlq", "purge", stdin=subprocess.DEVNULL)
     for _ in range(2):
-        own.run("1", policy="absent")
-    wait_for(lambda: len(dead_letters(own)) == 2, "the dead letters")
-    return own
+        one_slot.run("1", policy="absent")
+    wait_for(lambda: len(dead_letters(one_slot)) == 2, "the dead letters")
+    return one_slot
 
 
 def purge_at_terminal(queue, typed, *words):

@@ -16,13 +16,14 @@ import sys
 import msgpack
 
 from . import display, values
+from .text import printable
 
 EXIT_USAGE, EXIT_INTERRUPTED, EXIT_BROKEN_PIPE = 2, 130, 141
 _BLOCK = 1 << 20
 
 
 def _say(text: str) -> None:
-    print(display.printable(text).replace("\n", "\\n"), file=sys.stderr)
+    print(printable(text).replace("\n", "\\n"), file=sys.stderr)
 
 
 def _ingest(file: str, **options: object) -> None:

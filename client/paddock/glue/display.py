@@ -1,21 +1,14 @@
 """A value as text for a person at a terminal: tables as tables, at any depth."""
 
-import re
 import shutil
 import textwrap
 from typing import Any
 
-from .text import valid_utf8
+from .text import printable
 
 MAX_ITEMS = 200
 MAX_ROWS, MAX_COLUMNS = 60, 20
 _LINE = 100
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Spells out what a terminal would obey. Newlines and tabs stay."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], valid_utf8(text))
 
 
 def render(value: Any) -> str:

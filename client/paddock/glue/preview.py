@@ -3,7 +3,6 @@
 import dataclasses
 import datetime as dt
 import itertools
-import re
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, MappingView, Set
 from typing import Any
@@ -13,13 +12,12 @@ import pandas as pd
 
 from . import plain
 from .advice import comes_from, instead_of
-from .text import shorten, valid_utf8
+from .text import printable, shorten
 
 MAX_CHARACTERS = 2000
 _CELL_WIDTH = 28
 _MAX_DEPTH = 6
 _ROOM_FOR_ADVICE = 400
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 # Rows and columns to show, tried in turn until the table fits.
 _TABLE_SIZES = ((20, 12), (10, 12), (10, 8), (6, 6), (4, 4), (2, 2))
@@ -33,7 +31,7 @@ def preview(value: Any) -> str:
         raise
     except Exception:  # a job's own classes can raise anything, and a preview is never worth the value
         text = f"<{type(value).__name__}>"
-    return shorten(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], valid_utf8(text)), MAX_CHARACTERS)
+    return shorten(printable(text), MAX_CHARACTERS)
 
 
 def _render(value: Any, room: int, depth: int) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..glue import display, timeaxis, window
-from ..glue.text import shorten
+from ..glue import timeaxis, window
+from ..glue.text import printable, shorten
 from ..glue.timeaxis import Table
 from .plan import Window
 
@@ -87,4 +87,4 @@ def _details(frame: pd.DataFrame) -> str:
     if frame.shape[1] > _MOST_COLUMNS:
         lines += [f"- and {frame.shape[1] - _MOST_COLUMNS:,} more"]
     sample = frame.to_string(max_rows=_SAMPLE_ROWS, max_cols=_SAMPLE_COLUMNS, max_colwidth=_LABEL_WIDTH)
-    return display.printable("\n".join([*lines, "First and last rows:", sample]))
+    return printable("\n".join([*lines, "First and last rows:", sample]))

@@ -13,9 +13,8 @@ from .clock import NEVER, Clock
 from .compare import Difference, Pairing
 from .tracks import NO_TIME_INDEX, Path, Track, tables_in, text_of, track_like, tracks_in
 
-_ENOUGH_CUTS = (
-    4  # early cuts fail for code that needs a long history, which is no reason to distrust the rest
-)
+# Early cuts fail for code that needs a long history, which is no reason to distrust the rest.
+_ENOUGH_CUTS = 4
 
 
 @dataclass

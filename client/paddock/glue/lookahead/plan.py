@@ -39,11 +39,11 @@ def choose_cuts(value: Any, clock: Clock) -> dict[str, Any]:
         [need for track in tracks if track.is_periodic(clock) for need in _period_needs(track, clock)], 6
     )
     needs += _shared([need for source in clock.sources for need in _frame_needs(source, clock)], 6)
-    values = [history for track in tracks for history in histories.of_track(track)]
+    values = some([history for track in tracks for history in histories.of_track(track)], MAX_COLUMNS)
     data = [history for source in clock.sources for history in histories.of_source(source)]
     with np.errstate(all="ignore"):
-        needs += _extreme_needs(data, some(values, MAX_COLUMNS))
-        of_signals = _signal_needs(moments, data, some(values, MAX_COLUMNS))
+        needs += _extreme_needs(data, values)
+        of_signals = _signal_needs(moments, data, values)
     cuts = _pick(moments, needs + of_signals, clock, CUTS_OF_A_SIGNAL if of_signals else CUTS)
     return {"cuts": cuts, "timed": clock.timed}
 
