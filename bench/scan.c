@@ -1,6 +1,6 @@
 /* Times the scan of 500 lines against ast.parse alone, in one interpreter, and prints both medians as JSON.
  */
-#include "worker/python/scan.h"
+#include "worker/sandbox/scan/scan.h"
 
 #include "base/clock.h"
 

@@ -15,7 +15,7 @@ import rq
 import paddock
 from bench import peers
 from harness import Queue, RedisServer, Worker, free_port
-from paddock.glue import values
+from paddock.codec import values
 
 SLOTS = 2
 PATIENCE_S = 300

@@ -5,7 +5,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 #include "schemas/limits.h"
 
 enum exit_status {

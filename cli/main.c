@@ -1,7 +1,7 @@
-#include "cli/args.h"
-#include "cli/help.h"
-#include "cli/output.h"
-#include "cli/string_list.h"
+#include "base/string_list.h"
+#include "cli/options/args.h"
+#include "cli/options/help.h"
+#include "cli/render/output.h"
 
 #include <fcntl.h>
 #include <locale.h>

@@ -21,7 +21,7 @@ install(TARGETS paddock DESTINATION ${programs})
 install(TARGETS paddock-zygote DESTINATION ${root}/lib/paddock)
 
 set(packages lib/paddock/python)
-install(DIRECTORY client/paddock worker/python/paddock_cell DESTINATION ${root}/${packages}
+install(DIRECTORY client/paddock worker/sandbox/paddock_cell DESTINATION ${root}/${packages}
         PATTERN __pycache__ EXCLUDE PATTERN lua EXCLUDE)
 install(DIRECTORY queue/lua DESTINATION ${root}/${packages}/paddock) # a link in the source tree
 

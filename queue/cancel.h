@@ -1,7 +1,7 @@
 /* Ending jobs that have not ended yet. */
 #pragma once
 
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 
 struct cancel_report {
     int64_t cancelled; /* waiting or running jobs, which now have their reply */

@@ -7,7 +7,7 @@
 
 #include "base/hash.h"
 #include "base/loop.h"
-#include "queue/endpoint.h"
+#include "queue/redis/endpoint.h"
 #include "schemas/job.h"
 #include "schemas/reply.h"
 
@@ -59,7 +59,7 @@ void consumer_claim_jobs(struct consumer *consumer, bool claim);
 void consumer_finish(struct consumer *consumer, struct lease *lease, struct outcome *outcome);
 
 /* Frees the slot and puts the job back at the front of its run, without using up an attempt. */
-void consumer_release(struct consumer *consumer, struct lease *lease);
+void consumer_requeue(struct consumer *consumer, struct lease *lease);
 
 /* Stops intake and claims for good. Once no lease is held and all is delivered, it signs the worker off. */
 void consumer_drain(struct consumer *consumer);

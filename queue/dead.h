@@ -4,7 +4,7 @@
  * says that it is gone. Answers are packed, and replace what `ret` held. */
 #pragma once
 
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 #include "schemas/limits.h"
 
 /* Each part is NULL or 0 where it does not apply. */

@@ -3,7 +3,7 @@
  * Every function blocks and fails as conn_call does. Answers are packed, and replace what `ret` held. */
 #pragma once
 
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 
 /* Workers, depths, counters, and up to `most_runs` of the runs that have pending jobs. */
 int inspect_status(struct conn *conn, int64_t most_runs, struct buf *ret, struct error *err);

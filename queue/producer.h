@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 #include "schemas/wire.h"
 
 int producer_submit(struct conn *conn, struct span message, struct error *err);

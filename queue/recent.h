@@ -4,7 +4,7 @@
  * an entry in the stream `recent`. */
 #pragma once
 
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 
 bool recent_mark_is_valid(const char *mark);
 

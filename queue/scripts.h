@@ -1,7 +1,7 @@
 /* The queue's Lua scripts and keys. schemas/keys.md describes both. */
 #pragma once
 
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 #include "schemas/wire.h"
 
 /* Starts a call of queue/lua/NAME.lua. The script's own arguments follow. */

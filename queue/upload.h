@@ -1,7 +1,7 @@
 /* Large bodies go to Redis in chunks, which expire unless a script then commits them. */
 #pragma once
 
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 
 enum {
     /* With Redis's header, a whole MiB would fall in its allocator's next size class: a quarter more memory.

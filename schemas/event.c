@@ -15,17 +15,9 @@ enum {
 
 const char *const layer_names[LAYER_COUNT] = {"scan", "runtime", "resource", "kernel", "lookahead"};
 
-/* Mending can triple the size, so the cut that counts comes after it. Valid text needs no allocation, which a
- * cell relies on in its signal handlers and at its memory limit. */
 static void put_text(struct buf *out, const char *key, struct span text, size_t limit) {
-    CLEANUP(buf_free) struct buf mended = {0};
-    text = text_cut(text, limit);
-    if (!text_is_utf8(text)) {
-        text_add_utf8(&mended, text);
-        text = text_cut(buf_span(&mended), limit);
-    }
     wire_put_str(out, key);
-    wire_put_text(out, text);
+    wire_put_text_within(out, text, limit);
 }
 
 static void put_line(struct buf *out, int64_t line) {

@@ -1,7 +1,5 @@
 #include "schemas/reply_pack.h"
 
-#include "base/text.h"
-
 #include <math.h>
 
 enum {
@@ -21,16 +19,10 @@ static size_t size_of(const struct bulky *field) {
     return field->head.len + field->body.len;
 }
 
-static struct bulky bulky_text(const char *key, struct buf *text) {
-    if (!text_is_utf8(buf_span(text))) {
-        struct buf mended = {0};
-        text_add_utf8(&mended, buf_span(text));
-        buf_free(text);
-        *text = mended;
-    }
-    struct bulky field = {.body = buf_span(text)};
+static struct bulky bulky_text(const char *key, const struct buf *text) {
+    struct bulky field = {0};
     wire_put_str(&field.head, key);
-    wire_put_str_head(&field.head, text->len);
+    wire_put_text(&field.head, buf_span(text));
     return field;
 }
 

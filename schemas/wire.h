@@ -69,9 +69,13 @@ void wire_put_nil(struct buf *out);
 void wire_put_bool(struct buf *out, bool value);
 void wire_put_int(struct buf *out, int64_t value);
 void wire_put_float(struct buf *out, double value);
-void wire_put_str(struct buf *out, const char *text);  /* NULL gives nil */
-void wire_put_text(struct buf *out, struct span text); /* a str, mended where it is not UTF-8 */
-void wire_put_str_head(struct buf *out, size_t len);   /* the caller adds that many bytes of UTF-8 */
+
+/* These three write a str, and are the one place where bytes that are not UTF-8 are repaired. A NULL `text`
+ * gives nil. The last keeps at most `limit` bytes. */
+void wire_put_str(struct buf *out, const char *text);
+void wire_put_text(struct buf *out, struct span text);
+void wire_put_text_within(struct buf *out, struct span text, size_t limit);
+
 void wire_put_bin(struct buf *out, struct span bytes);
 void wire_put_array(struct buf *out, size_t count);
 void wire_put_map(struct buf *out, size_t count);

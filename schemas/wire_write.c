@@ -38,17 +38,20 @@ void wire_put_str(struct buf *out, const char *text) {
 }
 
 void wire_put_text(struct buf *out, struct span text) {
-    CLEANUP(buf_free) struct buf mended = {0};
+    wire_put_text_within(out, text, SIZE_MAX);
+}
+
+/* A repair can triple the size, so the text is cut again after it. Valid text needs no allocation, which a
+ * cell relies on in its signal handlers and at its memory limit. */
+void wire_put_text_within(struct buf *out, struct span text, size_t limit) {
+    CLEANUP(buf_free) struct buf repaired = {0};
+    text = text_cut(text, limit);
     if (!text_is_utf8(text)) {
-        text_add_utf8(&mended, text);
-        text = buf_span(&mended);
+        text_add_utf8(&repaired, text);
+        text = text_cut(buf_span(&repaired), limit);
     }
     msgpack_pack_str(PACKER(out), text.len);
     buf_add_span(out, text);
-}
-
-void wire_put_str_head(struct buf *out, size_t len) {
-    msgpack_pack_str(PACKER(out), len);
 }
 
 void wire_put_bin(struct buf *out, struct span bytes) {

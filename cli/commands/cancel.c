@@ -1,6 +1,6 @@
 #include "queue/cancel.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/render/output.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Shell completion, written from the commands' own tables. */
-#include "cli/args.h"
-#include "cli/help.h"
-#include "cli/string_list.h"
+#include "base/string_list.h"
+#include "cli/options/args.h"
+#include "cli/options/help.h"
 
 #include <stdio.h>
 #include <string.h>

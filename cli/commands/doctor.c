@@ -2,7 +2,7 @@
 #include "cli/command.h"
 
 #include "cli/doctor/trial.h"
-#include "cli/output.h"
+#include "cli/render/output.h"
 #include "worker/confine/confine.h"
 #include "worker/supervisor/host.h"
 

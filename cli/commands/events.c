@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/render/output.h"
 #include "queue/inspect.h"
 #include "schemas/event.h"
 #include "schemas/field.h"

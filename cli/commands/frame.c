@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "cli/ingest.h"
-#include "cli/output.h"
+#include "cli/options/ingest.h"
+#include "cli/render/output.h"
 #include "queue/frames.h"
 #include "schemas/job.h"
 #include "schemas/value.h"

@@ -1,6 +1,6 @@
 #include "base/io.h"
-#include "cli/output.h"
-#include "cli/private.h"
+#include "cli/local/private.h"
+#include "cli/render/output.h"
 
 #include <poll.h>
 #include <signal.h>

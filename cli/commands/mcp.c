@@ -1,12 +1,12 @@
 /* paddock mcp: checks the operator's flags, loads the files, and becomes the Python MCP server. */
 #include "base/io.h"
 #include "base/paths.h"
-#include "cli/batch.h"
-#include "cli/ingest.h"
-#include "cli/output.h"
-#include "cli/policy_option.h"
-#include "cli/private.h"
-#include "cli/prompt.h"
+#include "cli/job/batch.h"
+#include "cli/local/private.h"
+#include "cli/options/ingest.h"
+#include "cli/options/policies.h"
+#include "cli/render/output.h"
+#include "cli/render/prompt.h"
 #include "worker/policies/describe.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* paddock policy: the rules, for a person, a model or a program. */
 #include "base/text.h"
-#include "cli/output.h"
-#include "cli/policy_option.h"
-#include "cli/prompt.h"
+#include "cli/options/policies.h"
+#include "cli/render/output.h"
+#include "cli/render/prompt.h"
 #include "worker/policies/describe.h"
 
 #include <stdio.h>

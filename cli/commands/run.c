@@ -1,9 +1,9 @@
-#include "cli/artifacts.h"
-#include "cli/batch.h"
-#include "cli/ingest.h"
-#include "cli/output.h"
-#include "cli/private.h"
-#include "cli/show_reply.h"
+#include "cli/job/artifacts.h"
+#include "cli/job/batch.h"
+#include "cli/local/private.h"
+#include "cli/options/ingest.h"
+#include "cli/render/output.h"
+#include "cli/render/reply.h"
 
 static void keep_reply(void *context, size_t index, struct buf *reply) {
     *(struct buf *)context = buf_take(reply);

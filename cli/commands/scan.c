@@ -1,10 +1,10 @@
 /* paddock scan: the first layer alone. Parsing can exhaust memory, so a limited child does it. */
 #include "base/io.h"
 #include "base/paths.h"
-#include "cli/code_file.h"
-#include "cli/findings.h"
-#include "cli/output.h"
-#include "cli/policy_option.h"
+#include "cli/job/code_file.h"
+#include "cli/options/policies.h"
+#include "cli/render/findings.h"
+#include "cli/render/output.h"
 #include "schemas/job.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/render/output.h"
 #include "queue/inspect.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
-#include "cli/draft.h"
-#include "cli/ingest.h"
-#include "cli/output.h"
+#include "cli/job/draft.h"
+#include "cli/options/ingest.h"
+#include "cli/render/output.h"
 #include "queue/producer.h"
 
 #include <inttypes.h>

@@ -1,11 +1,11 @@
 #include "base/clock.h"
-#include "cli/batch.h"
-#include "cli/grid.h"
-#include "cli/ingest.h"
-#include "cli/output.h"
-#include "cli/private.h"
-#include "cli/show_reply.h"
-#include "cli/sweep_values.h"
+#include "cli/job/batch.h"
+#include "cli/job/grid.h"
+#include "cli/local/private.h"
+#include "cli/options/ingest.h"
+#include "cli/render/output.h"
+#include "cli/render/reply.h"
+#include "cli/render/sweep_values.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/host_option.h"
-#include "cli/policy_option.h"
+#include "cli/options/host.h"
+#include "cli/options/policies.h"
 #include "worker/supervisor/host.h"
 #include "worker/supervisor/supervisor.h"
 

@@ -1,7 +1,7 @@
 #include "cli/dashboard/api.h"
 
 #include "base/text.h"
-#include "cli/json.h"
+#include "cli/render/json.h"
 #include "queue/dead.h"
 #include "queue/inspect.h"
 #include "queue/recent.h"

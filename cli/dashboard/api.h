@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/http.h"
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 
 /* ?after=MARK&letters=N gives {status, recent, letters}. */
 int api_overview(struct conn *conn, struct http_call *call, struct error *err);

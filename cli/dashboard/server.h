@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/http.h"
-#include "queue/conn.h"
+#include "queue/redis/conn.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 #include "cli/doctor/trial.h"
 
 #include "base/paths.h"
-#include "worker/supervisor/orders.h"
+#include "worker/supervisor/job/orders.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -11,7 +11,7 @@
 
 struct session {
     struct loop *loop;
-    struct stable *stable;
+    struct pools *pools;
     struct policy_set policies;
     struct targets targets;
     const struct probe *probe; /* that is running, or NULL */
@@ -80,7 +80,7 @@ static int run_in_cell(struct session *session, const struct probe *probe, struc
         return -EINVAL;
     CLEANUP(free_pointer) char *program = probe_program(probe, &session->targets, false);
     struct job job = {.code = span_of(program)};
-    struct orders orders = {session->loop, session->stable, &job, policy,
+    struct orders orders = {session->loop, session->pools, &job, policy,
                             limits_overlay(policy->limits, probe->limits)};
     session->probe = probe;
     session->finding = finding;
@@ -98,7 +98,7 @@ static int run_all(struct session *session, const struct host_choice *host, stru
         return -EINVAL;
     run_controls(&session->targets, trial->findings);
 
-    struct stable_options options = {
+    struct pools_options options = {
         .policies = &session->policies,
         .scratch_parent = host->scratch_parent,
         .spares = 1,
@@ -109,9 +109,9 @@ static int run_all(struct session *session, const struct host_choice *host, stru
         .secret_files = host->secret_files,
     };
     if (children_start(session->loop, err) < 0 ||
-        stable_new(session->loop, &options, &session->stable, err) < 0)
+        pools_new(session->loop, &options, &session->pools, err) < 0)
         return -EINVAL;
-    while (!stable_is_ready(session->stable) && !session->fatal)
+    while (!pools_are_ready(session->pools) && !session->fatal)
         loop_turn(session->loop);
     for (size_t i = 0; i < probe_count && !session->fatal; i++)
         if (trial->findings[i].verdict != VERDICT_UNKNOWN &&
@@ -119,7 +119,7 @@ static int run_all(struct session *session, const struct host_choice *host, stru
             return -EINVAL;
     if (session->fatal)
         return fail(err, ECHILD, "jobs cannot be run: %s", session->fatal);
-    struct pool *pool = stable_pool(session->stable, session->policies.items[0], (struct span){0});
+    struct pool *pool = pools_choose(session->pools, session->policies.items[0], (struct span){0});
     buf_add_span(&trial->versions, pool_versions(pool));
     return 0;
 }
@@ -128,8 +128,8 @@ int trial_run(const struct host_choice *host, struct trial *ret, struct error *e
     *ret = (struct trial){.findings = xcalloc(probe_count, sizeof *ret->findings)};
     struct session session = {.loop = loop_new()};
     int result = run_all(&session, host, ret, err);
-    targets_free(&session.targets); /* first: stable_free waits for every child, the bystander too */
-    stable_free(session.stable);
+    targets_free(&session.targets); /* first: pools_free waits for every child, the bystander too */
+    pools_free(session.pools);
     policy_set_free(&session.policies);
     loop_free(session.loop);
     free(session.fatal);

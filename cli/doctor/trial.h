@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/doctor/probes.h"
-#include "cli/host_option.h"
+#include "cli/options/host.h"
 
 enum verdict {
     VERDICT_ENFORCED,

@@ -4,9 +4,12 @@ with paddock.local() as client:  # or paddock.connect("redis://localhost")
     reply = client.run("prices['Close'].mean()", frames={"prices": dataframe})
 """
 
-# Cells import `paddock.glue`, and must not load redis-py with it. So each name is imported on first use.
+# Cells import `paddock.codec`, and must not load redis-py with it. So each name is imported on first use.
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from . import _moved
 
 if TYPE_CHECKING:
     from .aio import AsyncClient as AsyncClient
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
     from .reply import Event as Event
     from .reply import JobError as JobError
     from .reply import Reply as Reply
+
+sys.meta_path.insert(0, _moved.Importer())
 
 _EXPORTS = {
     "aio": "AsyncClient connect_async",

@@ -5,8 +5,8 @@ import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from ._runtime import Threads, finish
 from .aio import PATIENCE_S, AsyncClient
-from .runtime import Threads, finish
 
 P = ParamSpec("P")
 T = TypeVar("T")

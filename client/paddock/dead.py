@@ -6,9 +6,9 @@ from typing import Any
 
 import msgpack
 
+from ._redis.link import Link
 from .errors import Error, NotFound
 from .jobs import Job
-from .link import Link
 from .reply import Record, Reply
 
 _PAGE = 200

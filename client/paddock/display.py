@@ -6,7 +6,7 @@ import base64
 from html import escape
 from typing import TYPE_CHECKING, NamedTuple
 
-from .glue.text import printable, shorten
+from .codec.text import printable, shorten
 
 if TYPE_CHECKING:
     from .reply import Event, JobError, Lookahead, Reply

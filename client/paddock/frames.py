@@ -9,8 +9,8 @@ from typing import Any
 
 import msgpack
 
+from ._redis.link import Link
 from .errors import Error, NotFound, RedisRefused
-from .link import Link
 from .reply import Record
 
 _CHUNK_BYTES = (1 << 20) - 64  # as in queue/upload.h, which says why
@@ -36,7 +36,7 @@ def _is_table(value: object) -> bool:
 
 def _encode(table: Any) -> tuple[list[Piece], str, bytes]:
     """The layout's pieces, its id and its packed summary."""
-    from .glue import layout
+    from .codec import layout
 
     try:
         pieces = layout.encode(table)
@@ -126,7 +126,7 @@ async def infos(link: Link) -> list[FrameInfo]:
 
 
 async def get(link: Link, ref: str, run: str, progress: Callable[[int, int], None]) -> Any:
-    from .glue import layout
+    from .codec import layout
 
     found = await _stat(link, ref, run)
     content, digest = bytearray(), hashlib.sha256()

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-from .digest import digests
-from .glue import values
-from .link import Link
+from ._redis.link import Link
+from .codec import values
+from .codec.digest import digests
 from .reply import Record
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")

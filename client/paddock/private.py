@@ -11,10 +11,10 @@ import weakref
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from ._runtime import Asyncio, Runtime, Threads
 from .aio import AsyncClient
 from .client import Client
 from .errors import Unavailable
-from .runtime import Asyncio, Runtime, Threads
 
 _STOP_S = 30
 _QUEUE = "default"

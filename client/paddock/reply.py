@@ -7,7 +7,7 @@ from typing import Any
 import msgpack
 
 from . import display
-from .glue import values
+from .codec import values
 
 
 class Record(dict[str, Any]):

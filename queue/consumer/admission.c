@@ -34,9 +34,9 @@ static void add_refs(struct request *request, const struct job *job) {
 }
 
 static void add_problem(struct request *request, const struct job *job, const char *problem) {
-    CLEANUP(buf_free) struct buf mended = {0};
-    text_add_utf8(&mended, span_of(problem));
-    request_add(request, buf_span(&mended));
+    CLEANUP(buf_free) struct buf packed = {0};
+    wire_put_str(&packed, problem);
+    request_add(request, buf_span(&packed));
     log_event(job->answerable ? LOG_INFO : LOG_WARNING, "job.invalid", "message %s%s: %s", job->id,
               job->answerable ? "" : " names no reply key, and goes to the dead letters", problem);
 }

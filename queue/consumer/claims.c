@@ -140,7 +140,7 @@ static void start(struct call *call, redisReply *const *claim) {
     hold(call, held, claim);
     struct error err;
     if (!wants_jobs(consumer)) {
-        consumer_release(consumer, &held->lease);
+        consumer_requeue(consumer, &held->lease);
     } else if (!prepared && read_job(held, claim, &err) < 0) {
         struct outcome outcome = {0};
         struct job_error error = {.type = span_of("InvalidJob"), .message = span_of(err.text)};

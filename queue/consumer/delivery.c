@@ -141,7 +141,7 @@ void consumer_finish(struct consumer *consumer, struct lease *lease, struct outc
     store(held);
 }
 
-void consumer_release(struct consumer *consumer, struct lease *lease) {
+void consumer_requeue(struct consumer *consumer, struct lease *lease) {
     struct held *held = (struct held *)lease;
     held->released = true;
     send_end(held);

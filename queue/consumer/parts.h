@@ -10,7 +10,7 @@
 #pragma once
 
 #include "queue/consumer.h"
-#include "queue/link.h"
+#include "queue/redis/link.h"
 #include "queue/scripts.h"
 #include "queue/upload.h"
 #include "schemas/reply_pack.h"

@@ -18,7 +18,7 @@ local function parsed_job(position)
     job[field] = ARGV[OWN_ARGS + (position - 1) * #PARSED + i - 1]
   end
   job.name = job.run .. ':' .. job.id
-  job.problem = job.problem ~= '' and job.problem
+  job.problem = job.problem ~= '' and cmsgpack.unpack(job.problem)
   job.unfit = job.unfit == '1' and 'its message is not a valid job'
   return job
 end

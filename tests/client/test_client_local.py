@@ -67,7 +67,7 @@ def test_glue_loads_no_redis_and_plain_jobs_need_no_pandas(served):
     code = f"""if True:
         import sys
         sys.modules["pandas"] = sys.modules["numpy"] = None
-        import paddock.glue.values
+        import paddock.codec.values
         assert "redis" not in sys.modules
         with paddock.connect({served.url!r}, queue={served.name!r}) as client:
             print(client.sweep("{{'n': np.int64(params['n'])}}", {{"n": [1, 2]}}).values)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness import ROOT, cli
-from paddock import endpoint
+from paddock._redis import endpoint
 
 # The C parser's own cases: {"url", "what it gives"}.
 SOURCE = (ROOT / "tests/unit/test_endpoint.c").read_text()

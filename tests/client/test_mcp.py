@@ -19,8 +19,8 @@ import paddock
 from harness import PADDOCK, ROOT, Queue, RedisServer, Worker, children, cli, is_alive, wait_for
 from harness.machine import PATIENCE_S, environment
 from harness.operations import GATED, gates
+from paddock.mcp.frames import Shelf
 from paddock.mcp.plan import Plan
-from paddock.mcp.shelf import Shelf
 
 HAS_SDK = importlib.util.find_spec("mcp") is not None
 needs_sdk = pytest.mark.skipif(not HAS_SDK, reason="the MCP SDK is not installed")

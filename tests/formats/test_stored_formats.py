@@ -9,7 +9,7 @@ import pytest
 
 from harness import Queue, Worker
 from harness.operations import ask, replies, status, wait_until_empty
-from paddock.glue import layout, values
+from paddock.codec import layout, values
 
 HERE = Path(__file__).parent
 

@@ -1,7 +1,7 @@
 /* All that a hostile cell might write to its socket. */
 #include "tests/fuzz/fuzz.h"
 
-#include "worker/supervisor/report.h"
+#include "worker/supervisor/job/report.h"
 
 enum {
     OUTPUT_LIMIT = 1024, /* small, so that inputs reach it */

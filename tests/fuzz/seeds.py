@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgpack
 
-# Of `enum cell_message` in schemas/cell.h.
+# Of `enum cell_message` in worker/messages.h.
 WARMED, EVENT, LINE, VALUE, ARTIFACT, RESULT = 7, 10, 11, 12, 13, 14
 EVERY_TYPE = [
     None,

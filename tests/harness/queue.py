@@ -48,7 +48,7 @@ class Queue:
 
     def value(self, code, **fields):
         """The value of a job that must end `ok`, with extension types decoded."""
-        from paddock.glue import values
+        from paddock.codec import values
 
         reply = self.run(code, **fields)
         assert reply["status"] == "ok", (reply["status"], reply["error"], reply["events"], reply["stderr"])

@@ -4,8 +4,8 @@ import types
 
 import pytest
 
-from paddock.glue import ingest
-from paddock.glue.ingest import dates
+from paddock import ingest
+from paddock.ingest import dates
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ import zipfile
 import pandas as pd
 import pytest
 
-from paddock.glue import ingest
-from paddock.glue.ingest import report, source
+from paddock import ingest
+from paddock.ingest import report, source
 
 CSV = b"Date,Close\n2024-01-31,2.5\n2024-01-30,1.5\n"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from paddock.glue import ingest
+from paddock import ingest
 
 MARKET = Path(__file__).resolve().parents[3] / "shared" / "market"
 if not MARKET.is_dir():

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from paddock.glue.ingest import parser
+from paddock.ingest import parser
 
 NAN = float("nan")
 

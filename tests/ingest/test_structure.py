@@ -4,7 +4,7 @@ import random
 import pandas as pd
 import pytest
 
-from paddock.glue import ingest
+from paddock import ingest
 
 HEADER = "Date,Open,Close,Volume\n"
 ROWS = ["2024-01-29,1.5,2.5,100\n", "2024-01-30,3.5,4.5,200\n", "2024-01-31,5.5,6.5,300\n"]

@@ -4,7 +4,7 @@ import random
 import pandas as pd
 import pytest
 
-from paddock.glue.ingest import IngestError
+from paddock.ingest import IngestError
 
 
 def table(stamps, name="Date"):

@@ -27,7 +27,7 @@ from harness.overreach import ATTEMPTS, FILTERED, PRELUDE, Targets, errnos
 
 UNUSED_UID = 61_803
 SECRET = f"secret-{secrets.token_hex(8)}"
-# Of `enum cell_message` in schemas/cell.h.
+# Of `enum cell_message` in worker/messages.h.
 BROKEN, HELLO, EVENT, VALUE, ARTIFACT, RESULT = 4, 5, 10, 12, 13, 14
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from harness import ROOT
-from paddock.glue import layout
+from paddock.codec import layout
 
 EXAMPLES = ROOT / "examples"
 PRICES = pd.read_csv(EXAMPLES / "data/generated_prices.csv", index_col="Date")

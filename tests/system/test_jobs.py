@@ -38,7 +38,7 @@ def test_value(served, code, value):
 
 @pytest.mark.parametrize("code", ["None", "True", "-7", "0.1", "float('nan')", "'text'", "[1, 2]"])
 def test_preview_is_the_glues(served, code):
-    from paddock.glue.preview import preview
+    from paddock.codec.preview import preview
 
     assert served.run(code)["preview"] == preview(eval(code))
 

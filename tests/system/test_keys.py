@@ -9,7 +9,7 @@ import pytest
 
 from harness import ROOT, Queue, Worker, wait_for
 from harness.operations import FOREVER, ask, cancel, holder, keys, script, wait_until, wait_until_empty
-from paddock.glue import layout
+from paddock.codec import layout
 
 ROW = re.compile(r"^\| `([^`]+)` \| (list|string|stream|hash|zset|set) \|", re.M)
 DOCUMENTED = dict(ROW.findall((ROOT / "schemas" / "keys.md").read_text()))

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from glue.strategies import CLEAN, LEAKING, generate, job
+from checks.strategies import CLEAN, LEAKING, generate, job
 
 EVERY = bool(os.environ.get("PADDOCK_LOOKAHEAD_ALL"))
 SOME_LEAKING = ["rare_in_dict", "day_high_on_its_bars", "release_used_too_soon", "panel_next"]

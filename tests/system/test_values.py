@@ -6,8 +6,8 @@ import msgpack
 import numpy as np
 import pandas as pd
 import pytest
-from glue import layout_samples
-from glue.layout_samples import SAMPLES, assert_same
+from codec import layout_samples
+from codec.layout_samples import SAMPLES, assert_same
 
 
 def test_tables_built_by_a_job_arrive_whole(served):

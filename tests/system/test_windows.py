@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from glue.layout_samples import assert_same
+from codec.layout_samples import assert_same
 
 from harness import Worker, wait_for
 from harness.machine import freeze, thaw

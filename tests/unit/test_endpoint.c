@@ -7,7 +7,7 @@
 #undef fail /* base/error.h has its own */
 
 #include "base/io.h"
-#include "queue/endpoint.h"
+#include "queue/redis/endpoint.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 #undef fail /* base/error.h has its own */
 
 #include "base/text.h"
-#include "cli/json.h"
+#include "cli/render/json.h"
 #include "schemas/bound.h"
 #include "schemas/job.h"
 #include "schemas/reply.h"

@@ -1,10 +1,10 @@
 #include "worker/confine/confine.h"
 
-#include "schemas/cell.h"
 #include "worker/confine/filter.h"
 #include "worker/confine/landlock.h"
 #include "worker/confine/refusals.h"
 #include "worker/confine/rlimits.h"
+#include "worker/messages.h"
 
 #include <limits.h>
 #include <linux/capability.h>

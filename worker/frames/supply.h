@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/loop.h"
-#include "queue/endpoint.h"
+#include "queue/redis/endpoint.h"
 #include "worker/frames/cache.h"
 
 struct supplier {

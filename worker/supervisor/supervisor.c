@@ -2,8 +2,8 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "worker/supervisor/job/slot.h"
 #include "worker/supervisor/monitor.h"
-#include "worker/supervisor/slot.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -49,7 +49,7 @@ static void replenish(void *context) {
     struct supervisor *self = context;
     /* With every slot busy, jobs are probably waiting, and a spare would be taken before it was warm. */
     if (self->phase == SERVING)
-        stable_replenish(self->shared.stable, self->busy < self->options->slots);
+        pools_replenish(self->shared.pools, self->busy < self->options->slots);
 }
 
 static void count_busy(struct supervisor *self, int change) {
@@ -111,7 +111,7 @@ static void on_start(void *context, struct lease *lease) {
     if (lease->owner)
         slot_start(lease->owner, lease);
     else
-        consumer_release(self->consumer, lease);
+        consumer_requeue(self->consumer, lease);
 }
 
 static void on_revoke(void *context, struct lease *lease, const char *why) {
@@ -136,7 +136,7 @@ static void advance(void *context) {
             if (!lease || slot->orders.held) /* one that is only prepared is the consumer's to abandon */
                 continue;
             on_revoke(self, lease, "the worker is stopping, and puts it back");
-            consumer_release(self->consumer, lease);
+            consumer_requeue(self->consumer, lease);
         }
         timer_start(&self->deadline, self->loop, FAREWELL_MS, advance, self);
     }
@@ -173,7 +173,7 @@ static void on_stable_changed(void *context, const char *fatal) {
         timer_start(&self->deadline, self->loop, 0, advance, self);
     }
     if (self->phase == SERVING)
-        consumer_claim_jobs(self->consumer, stable_is_ready(self->shared.stable));
+        consumer_claim_jobs(self->consumer, pools_are_ready(self->shared.pools));
     timer_start(&self->replenish, self->loop, REPLENISH_AFTER_START_MS, replenish, self);
 }
 
@@ -202,7 +202,7 @@ static const char *hindrance(const struct supervisor *self) {
         return "draining";
     if (!consumer_state(self->consumer).connected)
         return "not connected to Redis";
-    return stable_is_ready(self->shared.stable) ? NULL : "Python is starting";
+    return pools_are_ready(self->shared.pools) ? NULL : "Python is starting";
 }
 
 static struct vitals on_vitals(void *context) {
@@ -214,7 +214,7 @@ static struct vitals on_vitals(void *context) {
 static int open_parts(struct supervisor *self, struct span offer, struct error *err) {
     const struct supervisor_options *options = self->options;
     struct cache_options cache = {options->cache_parent, options->scratch_parent, options->cache_cap};
-    struct stable_options stable = {
+    struct pools_options pools = {
         .policies = options->policies,
         .scratch_parent = options->scratch_parent,
         .spares = options->slots,
@@ -232,7 +232,7 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
     if (watch_signals(self, err) < 0 || children_start(self->loop, err) < 0 ||
         (options->http.text && monitor_new(self->loop, &monitor, &self->monitor, err) < 0) ||
         cache_new(&cache, &self->supplier.cache, err) < 0 ||
-        stable_new(self->loop, &stable, &self->shared.stable, err) < 0)
+        pools_new(self->loop, &pools, &self->shared.pools, err) < 0)
         return -EINVAL;
     self->consumer = consumer_new(self->loop, &(struct consumer_options){
                                                   .endpoint = options->endpoint,
@@ -290,7 +290,7 @@ int supervisor_run(const struct supervisor_options *options, struct error *err) 
         result = serve(&self, err);
 
     monitor_free(self.monitor);
-    stable_free(self.shared.stable);
+    pools_free(self.shared.pools);
     if (self.supplier.threads == 0)
         cache_free(self.supplier.cache);
     loop_free(self.loop);

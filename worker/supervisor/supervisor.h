@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/http.h"
-#include "queue/endpoint.h"
+#include "queue/redis/endpoint.h"
 #include "worker/policies/policy.h"
 
 struct supervisor_options {

@@ -1,1 +1,1 @@
-"""pandas glue, shared by the client, the command line and the cells."""
+"""The name under which earlier releases shipped `paddock.codec` and `paddock.ingest`. See `_moved.py`."""

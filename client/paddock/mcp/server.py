@@ -17,8 +17,8 @@ from mcp.server.stdio import stdio_server
 
 from ..aio import AsyncClient
 from ..errors import Unavailable
+from .frames import Shelf
 from .plan import Plan
-from .shelf import Shelf
 from .tools import Tools
 
 _PATIENCE_S = 10  # for Redis or a worker; the model should hear of an outage before its client gives up

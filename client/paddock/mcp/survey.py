@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..glue import timeaxis, window
-from ..glue.text import printable, shorten
-from ..glue.timeaxis import Table
+from ..codec import timeaxis, window
+from ..codec.text import printable, shorten
+from ..codec.timeaxis import Table
 from .plan import Window
 
 _MOST_COLUMNS = 60

@@ -12,11 +12,11 @@ import jsonschema
 from mcp import types
 
 from ..aio import AsyncClient
+from ..codec.text import shorten
 from ..errors import Error
-from ..glue.text import shorten
 from ..reply import Reply
+from .frames import Shelf
 from .plan import Plan
-from .shelf import Shelf
 
 _MOST_TEXT = 8000
 _NOTES_ROOM = 600  # of that, for what follows a reply's feedback

@@ -1,0 +1,34 @@
+/* Sends jobs and waits for all their replies, through the Redis that the user named or else a private one. */
+#pragma once
+
+#include "cli/job/draft.h"
+
+/* An entry for the command's own table of options. */
+#define BATCH_WAIT_OPTION                                                                                    \
+    { "wait", "SECONDS", "how long to go on waiting with no worker or no Redis (default: 3)" }
+
+struct batch {
+    const struct args *args;
+    struct draft *draft;
+    size_t count;
+    bool numbered; /* ids come from batch_numbered_id, and not straight from the draft */
+    int slots;     /* the default for a private worker, or 0 for the worker's own */
+
+    /* Makes the draft into job `index`. May be NULL. */
+    void (*prepare)(void *context, size_t index);
+    /* Is given each whole reply as it comes, and may take its bytes. */
+    void (*receive)(void *context, size_t index, struct buf *reply);
+    /* Is called where a signal or a fault ends the wait. May be NULL. */
+    void (*cut_short)(void *context);
+    void *context;
+};
+
+/* The draft's id, a dash, and the job's number from 1. To be freed. */
+char *batch_numbered_id(const struct draft *draft, size_t index);
+
+/* True where no flag or setting names a Redis. */
+bool batch_is_private(const struct args *args);
+
+/* Gives EXIT_DONE once every job has been answered. Otherwise the user has been told why not. A signal that
+ * ends the process cancels the jobs that are still out. */
+int batch_run(const struct batch *batch);

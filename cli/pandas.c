@@ -1,0 +1,151 @@
+#include "cli/pandas.h"
+
+#include "base/io.h"
+#include "base/paths.h"
+#include "base/spawn.h"
+#include "cli/command.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    PIPE_BYTES = 1 << 20,
+    EXIT_BROKEN_PIPE = 128 + SIGPIPE,
+    EXIT_INTERRUPTED = 128 + SIGINT,
+};
+
+/* Isolated mode (-I) keeps a pandas.py in the user's folder from being imported. It ignores PYTHONPATH too,
+ * so our packages' folder comes as the first argument. */
+static const char bootstrap[] = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
+                                "runpy.run_module(sys.argv.pop(1), run_name='__main__')";
+
+void glue_add_python(struct strings *argv, const char *module) {
+    const char *const start[] = {path_python(), "-I", "-X", "utf8", "-c", bootstrap, path_python_packages()};
+    for (size_t i = 0; i < COUNT_OF(start); i++)
+        strings_add(argv, start[i]);
+    strings_add(argv, module);
+}
+
+static int spawn_python(const char *const *words, int input, int output, pid_t *ret_pid) {
+    CLEANUP(strings_free) struct strings line = {0};
+    glue_add_python(&line, "paddock._cli");
+    for (size_t i = 0; words[i]; i++)
+        strings_add(&line, words[i]);
+    const char *const *argv = strings_view(&line);
+
+    /* An export that was killed would leave half a file, so that one is left to finish. */
+    int death_signal = span_is(span_of(words[0]), "export") ? 0 : SIGKILL;
+    *ret_pid =
+        spawn_tied(&(struct spawn){argv, (const char *const *)environ, {input, output, -1}, death_signal});
+    return *ret_pid < 0 ? *ret_pid : 0;
+}
+
+static int open_pipe(int *ret_read, int *ret_write, struct error *err) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(err, "cannot make a pipe");
+    /* Best effort: with room for a small frame, the child can finish before we come to read it. */
+    (void)fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);
+    *ret_read = ends[0];
+    *ret_write = ends[1];
+    return 0;
+}
+
+int glue_start(struct glue *glue, const char *const *words, enum glue_pipes pipes, struct error *err) {
+    CLEANUP(close_fd) int its_input = -1;
+    CLEANUP(close_fd) int its_output = -1;
+    *glue = (struct glue){.input = -1, .output = -1};
+    int r = pipes & GLUE_PIPE_INPUT ? open_pipe(&its_input, &glue->input, err) : 0;
+    if (r == 0 && pipes & GLUE_PIPE_OUTPUT)
+        r = open_pipe(&glue->output, &its_output, err);
+    if (r == 0) {
+        r = spawn_python(words, its_input, its_output, &glue->pid);
+        if (r < 0)
+            error_set(err, "cannot start %s: %s; PADDOCK_PYTHON names another Python", path_python(),
+                      strerror(-r));
+    }
+    if (r < 0) {
+        close_fd(&glue->input);
+        close_fd(&glue->output);
+        glue->pid = 0;
+    }
+    return r;
+}
+
+static bool must_retry(ssize_t result) {
+    return result < 0 && (errno == EINTR || errno == EAGAIN);
+}
+
+/* A child that stops reading has failed, and its exit status will say so. */
+static void feed(struct glue *glue, struct span *rest) {
+    ssize_t written = rest->len ? write(glue->input, rest->data, rest->len) : 0;
+    if (written > 0)
+        *rest = span_at(rest->data + written, rest->len - (size_t)written);
+    if (!must_retry(written) && (written < 0 || rest->len == 0))
+        close_fd(&glue->input);
+}
+
+static void collect(struct glue *glue, struct buf *output) {
+    ssize_t got = read(glue->output, buf_reserve(output, PIPE_BYTES), PIPE_BYTES);
+    if (got > 0)
+        output->len += (size_t)got;
+    else if (!must_retry(got))
+        close_fd(&glue->output);
+}
+
+/* Both ways at once: the child may fill its output pipe before it has read all of its input. */
+static void exchange(struct glue *glue, struct span input, struct buf *output) {
+    struct sigaction before;
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
+    if (glue->input >= 0)
+        (void)fcntl(glue->input, F_SETFL, O_NONBLOCK);
+    while (glue->input >= 0 || glue->output >= 0) {
+        struct pollfd ends[] = {{.fd = glue->input, .events = POLLOUT},
+                                {.fd = glue->output, .events = POLLIN}};
+        if (poll(ends, COUNT_OF(ends), -1) < 0 && errno != EINTR)
+            break;
+        if (ends[0].revents)
+            feed(glue, &input);
+        if (ends[1].revents)
+            collect(glue, output);
+    }
+    sigaction(SIGPIPE, &before, NULL);
+}
+
+/* Gives the wait status, or -1. */
+static int reap(struct glue *glue) {
+    close_fd(&glue->input);
+    close_fd(&glue->output);
+    int status = -1;
+    while (waitpid(glue->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    glue->pid = 0;
+    return status;
+}
+
+int glue_finish(struct glue *glue, struct span input, struct buf *output) {
+    (void)fflush(stdout); /* what we printed comes before what the child prints */
+    exchange(glue, input, output);
+    int status = reap(glue);
+    if (WIFSIGNALED(status))
+        return complain(EXIT_UNAVAILABLE, "Python was ended by signal %d (%s)%s", WTERMSIG(status),
+                        strsignal(WTERMSIG(status)),
+                        WTERMSIG(status) == SIGKILL ? "; the machine may be out of memory" : "");
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    if (code == EXIT_DONE || code == EXIT_USAGE || code == EXIT_BROKEN_PIPE || code == EXIT_INTERRUPTED)
+        return code;
+    return complain(EXIT_UNAVAILABLE, "%s could not run paddock's pandas glue; try `paddock doctor`",
+                    path_python());
+}
+
+void glue_cancel(struct glue *glue) {
+    if (glue->pid <= 0)
+        return;
+    kill(glue->pid, SIGKILL);
+    reap(glue);
+}

@@ -1,0 +1,1 @@
+"""How the client reaches Redis and waits on it. Nothing here is public."""

@@ -1,0 +1,286 @@
+#include "queue/redis/link.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "queue/redis/dial.h"
+#include "queue/redis/sentinel_watch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FIRST_DELAY_MS = 4,
+    LAST_DELAY_MS = 1000,
+    DEFAULT_SILENCE_MS = 10000
+};
+
+struct call {
+    struct request request;
+    struct span unsent;
+    link_callback *done;
+    void *context;
+    struct call *next;
+};
+
+struct link {
+    struct loop *loop;
+    struct link_options options;
+    char *queue;
+
+    struct dialled dialled; /* has a channel while the link is up */
+    struct watch watch;
+    struct lookout *lookout;
+    int64_t up_since_ms;
+
+    struct dialling *dialling;
+    struct timer redial;
+    int delay_ms;
+
+    struct call *first, *last; /* awaiting answers, oldest first */
+    struct call *writing;      /* the first with bytes unsent */
+    struct timer silence;
+
+    /* Failures are told from a timer, so that no callback runs inside link_send or link_reset. */
+    struct timer report;
+    bool went_down;
+    struct error why;
+};
+
+static void start_dial(void *context);
+
+bool link_is_up(const struct link *link) {
+    return link->dialled.channel;
+}
+
+static void tell_change(struct link *link, const char *why) {
+    if (link->options.changed)
+        link->options.changed(link->options.context, why);
+}
+
+static void complete(struct call *call, int result, const redisReply *answer, const char *why) {
+    if (call->done)
+        call->done(call->context, result, answer, why);
+    request_free(&call->request);
+    free(call);
+}
+
+static void fail_calls(struct link *link, int result, const char *why) {
+    struct call *call = link->first;
+    link->first = link->last = link->writing = NULL;
+    while (call) {
+        struct call *next = call->next;
+        complete(call, result, NULL, why);
+        call = next;
+    }
+}
+
+/* The jitter keeps a fleet of workers from calling on a restarted Redis all at once. */
+static void dial_later(struct link *link) {
+    uint16_t chance;
+    random_bytes(&chance, sizeof chance);
+    int half = link->delay_ms / 2;
+    timer_start(&link->redial, link->loop, half + chance % (half + 1), start_dial, link);
+    link->delay_ms = link->delay_ms * 3 / 2 < LAST_DELAY_MS ? link->delay_ms * 3 / 2 : LAST_DELAY_MS;
+}
+
+static void report_failures(void *context) {
+    struct link *link = context;
+    fail_calls(link, -ENOTCONN, link->why.text);
+    if (!link->went_down)
+        return;
+    link->went_down = false;
+    dial_later(link);
+    tell_change(link, link->why.text);
+}
+
+static void hang_up(struct link *link) {
+    watch_stop(&link->watch);
+    timer_stop(&link->silence);
+    channel_close(&link->dialled.channel);
+    lookout_free(link->lookout);
+    link->lookout = NULL;
+}
+
+void link_reset(struct link *link, const char *why) {
+    if (!link_is_up(link))
+        return;
+    hang_up(link);
+    /* A server that accepts connections and then fails each of them gets the growing delay too. */
+    if (now_ms() - link->up_since_ms > LAST_DELAY_MS)
+        link->delay_ms = FIRST_DELAY_MS;
+    error_set(&link->why, "lost Redis at %s: %s", endpoint_describe(link->options.endpoint), why);
+    link->went_down = true;
+    timer_start(&link->report, link->loop, 0, report_failures, link);
+}
+
+static void on_silence(void *context);
+
+/* Only the oldest call's progress counts. The kernel takes the bytes of later ones even from a dead
+ * connection. */
+static void note_progress(struct link *link) {
+    if (link->first && link_is_up(link))
+        timer_start(&link->silence, link->loop,
+                    (int64_t)link->options.silence_ms + link->first->request.block_ms, on_silence, link);
+    else
+        timer_stop(&link->silence);
+}
+
+/* Returns whether the oldest call moved. */
+static bool write_calls(struct link *link) {
+    bool moved = false;
+    while (link->writing && link_is_up(link)) {
+        struct error err;
+        struct span *unsent = &link->writing->unsent;
+        ssize_t sent = channel_write(link->dialled.channel, *unsent, &err);
+        if (sent < 0) {
+            link_reset(link, err.text);
+            return false;
+        }
+        moved |= sent > 0 && link->writing == link->first;
+        *unsent = span_at(unsent->data + sent, unsent->len - (size_t)sent);
+        if (unsent->len > 0)
+            break;
+        link->writing = link->writing->next;
+    }
+    if (link_is_up(link))
+        watch_change(&link->watch, link->writing ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    return moved;
+}
+
+static void enqueue(struct link *link, struct call *call) {
+    call->unsent = request_bytes(&call->request);
+    call->next = NULL;
+    *(link->last ? &link->last->next : &link->first) = call;
+    link->last = call;
+    if (!link_is_up(link)) {
+        timer_start(&link->report, link->loop, 0, report_failures, link);
+        return;
+    }
+    if (!link->writing) {
+        link->writing = call;
+        write_calls(link);
+    }
+    if (link->first == call)
+        note_progress(link);
+}
+
+void link_send(struct link *link, struct request *request, link_callback *done, void *context) {
+    struct call *call = xmalloc(sizeof *call);
+    *call = (struct call){.request = *request, .done = done, .context = context};
+    *request = (struct request){0};
+    enqueue(link, call);
+}
+
+static void take_answer(struct link *link, const redisReply *answer) {
+    struct error err;
+    int result = answer_check(answer, &err);
+    struct call *call = link->first;
+    if (result == -ENOTCONN || !call || call == link->writing) {
+        link_reset(link, result < 0 ? err.text : "it answered a request that was never sent");
+        return;
+    }
+    link->first = call->next;
+    if (!link->first)
+        link->last = NULL;
+    if (request_needs_script(&call->request, answer))
+        enqueue(link, call);
+    else
+        complete(call, result, result == 0 ? answer : NULL, result == 0 ? NULL : err.text);
+}
+
+/* Returns whether any byte came. */
+static bool read_answers(struct link *link) {
+    struct error err;
+    ssize_t got = channel_read(link->dialled.channel, &err);
+    int r = got < 0 ? -ENOTCONN : 0;
+    while (r == 0 && link_is_up(link)) {
+        CLEANUP(answer_free) redisReply *answer = NULL;
+        r = channel_next_answer(link->dialled.channel, &answer, &err);
+        if (!answer)
+            break;
+        take_answer(link, answer);
+    }
+    if (r < 0)
+        link_reset(link, err.text);
+    return got > 0;
+}
+
+static bool move_bytes(struct link *link, uint32_t events) {
+    bool moved = (events & ~EPOLLOUT) && read_answers(link);
+    if (events & EPOLLOUT)
+        moved |= write_calls(link);
+    if (moved)
+        note_progress(link);
+    return moved;
+}
+
+static void on_ready(void *context, uint32_t events) {
+    move_bytes(context, events);
+}
+
+static void on_silence(void *context) {
+    /* It may be this process that stood still, with the answer waiting in the socket. */
+    if (!move_bytes(context, EPOLLIN | EPOLLOUT))
+        link_reset(context, "it fell silent");
+}
+
+static void on_primary_named(void *context, const struct address *primary) {
+    struct link *link = context;
+    if (!address_equal(primary, &link->dialled.primary))
+        link_reset(link, "Sentinel has named another primary");
+}
+
+static void on_dialled(void *context, struct dialled dialled, const char *why) {
+    struct link *link = context;
+    link->dialling = NULL;
+    if (!dialled.channel) {
+        dial_later(link);
+        if (strcmp(why, link->why.text) != 0) {
+            error_set(&link->why, "%s", why);
+            tell_change(link, why);
+        }
+        return;
+    }
+
+    /* Calls made while the link was down fail first. Any that their callbacks make use the new connection. */
+    fail_calls(link, -ENOTCONN, link->why.text);
+    timer_stop(&link->report);
+    link->dialled = dialled;
+    link->up_since_ms = now_ms();
+    link->writing = link->first;
+    watch_start(&link->watch, link->loop, channel_fd(dialled.channel),
+                link->first ? EPOLLIN | EPOLLOUT : EPOLLIN, on_ready, link);
+    note_progress(link);
+    if (link->options.endpoint->service)
+        link->lookout = lookout_new(link->loop, link->options.endpoint, on_primary_named, link);
+    tell_change(link, NULL);
+}
+
+static void start_dial(void *context) {
+    struct link *link = context;
+    link->dialling = dial_start(link->loop, link->options.endpoint, link->queue, on_dialled, link);
+}
+
+struct link *link_new(struct loop *loop, const struct link_options *options) {
+    struct link *link = xmalloc(sizeof *link);
+    *link = (struct link){.loop = loop, .options = *options, .queue = xstrdup(options->queue)};
+    link->delay_ms = FIRST_DELAY_MS;
+    if (options->silence_ms <= 0)
+        link->options.silence_ms = DEFAULT_SILENCE_MS;
+    error_set(&link->why, "not yet connected to Redis at %s", endpoint_describe(options->endpoint));
+    start_dial(link);
+    return link;
+}
+
+void link_free(struct link *link) {
+    if (!link)
+        return;
+    hang_up(link);
+    dial_cancel(&link->dialling);
+    while (link->first)
+        fail_calls(link, -ECANCELED, "the connection to Redis was closed");
+    timer_stop(&link->redial);
+    timer_stop(&link->report);
+    free(link->queue);
+    free(link);
+}

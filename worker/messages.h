@@ -1,0 +1,70 @@
+/* What the supervisor, a zygote and its cells say to each other. None of it is stored or public.
+ *
+ * A message is a `struct cell_header` and `len` bytes of payload, on a Unix stream socket. Descriptors travel
+ * as SCM_RIGHTS with the header's first byte. Payloads are msgpack unless they say otherwise. */
+#pragma once
+
+#include <stdint.h>
+
+struct cell_header {
+    uint32_t kind;
+    uint32_t len;
+};
+
+enum {
+    /* The socket, in a zygote and in a cell. A zygote's stdout and stderr lead to the supervisor's log. */
+    CELL_SOCKET_FD = 3,
+    CELL_MAX_FDS = 250,
+};
+
+/* The tests that play a hostile cell spell these numbers out, so new kinds go last. */
+enum cell_message {
+    /* To a zygote, first: {policies: [JSON text], full: bool, huge_pages: bool, landlock_abi: int,
+     * private_paths: [str]}. The policies share one environment. `full` also imports their
+     * `preload_on_demand`. `landlock_abi` is the one to use, 0 for none. No cell may be able to read
+     * `private_paths`. */
+    ZYGOTE_CONFIGURE = 1,
+    /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}}. */
+    ZYGOTE_READY,
+    /* To a zygote: the path of the new cell's scratch folder, as bare text, with three descriptors: its
+     * socket, stdout and stderr. There is no answer. The cell is forked with CLONE_PARENT, as the
+     * supervisor's child. */
+    ZYGOTE_FORK,
+
+    /* From a zygote or a cell that cannot start or go on, and then exits: why, as bare text. */
+    CELL_BROKEN,
+    /* From a cell, first, once it is confined: its pid, as a bare int32_t. */
+    CELL_HELLO,
+    /* To a spare while the worker is idle, with no payload: touch what a job will need, stopping as soon as
+     * another message waits. The answer, unless it was stopped, is CELL_WARMED, with no payload. */
+    CELL_WARM,
+    CELL_WARMED,
+
+    /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, quiet:
+     * bool}, with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no preview, no
+     * artifacts. The cell scans and compiles the code, and runs it only after CELL_GO.
+     */
+    CELL_JOB,
+    /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
+     * and perhaps one more to write to. It runs `paddock_cell.calls.CALLS[call]`, and answers as for a job.
+     */
+    CELL_CALL,
+
+    /* From a cell, as it happens: one event. */
+    CELL_EVENT,
+    /* From a cell that is dying of SIGXCPU or of a fault: the job's line that was running, as a bare int32_t.
+     * The supervisor sends SIGXCPU at every limit that it enforces, and SIGKILL a moment later. */
+    CELL_LINE,
+    /* From a cell, at most once: the job's value. */
+    CELL_VALUE,
+    /* From a cell: a str, the file's name, and then a bin. */
+    CELL_ARTIFACT,
+    /* From a cell, last: {ending, error: map or nil, preview: str, suspect_line: int or nil}. `ending` is one
+     * of ok, error, rejected, denied; memory or output, for a limit that the cell met, after an event that
+     * names it; or refused, for a call's `Refused`. The cell then sleeps, so that the supervisor can read its
+     * usage and reply before paying for its exit. */
+    CELL_RESULT,
+
+    /* To a cell that has its job, with no payload: the job is claimed, and its code may run. */
+    CELL_GO,
+};

@@ -1,7 +1,0 @@
-/* What a job leaves behind. */
-#pragma once
-
-#include "worker/python/interpreter.h"
-
-/* Sends the regular files under the scratch folder, and the charts: those shown, open, or in `value`. */
-void artifacts_send(PyObject *value);

@@ -1,6 +1,0 @@
-/* CELL_CALL: a cell that runs one of the glue's functions, and no job code. */
-#pragma once
-
-#include "worker/python/channel.h"
-
-_Noreturn void call_run(const struct message *message);

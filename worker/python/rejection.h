@@ -1,6 +1,0 @@
-/* The end of a job that the scan refused. */
-#pragma once
-
-#include "worker/python/scan.h"
-
-_Noreturn void rejection_end(const struct scan_report *report);

@@ -1,0 +1,6 @@
+/* CELL_CALL: a cell that runs one of the glue's functions, and no job code. */
+#pragma once
+
+#include "worker/sandbox/supervisor_socket.h"
+
+_Noreturn void call_run(const struct message *message);

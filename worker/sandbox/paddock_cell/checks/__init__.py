@@ -1,0 +1,1 @@
+"""The checks that run a job again on changed data, to see whether it cheats."""

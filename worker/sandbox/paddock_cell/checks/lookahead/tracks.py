@@ -1,0 +1,164 @@
+"""The time-indexed tables in a job's value, with their rows placed on the frames' clock."""
+
+import datetime as dt
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paddock.codec import objects, timeaxis
+from paddock.codec.timeaxis import Table
+
+from .clock import Clock, all_midnight, distinct, nanoseconds
+
+Path = tuple[Any, ...]  # the keys that lead from the value to a table
+NO_TIME_INDEX = (
+    "the value has no time index; return the signal or the positions as a Series or DataFrame "
+    "indexed by time, alone or in a dict"
+)
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
+
+
+def tables_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Table]]:
+    if isinstance(value, Table):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, dict | list | Table):
+                yield from tables_in(item, (*path, key))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to place a table's stamps on the clock, since a job may drop or add a zone or apply the lag."""
+
+    wall_zone: dt.tzinfo | None  # read the stamps as clock times in this zone; None: as they are
+    lag: int
+    whole_days: bool = False  # a date stands for all of that day's bars
+
+    def place(self, times: timeaxis.Times) -> tuple[np.ndarray, np.ndarray]:
+        """Give when each row starts, and when it is due: the last moment whose data it may use."""
+        if isinstance(times, pd.PeriodIndex):
+            first, last = times.to_timestamp(how="start"), times.to_timestamp(how="end")
+            return self._instants(first), self._instants(last)
+        start = self._instants(times)
+        if not self.whole_days:
+            return start, start
+        next_day = times.tz_localize(None) + dt.timedelta(1)
+        return start, self._instants(next_day if times.tz is None else _localized(next_day, times.tz)) - 1
+
+    def _instants(self, times: pd.DatetimeIndex) -> np.ndarray:
+        if self.wall_zone is not None:
+            times = _localized(times.tz_localize(None), self.wall_zone)
+        return nanoseconds(times, later_by=self.lag)
+
+
+def _localized(times: pd.DatetimeIndex, zone: dt.tzinfo) -> pd.DatetimeIndex:
+    return times.tz_localize(zone, ambiguous=np.zeros(len(times), bool), nonexistent="shift_forward")
+
+
+def _best_reading(times: timeaxis.Times, clock: Clock) -> Reading:
+    """Take the reading under which most stamps meet the frames' own; the first listed, in a tie."""
+    zones: list[dt.tzinfo | None] = [None]
+    if getattr(times, "tz", None) is None and clock.zone is not None:
+        zones = [clock.zone, None]
+    elif getattr(times, "tz", None) is not None and clock.zone is None:
+        zones = [None, dt.UTC]
+    whole_days = clock.has_time_of_day and all_midnight(times)
+    readings = [Reading(zone, lag, whole_days) for zone in zones for lag in dict.fromkeys([clock.lag, 0])]
+    if len(readings) == 1:
+        return readings[0]
+    stamps = times.unique()
+    return max(readings, key=lambda reading: np.isin(reading.place(stamps)[0], clock.moments).sum())
+
+
+class Track:
+    """One table's rows that have a time, in order of time."""
+
+    def __init__(self, table: Table, times: timeaxis.Times, reading: Reading) -> None:
+        self.reading = reading
+        self.is_series = isinstance(table, pd.Series)
+        self.name = table.name if self.is_series else None
+        start, due = reading.place(times)
+        order = np.argsort(start, kind="stable")[int(times.isna().sum()) :]
+        self.frame = (table.to_frame(0) if self.is_series else table).take(order)
+        self.times, self.start, self.due = times.take(order), start[order], due[order]
+        self.stamps = distinct(self.start)
+
+    @functools.cached_property
+    def columns(self) -> dict[tuple[str, int], np.ndarray]:
+        """Each column as floats or as text, under its label and how many earlier columns share that."""
+        columns: dict[tuple[str, int], np.ndarray] = {}
+        repeats: dict[str, int] = {}
+        for label, column in self.frame.items():
+            repeats[str(label)] = repeats.get(str(label), -1) + 1
+            columns[str(label), repeats[str(label)]] = _comparable(column)
+        return columns
+
+    def is_boolean(self, label: str) -> bool:
+        """`columns` holds such a column as ones and zeros."""
+        column = next((column for name, column in self.frame.items() if str(name) == label), None)
+        return column is not None and pd.api.types.infer_dtype(column.dropna().astype(object)) == "boolean"
+
+    @functools.cached_property
+    def labels(self) -> list[pd.Index]:
+        """The index's other levels, which tell apart the rows of one time in a panel."""
+        index = self.frame.index
+        if not isinstance(index, pd.MultiIndex):
+            return []
+        time_level = timeaxis.time_level(index)
+        return [index.get_level_values(level) for level in range(index.nlevels) if level != time_level]
+
+    def is_periodic(self, clock: Clock) -> bool:
+        """Whether its rows look like resampled periods: regular, and coarser than the frames' rows."""
+        gaps = np.diff(self.stamps)
+        if not len(gaps):
+            return bool(len(self.stamps) and self.stamps[0] <= clock.moments[0])
+        usual = np.median(gaps)
+        mostly_usual = np.mean(abs(gaps - usual) <= 0.2 * usual) >= 0.7
+        return bool((usual if mostly_usual else np.gcd.reduce(gaps)) > 1.5 * clock.step)
+
+
+def _comparable(column: pd.Series) -> np.ndarray:
+    """Floats with NaN, or else text with None, whatever dtype a cut has left the column with."""
+    if column.dtype == np.float32:
+        return column.to_numpy()  # its noise is larger
+    absent = column.isna().to_numpy()
+    if column.dtype.kind not in "biuf":
+        column = column.astype(object)
+        kind = pd.api.types.infer_dtype(column[~absent])
+        if kind not in _NUMBERS:
+            texts = column.to_numpy() if kind == "string" else objects.as_array([*map(text_of, column)])
+            return np.where(absent, np.array(None), texts)
+    numbers = np.full(len(column), np.nan)
+    numbers[~absent] = np.asarray(column.array[~absent], float)
+    return numbers
+
+
+def text_of(item: Any) -> str:
+    return f"{item:.9g}" if isinstance(item, int | float) and abs(item) < 1e300 else str(item)
+
+
+def tracks_in(value: Any, clock: Clock) -> dict[Path, Track]:
+    tracks: dict[Path, Track] = {}
+    for path, table in tables_in(value):
+        times = timeaxis.index_times(table.index)
+        if times is not None and table.size and times.notna().any():
+            tracks[path] = Track(table, times, _best_reading(times, clock))
+    return tracks
+
+
+def track_like(model: Track, table: Table | None) -> Track | None:
+    """Read a rerun's table as the original's was. None if it is not the same kind of table."""
+    if table is None or isinstance(table, pd.Series) != model.is_series:
+        return None
+    if not len(table):  # an empty result often has no times in its index
+        nothing = model.frame.iloc[:0]
+        return Track(nothing[0] if model.is_series else nothing, model.times[:0], model.reading)
+    times = timeaxis.index_times(table.index)
+    if times is None or table.index.nlevels != model.frame.index.nlevels:
+        return None
+    return Track(table, times, model.reading)

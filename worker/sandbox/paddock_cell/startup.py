@@ -1,0 +1,95 @@
+"""What a zygote loads before it can fork."""
+
+import ast
+import builtins
+import contextlib
+import gc
+import importlib
+import os
+import pwd
+import sys
+import tempfile
+import zlib
+
+from . import JOB_FILENAME
+
+STORE = ast.Store()
+_OWN_MODULES = ("seeds", "leftovers", "warmup")
+_REPORTED = ("numpy", "pandas", "pyarrow", "scipy", "statsmodels", "sklearn", "matplotlib")
+
+
+def load(
+    python_path: list[str], read_paths: list[str], required: list[str], optional: list[str]
+) -> tuple[bytes, list[bytes]]:
+    """Import the libraries. Give ZYGOTE_READY's payload, and the real paths that cells may read."""
+    sys.path += python_path
+    chart_cache = _chart_cache()
+    if chart_cache:
+        os.environ["MPLCONFIGDIR"] = chart_cache
+
+    import msgpack
+    import numpy as np
+    import pandas as pd
+
+    from paddock import codec
+
+    from . import adapters, notebook
+
+    adapters.install()
+    vars(builtins)["display"] = notebook.display
+    for name in _OWN_MODULES:  # now, while their bytecode can still be cached
+        importlib.import_module(f"{__package__}.{name}")
+    for name in required:
+        importlib.import_module(name)
+    for name in optional:
+        _import_if_present(name)
+    # OpenBLAS maps a large buffer on first use, which should not count against a job's memory.
+    np.ones((128, 128)) @ np.ones((128, 128))
+
+    vars(sys.modules["__main__"]).update(pd=pd, np=np, __file__=JOB_FILENAME)
+    _settle_for_jobs()
+    packages = [os.path.dirname(os.path.dirname(codec.__file__)), os.path.dirname(__file__)]
+    # Debian's prefix is all of /usr, of which the system's own list has the parts that are needed.
+    prefixes = [prefix for prefix in (sys.prefix, sys.base_prefix) if prefix != "/usr"]
+    paths = [*sys.path, *prefixes, *packages, *read_paths, *filter(None, [chart_cache])]
+    real = {os.fsencode(os.path.realpath(path)) for path in paths if os.path.exists(path)}
+    return msgpack.packb({"versions": _versions()}), sorted(real)
+
+
+def _import_if_present(name: str) -> None:
+    try:
+        importlib.import_module(name)
+    except Exception as error:  # a job that needs it meets the same error, and the others are not held up
+        if not isinstance(error, ModuleNotFoundError):
+            print(f"cannot preload {name}: {type(error).__name__}: {error}", file=sys.stderr)
+
+
+def _settle_for_jobs() -> None:
+    sys.dont_write_bytecode = True
+    sys.argv = [JOB_FILENAME]
+    # A cell's working directory is its scratch folder, so no cell has to set anything.
+    os.environ["TMPDIR"] = "./"  # tempfile would leave a bare dot relative
+    tempfile.tempdir = None
+    gc.freeze()
+
+
+def _chart_cache() -> str | None:
+    """A folder of this user's own where matplotlib keeps its list of fonts, which takes seconds to make."""
+    user = os.geteuid()
+    name = f"matplotlib-{zlib.crc32(os.fsencode(sys.prefix)):08x}"
+    folders = [f"/var/tmp/paddock-{user}-{name}", f"/tmp/paddock-{user}-{name}"]
+    with contextlib.suppress(KeyError):  # a container's user may have no entry
+        folders.insert(0, f"{pwd.getpwuid(user).pw_dir}/.cache/paddock/{name}")
+    for folder in folders:
+        try:
+            os.makedirs(folder, 0o700, exist_ok=True)
+            if os.lstat(folder).st_uid == user and os.access(folder, os.W_OK):
+                return folder
+        except OSError:
+            continue
+    return None
+
+
+def _versions() -> dict[str, str]:
+    loaded = {name: str(sys.modules[name].__version__) for name in _REPORTED if name in sys.modules}
+    return {"python": sys.version.split()[0], **loaded}

@@ -1,0 +1,37 @@
+/* What a zygote gets ready once, so that a job has nothing to import or look up. Cells inherit it. */
+#pragma once
+
+#include "worker/sandbox/interpreter.h"
+
+#include "worker/policies/policy.h"
+
+struct ready_policy {
+    struct policy *policy;
+    PyObject *builtins;
+};
+
+struct runtime {
+    struct ready_policy *policies;
+    size_t policy_count;
+    bool landlocked;
+    bool huge_pages;
+
+    PyObject *globals;    /* of the real `__main__` */
+    PyObject *line_cache; /* linecache.cache */
+    PyObject *versions;   /* packed, as bytes */
+    PyObject *read_paths; /* a list of bytes */
+
+    PyObject *compile;
+    PyObject *assign_type, *expr_type, *name_type, *store; /* from `ast` */
+
+    PyObject *decode_frame, *pack, *unpack, *preview; /* from the glue */
+    PyObject *fix_seed, *describe_failure, *flush_files, *draw_charts, *run_call;
+};
+
+extern struct runtime runtime;
+
+/* Starts Python and imports all that a ZYGOTE_CONFIGURE message asks for. */
+int runtime_start(struct wire_item configuration, struct error *err);
+
+/* NULL where the zygote was given no policy of that name. */
+const struct ready_policy *runtime_policy(struct span name);

@@ -1,0 +1,23 @@
+/* One pass over a syntax tree, on a stack of its own, so that depth is no danger. */
+#pragma once
+
+#include "worker/sandbox/scan/node.h"
+#include "worker/sandbox/scan/rules.h"
+
+struct finding {
+    struct place place;
+    enum offence offence;
+    PyObject *name;
+    PyObject *member; /* of a from-import; else NULL */
+};
+
+/* Starts as {0}. The findings borrow from the tree. */
+struct walk_result {
+    struct buf findings; /* of struct finding, in no order */
+    int suspect_line;
+    PyObject *made; /* list: names that the tree does not hold as such */
+};
+
+/* Returns -1 with a Python exception set. */
+int walk_tree(const struct rules *rules, PyObject *module, PyObject *bound, struct walk_result *result);
+void walk_result_free(struct walk_result *result);

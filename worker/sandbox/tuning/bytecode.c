@@ -1,0 +1,84 @@
+#include "worker/sandbox/interpreter.h"
+
+#include "worker/sandbox/tuning/bytecode.h"
+
+#include "worker/sandbox/stack.h"
+#include "worker/sandbox/tuning/heap.h"
+
+/* Later versions compile traces of hot code, which a swap might leave stale. */
+#if PY_VERSION_HEX < 0x030E0000
+
+static PyObject *functions; /* a dict, for its order; the values are None */
+static PyObject *copies; /* the address of a code object that ran → its copy, or None before that is made */
+
+static PyObject *note_call(PyThreadState *thread, struct _PyInterpreterFrame *frame, int throwing) {
+    if (!throwing && PyDict_SetItem(functions, stack_function_of(frame), Py_None) < 0)
+        PyErr_Clear();
+    return _PyEval_EvalFrameDefault(thread, frame, throwing);
+}
+
+void hotcode_watch(bool on) {
+    if (on && !functions)
+        functions = PyDict_New();
+    _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(),
+                                         on && functions ? note_call : _PyEval_EvalFrameDefault);
+}
+
+static PyObject *copy_of(PyObject *object);
+
+/* Closures and generator expressions are made from their parent's constants. */
+static PyObject *make_copy(PyObject *code) {
+    PyObject *old = ((PyCodeObject *)code)->co_consts;
+    OWNED PyObject *constants = PyTuple_New(PyTuple_GET_SIZE(old));
+    for (Py_ssize_t i = 0; constants && i < PyTuple_GET_SIZE(old); i++)
+        PyTuple_SET_ITEM(constants, i, copy_of(PyTuple_GET_ITEM(old, i)));
+    OWNED PyObject *replace = constants ? PyObject_GetAttrString(code, "replace") : NULL;
+    OWNED PyObject *changes = replace ? Py_BuildValue("{sO}", "co_consts", constants) : NULL;
+    return changes ? PyObject_VectorcallDict(replace, NULL, 0, changes) : NULL;
+}
+
+/* A new reference: to `object` itself, unless it is code that ran. */
+static PyObject *copy_of(PyObject *object) {
+    OWNED PyObject *key = PyCode_Check(object) ? PyLong_FromVoidPtr(object) : NULL;
+    PyObject *copy = Py_XNewRef(key ? PyDict_GetItem(copies, key) : NULL);
+    if (copy == Py_None) {
+        Py_SETREF(copy, make_copy(object));
+        if (copy)
+            PyDict_SetItem(copies, key, copy);
+    }
+    PyErr_Clear();
+    return copy ? copy : Py_NewRef(object);
+}
+
+void hotcode_gather(void) {
+    PyObject *function;
+    if (!functions || !(copies = PyDict_New()))
+        return;
+    for (Py_ssize_t at = 0; PyDict_Next(functions, &at, &function, NULL);) {
+        /* The old code is never freed, so that its address stays its own. */
+        PyObject *code = Py_NewRef(PyFunction_GET_CODE(function));
+        OWNED PyObject *key = PyLong_FromVoidPtr(code);
+        if (!key || PyDict_SetItem(copies, key, Py_None) < 0)
+            PyErr_Clear();
+        /* A copy is made from these bytes, which the old code then keeps. They must not lie between copies.
+         */
+        Py_XDECREF(PyCode_GetCode((PyCodeObject *)code));
+    }
+    heap_plug_gaps();
+    /* Not through `__code__`, after which the interpreter would never again specialise calls of the function.
+     */
+    for (Py_ssize_t at = 0; PyDict_Next(functions, &at, &function, NULL);)
+        Py_SETREF(((PyFunctionObject *)function)->func_code, copy_of(PyFunction_GET_CODE(function)));
+    Py_CLEAR(functions);
+    Py_CLEAR(copies);
+}
+
+#else
+
+void hotcode_watch(bool on) {
+}
+
+void hotcode_gather(void) {
+}
+
+#endif

@@ -1,0 +1,67 @@
+/* glibc's fork() cannot ask for CLONE_PARENT, so this is a raw clone. It skips glibc's and Python's
+ * after-fork work, which exists to recover locks and states from other threads: the zygote has none. The
+ * random state, which Python's hooks would renew, is set by each job's seed. */
+#include "worker/sandbox/interpreter.h"
+
+#include "worker/sandbox/zygote/fork.h"
+
+#include "base/clock.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+enum {
+    THREAD_EXIT_PATIENCE_MS = 2000,
+};
+
+/* Where glibc keeps this thread's id. The kernel writes the child's there, or raise() and mutexes in the
+ * child would go on using the zygote's. */
+static pid_t *thread_id;
+
+static pid_t *find_thread_id(void) {
+    pid_t *address = NULL;
+    if (prctl(PR_GET_TID_ADDRESS, &address) == 0)
+        return address;
+    /* That call needs CONFIG_CHECKPOINT_RESTORE. glibc tells debuggers the same: {bits, count, offset}. */
+    const uint32_t *field = dlsym(RTLD_DEFAULT, "_thread_db_pthread_tid");
+    return field ? (pid_t *)((char *)pthread_self() + field[2]) : NULL;
+}
+
+static bool has_other_threads(void) {
+    struct stat tasks;
+    return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3; /* ".", ".." and one per thread */
+}
+
+int fork_prepare(struct error *err) {
+    thread_id = find_thread_id();
+    if (!thread_id || *thread_id != getpid())
+        return fail(err, ENOSYS, "cannot find where the C library keeps a thread's id");
+
+    /* matplotlib cancels a timer after building its font cache, and the timer's thread needs the GIL to end.
+     */
+    int64_t deadline = now_ms() + THREAD_EXIT_PATIENCE_MS;
+    PyThreadState *state = PyEval_SaveThread();
+    while (has_other_threads() && now_ms() < deadline)
+        usleep(1000);
+    PyEval_RestoreThread(state);
+    if (has_other_threads())
+        return fail(err, EBUSY,
+                    "a preloaded module left a thread running, so the zygote cannot be forked safely. "
+                    "Take it out of the policy's preload, and let jobs import it");
+    return 0;
+}
+
+pid_t fork_sibling(void) {
+    long flags = CLONE_PARENT | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD;
+#ifdef __x86_64__
+    long pid = syscall(SYS_clone, flags, NULL, NULL, thread_id, NULL);
+#else
+    long pid = syscall(SYS_clone, flags, NULL, NULL, NULL, thread_id);
+#endif
+    if (pid == 0)
+        PyThreadState_Get()->native_thread_id = (unsigned long)*thread_id;
+    return pid < 0 ? -errno : (pid_t)pid;
+}

@@ -1,0 +1,81 @@
+#include "worker/sandbox/runtime.h"
+
+#include "worker/sandbox/zygote/zygote.h"
+
+#include "worker/confine/confine.h"
+#include "worker/sandbox/cell/cell.h"
+#include "worker/sandbox/guards/audit.h"
+#include "worker/sandbox/guards/signals.h"
+#include "worker/sandbox/supervisor_socket.h"
+#include "worker/sandbox/tuning/warm.h"
+#include "worker/sandbox/zygote/fork.h"
+
+enum {
+    /* Under a backlog a message always waits, and every cell would pay for the warm-up that was put off. */
+    MOST_COLD_FORKS = 16,
+};
+
+static int prepare_confinement(struct wire_item configuration, struct error *err) {
+    size_t count = (size_t)PyList_GET_SIZE(runtime.read_paths);
+    CLEANUP(free_pointer) const char **paths = xcalloc(count, sizeof *paths);
+    for (size_t i = 0; i < count; i++)
+        paths[i] = PyBytes_AsString(PyList_GET_ITEM(runtime.read_paths, i));
+    struct wire_item hidden = wire_get(configuration, "private_paths"), path;
+    CLEANUP(free_pointer) const char **private_paths = xcalloc(hidden.count, sizeof *private_paths);
+    for (size_t i = 0; wire_next(&hidden.body, &path); i++)
+        private_paths[i] = span_dup(path.body);
+    struct confine_options options = {
+        .landlock_abi = (int)wire_get(configuration, "landlock_abi").integer,
+        .read_paths = paths,
+        .read_path_count = count,
+        .private_paths = private_paths,
+        .private_path_count = hidden.count,
+        .on_denial = audit_native_denial,
+    };
+    return confine_prepare(&options, err);
+}
+
+static int start(struct wire_item configuration, struct error *err) {
+    int r = runtime_start(configuration, err);
+    if (r == 0)
+        r = audit_prepare(err);
+    if (r == 0)
+        r = signals_prepare(err);
+    if (r == 0)
+        r = fork_prepare(err);
+    return r < 0 ? r : prepare_confinement(configuration, err);
+}
+
+static void fork_cell(struct message *request) {
+    pid_t pid = request->fd_count == 3 ? fork_sibling() : -EINVAL;
+    if (pid == 0)
+        cell_main(buf_str(&request->payload), request->fds);
+    if (pid < 0) /* The supervisor sees the new socket close, and asks again. */
+        fprintf(stderr, "cannot fork a cell: %s\n", strerror(-pid));
+    for (size_t i = 0; i < request->fd_count; i++)
+        close(request->fds[i]);
+}
+
+int zygote_main(void) {
+    struct message message = {0};
+    struct stat socket;
+    if (fstat(CELL_SOCKET_FD, &socket) < 0 || !S_ISSOCK(socket.st_mode)) {
+        fputs("paddock-zygote is started by `paddock worker`, not by hand\n", stderr);
+        return 2;
+    }
+    channel_receive(&message);
+    if (message.kind != ZYGOTE_CONFIGURE)
+        channel_give_up("the zygote's first message was not its configuration");
+    struct error err;
+    if (start(wire_read(buf_span(&message.payload)), &err) < 0)
+        channel_give_up(err.text);
+    channel_send(ZYGOTE_READY, span_of_bytes(runtime.versions));
+
+    for (uint64_t forks = 0;; forks++) {
+        warm_zygote(forks >= MOST_COLD_FORKS);
+        channel_receive(&message);
+        if (message.kind != ZYGOTE_FORK)
+            channel_give_up("the zygote was sent a message that it does not know");
+        fork_cell(&message);
+    }
+}

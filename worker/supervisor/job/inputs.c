@@ -1,0 +1,128 @@
+#include "worker/supervisor/job/inputs.h"
+
+#include "base/io.h"
+#include "worker/supervisor/job/breach.h"
+#include "worker/supervisor/job/memory_file.h"
+#include "worker/supervisor/job/window.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void gather_next(struct inputs *inputs);
+
+static const struct job_frame *current(const struct inputs *inputs) {
+    return &inputs->orders->job->frames[inputs->count];
+}
+
+static void give_up(struct inputs *inputs, int result, struct span why) {
+    CLEANUP(free_pointer)
+    char *message = xasprintf("frames.%.*s: %.*s", SPAN_ARGS(current(inputs)->variable), SPAN_ARGS(why));
+    if (result == -ENOSPC) {
+        outcome_add_event(inputs->outcome, &(struct event){LAYER_RESOURCE, span_of("memory"),
+                                                           current(inputs)->variable, 0, span_of(message)});
+        outcome_refuse(
+            inputs->outcome, STATUS_LIMIT, "MemoryLimit", message,
+            "The code is not at fault. Give the worker more shared memory or disk, and replay the job.");
+    } else if (result == SUPPLY_WORKERS_FAULT) {
+        outcome_refuse(
+            inputs->outcome, STATUS_CRASHED, "Crash", message,
+            "The code is not at fault: the worker failed as it got the frames ready. Replay the job.");
+    } else {
+        outcome_refuse(inputs->outcome, STATUS_INVALID, "InvalidJob", message, NULL);
+    }
+    inputs->done(inputs->context, false);
+}
+
+static void on_supplied(void *context, int fd, const char *why) {
+    struct inputs *inputs = context;
+    inputs->whole_supply = inputs->window_supply = NULL;
+    if (fd < 0) {
+        give_up(inputs, fd, span_of(why));
+        return;
+    }
+    inputs->fds[inputs->count++] = fd;
+    gather_next(inputs);
+}
+
+static void on_cut(void *context, struct report *report) {
+    struct inputs *inputs = context;
+    close_fd(&inputs->whole);
+    if (report->outcome.status != STATUS_OK) {
+        give_up(inputs, report->outcome.status == STATUS_INVALID ? -EINVAL : SUPPLY_WORKERS_FAULT,
+                wire_get_str(wire_read(buf_span(&report->outcome.error)), "message"));
+        return;
+    }
+    supply_provide(inputs->window_supply, inputs->cut);
+    inputs->cut = -1;
+}
+
+static void on_whole_supplied(void *context, int fd, const char *why) {
+    struct inputs *inputs = context;
+    inputs->whole_supply = NULL;
+    inputs->whole = fd;
+    if (fd < 0)
+        give_up(inputs, fd, span_of(why));
+    else if ((inputs->cut = memory_file_new()) < 0)
+        give_up(inputs, SUPPLY_WORKERS_FAULT, span_of(strerror(-inputs->cut)));
+    else
+        window_cut(inputs->orders, current(inputs), NULL, fd, inputs->cut, on_cut, inputs);
+}
+
+static void make_window(void *context) {
+    struct inputs *inputs = context;
+    inputs->whole_supply = supply_start(inputs->supplier, &inputs->ids[inputs->count],
+                                        &(struct supply_hooks){NULL, on_whole_supplied, inputs});
+}
+
+static struct hash current_key(const struct inputs *inputs) {
+    const struct hash *id = &inputs->ids[inputs->count];
+    return window_is_whole(current(inputs)) ? *id : window_key(id, current(inputs));
+}
+
+/* Up to the first that the cache lacks. */
+static bool open_cached(struct inputs *inputs) {
+    for (; inputs->count < inputs->orders->job->frame_count; inputs->count++) {
+        struct hash key = current_key(inputs);
+        if ((inputs->fds[inputs->count] = cache_open(inputs->supplier->cache, &key)) < 0)
+            return false;
+    }
+    return true;
+}
+
+static void gather_next(struct inputs *inputs) {
+    if (open_cached(inputs)) {
+        inputs->done(inputs->context, true);
+        return;
+    }
+    bool whole = window_is_whole(current(inputs));
+    struct hash key = current_key(inputs);
+    struct supply_hooks hooks = {whole ? NULL : make_window, on_supplied, inputs};
+    *(whole ? &inputs->whole_supply : &inputs->window_supply) = supply_start(inputs->supplier, &key, &hooks);
+}
+
+static void begin(struct inputs *inputs) {
+    inputs->fds = xcalloc(inputs->orders->job->frame_count, sizeof *inputs->fds);
+    inputs->whole = inputs->cut = -1;
+}
+
+void inputs_gather(struct inputs *inputs) {
+    begin(inputs);
+    gather_next(inputs);
+}
+
+bool inputs_open_cached(struct inputs *inputs) {
+    begin(inputs);
+    return open_cached(inputs);
+}
+
+void inputs_free(struct inputs *inputs) {
+    if (!inputs->fds)
+        return;
+    supply_cancel(inputs->whole_supply);
+    supply_cancel(inputs->window_supply);
+    close_fd(&inputs->whole);
+    close_fd(&inputs->cut);
+    for (size_t i = 0; i < inputs->count; i++)
+        close_fd(&inputs->fds[i]);
+    free_pointer(&inputs->fds);
+}

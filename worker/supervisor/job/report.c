@@ -1,0 +1,182 @@
+#include "worker/supervisor/job/report.h"
+
+#include "base/text.h"
+#include "schemas/limits.h"
+#include "schemas/value.h"
+
+#include <string.h>
+
+enum {
+    LONGEST_NOTE = 1 << 20, /* an event or a result, before its texts are cut */
+    LONGEST_PREVIEW = 8 << 10,
+    LONGEST_ARTIFACT_NAME = 4096,
+    LONGEST_REASON = 1024,
+    DEEPEST_NOTE = 4,
+    DEEPEST_VALUE = 80,
+};
+
+static int take_event(struct report *report, struct span payload, struct error *err) {
+    struct event event;
+    if (wire_check(payload, DEEPEST_NOTE, err) < 0 || event_parse(wire_read(payload), &event, err) < 0)
+        return -EBADMSG;
+    if (event.layer == LAYER_LOOKAHEAD)
+        return fail(err, EBADMSG, "only the supervisor judges look-ahead");
+    outcome_add_event(&report->outcome, &event);
+    return 0;
+}
+
+static int take_line(struct report *report, struct span payload, struct error *err) {
+    int32_t line;
+    if (payload.len != sizeof line)
+        return fail(err, EBADMSG, "a line number has %zu bytes", payload.len);
+    memcpy(&line, payload.data, sizeof line);
+    report->line = line > 0 ? line : 0;
+    return 0;
+}
+
+static int take_value(struct report *report, struct span payload, struct error *err) {
+    if (payload.len == 0 || report->outcome.value.len > 0)
+        return fail(err, EBADMSG, "a value is empty, or is the second");
+    report->outcome.value = buf_take(&report->inbox.payload);
+    return 0;
+}
+
+/* A reader may well join the name to a folder of its own. */
+static bool stays_in_folder(struct span name) {
+    size_t start = 0;
+    for (size_t i = 0; i <= name.len; i++) {
+        if (i < name.len && name.data[i] == '\0')
+            return false;
+        if (i < name.len && name.data[i] != '/')
+            continue;
+        struct span part = span_at(name.data + start, i - start);
+        if (part.len == 0 || span_is(part, ".") || span_is(part, ".."))
+            return false;
+        start = i + 1;
+    }
+    return true;
+}
+
+static int take_artifact(struct report *report, struct span payload, struct error *err) {
+    struct span rest = payload;
+    struct wire_item name, content;
+    if (!wire_next_pair(&rest, &name, &content) || rest.len > 0 || name.type != WIRE_STR ||
+        content.type != WIRE_BIN)
+        return fail(err, EBADMSG, "an artifact is not a name and bytes");
+    if (name.body.len > LONGEST_ARTIFACT_NAME || !text_is_utf8(name.body) || !stays_in_folder(name.body))
+        return fail(err, EBADMSG, "an artifact's name is not a plain relative path");
+    buf_add_span(&report->outcome.artifacts, payload);
+    report->outcome.artifact_count++;
+    return 0;
+}
+
+static int find_status(struct span ending, enum status *ret, struct error *err) {
+    static const struct {
+        const char *ending;
+        enum status status;
+    } endings[] = {
+        {"ok", STATUS_OK},           {"error", STATUS_ERROR},  {"rejected", STATUS_REJECTED},
+        {"denied", STATUS_DENIED},   {"memory", STATUS_LIMIT}, {"output", STATUS_LIMIT},
+        {"refused", STATUS_INVALID},
+    };
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (span_is(ending, endings[i].ending)) {
+            *ret = endings[i].status;
+            return 0;
+        }
+    return fail(err, EBADMSG, "a result has no known ending");
+}
+
+static int take_result(struct report *report, struct span payload, struct error *err) {
+    if (wire_check(payload, DEEPEST_NOTE, err) < 0)
+        return -EBADMSG;
+    struct wire_item result = wire_read(payload);
+    enum status status = STATUS_OK;
+    if (find_status(wire_get_str(result, "ending"), &status, err) < 0)
+        return -EBADMSG;
+
+    if (status == STATUS_OK) {
+        buf_add_span(&report->outcome.preview, text_cut(wire_get_str(result, "preview"), LONGEST_PREVIEW));
+    } else {
+        struct job_error error;
+        if (job_error_parse(wire_get(result, "error"), &error, err) < 0)
+            return -EBADMSG;
+        outcome_fail(&report->outcome, status, &error);
+    }
+    struct wire_item suspect = wire_get(result, "suspect_line");
+    report->suspect_line = suspect.type == WIRE_INT && suspect.integer > 0 ? suspect.integer : 0;
+    report->ended = true;
+    return 0;
+}
+
+static int take_broken(struct report *report, struct span payload, struct error *err) {
+    CLEANUP(buf_free) struct buf why = {0};
+    buf_add_str(&why, "the job's process gave up: ");
+    buf_add_span(&why, text_cut(payload, LONGEST_REASON));
+    outcome_fail(&report->outcome, STATUS_CRASHED,
+                 &(struct job_error){.type = span_of("Crash"), .message = buf_span(&why)});
+    report->ended = true;
+    return 0;
+}
+
+static int ignore(struct report *report, struct span payload, struct error *err) {
+    return 0;
+}
+
+/* All that a running cell may send. */
+static const struct handler {
+    enum cell_message kind;
+    bool is_output;
+    int (*take)(struct report *report, struct span payload, struct error *err);
+} handlers[] = {
+    {CELL_WARMED, false, ignore}, /* it may have crossed the job on the way */
+    {CELL_EVENT, false, take_event},   {CELL_LINE, false, take_line},
+    {CELL_VALUE, true, take_value},    {CELL_ARTIFACT, true, take_artifact},
+    {CELL_RESULT, false, take_result}, {CELL_BROKEN, false, take_broken},
+};
+
+static const struct handler *find_handler(uint32_t kind) {
+    for (size_t i = 0; i < COUNT_OF(handlers); i++)
+        if (handlers[i].kind == kind)
+            return &handlers[i];
+    return NULL;
+}
+
+int report_feed(struct report *report, struct span bytes, struct error *err) {
+    struct inbox *inbox = &report->inbox;
+    for (enum inbox_step step; !report->ended && (step = inbox_next(inbox, &bytes)) != INBOX_EMPTY;) {
+        const struct handler *handler = find_handler(inbox->header.kind);
+        if (!handler)
+            return fail(err, EBADMSG, "no message is of kind %u", inbox->header.kind);
+        if (handler->is_output && inbox->header.len > report_room(report))
+            return fail(err, EFBIG, "%s of %.1f MB", handler->kind == CELL_VALUE ? "a value" : "an artifact",
+                        inbox->header.len / BYTES_PER_MB);
+        if (!handler->is_output && inbox->header.len > LONGEST_NOTE)
+            return fail(err, EBADMSG, "a message of kind %u has %u bytes", handler->kind, inbox->header.len);
+        if (step == INBOX_WHOLE && handler->take(report, buf_span(&inbox->payload), err) < 0)
+            return -EBADMSG;
+    }
+    return 0;
+}
+
+int report_check_value(const struct report *report, struct error *err) {
+    struct span value = buf_span(&report->outcome.value);
+    if (value.len > 0 && wire_check(value, DEEPEST_VALUE, err) < 0)
+        return fail(err, EBADMSG, "its value is broken: %s", err->text);
+    for (struct wire_item item; wire_step(&value, &item);)
+        if (item.type == WIRE_EXT &&
+            (item.integer < VALUE_FIRST_EXTENSION || item.integer > VALUE_LAST_EXTENSION))
+            return fail(err, EBADMSG, "its value has an unknown extension type");
+    return 0;
+}
+
+uint64_t report_room(const struct report *report) {
+    const struct outcome *outcome = &report->outcome;
+    uint64_t used = outcome->out.len + outcome->err.len + outcome->value.len + outcome->artifacts.len;
+    return used < report->output_limit ? report->output_limit - used : 0;
+}
+
+void report_free(struct report *report) {
+    inbox_free(&report->inbox);
+    outcome_free(&report->outcome);
+}

@@ -1,0 +1,28 @@
+/* What a cell says while it runs a job. The cell may be hostile native code, so nothing is taken on trust:
+ * each message is checked, and packed again or refused. */
+#pragma once
+
+#include "schemas/reply.h"
+#include "worker/supervisor/process/inbox.h"
+
+/* Starts as {.output_limit = N}. */
+struct report {
+    uint64_t output_limit; /* in bytes, over stdout, stderr, the value and the artifacts together */
+    struct inbox inbox;
+    struct outcome outcome;
+    bool ended;           /* CELL_RESULT or CELL_BROKEN has come, and the outcome has its status */
+    int64_t line;         /* of CELL_LINE, or 0 */
+    int64_t suspect_line; /* where the scan saw what looks like look-ahead, or 0 */
+};
+
+/* Takes the next bytes from the cell's socket; those after the result are ignored. Fails with -EFBIG for a
+ * message that would pass the output limit, and with -EBADMSG for one that no sound cell sends. */
+int report_feed(struct report *report, struct span bytes, struct error *err);
+
+/* Checks that a stock decoder can read the value. It takes time in proportion to the value's size. */
+int report_check_value(const struct report *report, struct error *err);
+
+/* How many more bytes of output fit. */
+uint64_t report_room(const struct report *report);
+
+void report_free(struct report *report);

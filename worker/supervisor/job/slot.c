@@ -1,0 +1,156 @@
+#include "worker/supervisor/job/slot.h"
+
+#include "schemas/frame.h"
+#include "schemas/value.h"
+#include "worker/supervisor/job/breach.h"
+#include "worker/supervisor/job/window.h"
+
+int slot_vet(const struct policy_set *policies, const struct job *job, const struct policy **ret,
+             struct error *err) {
+    const struct policy *policy = policy_set_find(policies, job->policy, err);
+    if (!policy || limits_within(&job->limits, &policy->limits, err) < 0)
+        return -EINVAL;
+    *ret = policy;
+    return 0;
+}
+
+static void put_isolation(struct buf *out, const struct policy *policy, int landlock_abi) {
+    wire_put_map(out, 5);
+    wire_put_str(out, "scan");
+    wire_put_bool(out, policy->scan);
+    wire_put_str(out, "whitelist");
+    wire_put_bool(out, policy->whitelist);
+    wire_put_str(out, "limits");
+    wire_put_bool(out, true);
+    wire_put_str(out, "landlock");
+    wire_put_int(out, landlock_abi);
+    wire_put_str(out, "seccomp");
+    wire_put_bool(out, true);
+}
+
+static void put_provenance(struct buf *out, const struct slot *slot) {
+    const struct job *job = &slot->lease->job;
+    const struct orders *orders = &slot->orders;
+    struct pool *pool =
+        orders->pool ? orders->pool : pools_choose(orders->pools, orders->policy, span_of(NULL));
+    wire_put_map(out, 9);
+    wire_put_str(out, "code");
+    wire_put_str(out, hash_of(job->code).text);
+    wire_put_str(out, "frames");
+    wire_put_map(out, job->frame_count);
+    for (size_t i = 0; i < job->frame_count; i++) {
+        wire_put_text(out, job->frames[i].variable);
+        window_put_reference(out, &slot->lease->frame_ids[i], &job->frames[i]);
+    }
+    wire_put_str(out, "policy");
+    wire_put_str(out, orders->policy->name);
+    wire_put_str(out, "policy_hash");
+    wire_put_str(out, orders->policy->hash.text);
+    wire_put_str(out, "limits");
+    limits_put(out, &orders->limits);
+    wire_put_str(out, "seed");
+    wire_put_int(out, job->seed);
+    wire_put_str(out, "versions");
+    wire_put_packed(out, pool_versions(pool));
+    wire_put_str(out, "worker");
+    wire_put_str(out, slot->shared->worker);
+    wire_put_str(out, "isolation");
+    put_isolation(out, orders->policy, slot->shared->landlock_abi);
+}
+
+static void finish(void *context) {
+    struct slot *slot = context;
+    struct lease *lease = slot->lease;
+    if (lease->job.check_lookahead && slot->outcome.lookahead.len == 0)
+        lookahead_skip(&slot->outcome, span_of("the job did not end ok, so there is no value to compare"));
+    if (slot->orders.policy)
+        put_provenance(&slot->outcome.provenance, slot);
+    CLEANUP(outcome_free) struct outcome outcome = slot->outcome;
+    slot->outcome = (struct outcome){0};
+    slot_clear(slot);
+    slot->shared->finished(slot->shared->context, lease, &outcome);
+}
+
+static void check_keepable(struct outcome *outcome) {
+    struct wire_item value = wire_read(buf_span(&outcome->value));
+    struct span summary;
+    struct error err;
+    if (value.type != WIRE_EXT || value.integer != VALUE_TABLE)
+        error_set(&err, "the value is %s",
+                  value.type == WIRE_EXT ? "something else" : wire_type_name(value.type));
+    else if (frame_check(value.body, &summary, &err) == 0)
+        return;
+    error_set(&err, "`keep` stores a DataFrame or a Series, but %s", err.text);
+    outcome_refuse(outcome, STATUS_ERROR, "TypeError", err.text, "Set `result` to one DataFrame or Series.");
+}
+
+static void on_ran(void *context, struct report *report) {
+    struct slot *slot = context;
+    const struct job *job = &slot->lease->job;
+    slot->outcome = report->outcome;
+    report->outcome = (struct outcome){0};
+    if (slot->orders.held) /* it was rejected, or did not parse: slot_start will say so */
+        return;
+    if (slot->outcome.status == STATUS_OK && job->keep[0])
+        check_keepable(&slot->outcome);
+    if (slot->outcome.status == STATUS_OK && job->check_lookahead)
+        slot->lookahead = lookahead_start(&slot->orders, slot->inputs.fds, &slot->outcome,
+                                          report->suspect_line, finish, slot);
+    else
+        finish(slot);
+}
+
+static void on_gathered(void *context, bool complete) {
+    struct slot *slot = context;
+    if (complete)
+        orders_run_job(&slot->orders, slot->inputs.fds, false, on_ran, slot);
+    else
+        finish(slot);
+}
+
+static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
+    const struct slot_context *shared = slot->shared;
+    const struct policy *policy = NULL;
+    slot->lease = lease;
+    /* Another worker, set up differently, may have admitted it; and a replay may have changed its limits. */
+    if (slot_vet(shared->policies, &lease->job, &policy, err) < 0)
+        return -EINVAL;
+    slot->orders = (struct orders){shared->loop, shared->pools, &lease->job, policy,
+                                   limits_overlay(policy->limits, lease->job.limits)};
+    slot->inputs =
+        (struct inputs){shared->supplier, &slot->orders, lease->frame_ids, &slot->outcome, on_gathered, slot};
+    return 0;
+}
+
+bool slot_prepare(struct slot *slot, struct lease *lease) {
+    struct error err;
+    if (take_job(slot, lease, &err) < 0 || !inputs_open_cached(&slot->inputs)) {
+        slot_clear(slot);
+        return false;
+    }
+    slot->orders.held = true;
+    on_gathered(slot, true);
+    return true;
+}
+
+void slot_start(struct slot *slot, struct lease *lease) {
+    struct error err;
+    if (slot->orders.held && slot->orders.execution) {
+        orders_let_run(&slot->orders);
+    } else if (slot->orders.held) {
+        finish(slot);
+    } else if (take_job(slot, lease, &err) < 0) {
+        outcome_refuse(&slot->outcome, STATUS_INVALID, "InvalidJob", err.text, NULL);
+        finish(slot);
+    } else {
+        inputs_gather(&slot->inputs);
+    }
+}
+
+void slot_clear(struct slot *slot) {
+    orders_free(&slot->orders);
+    lookahead_free(slot->lookahead);
+    inputs_free(&slot->inputs);
+    outcome_free(&slot->outcome);
+    *slot = (struct slot){.shared = slot->shared};
+}

@@ -1,0 +1,218 @@
+#include "worker/supervisor/process/cell.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/task.h"
+#include "base/tree.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    /* Tearing a process down takes a core for longer than Redis and the orchestrator need to pass the reply
+     * on. So they go first. */
+    KILL_DELAY_MS = 1,
+};
+
+static int removals; /* of scratch folders, under way on threads */
+
+static void remove_scratch(void *path) {
+    int result = tree_remove(path);
+    if (result < 0)
+        log_event(LOG_WARNING, "scratch.left", "cannot remove %s: %s", (char *)path, strerror(-result));
+}
+
+static void on_removed(void *path) {
+    free(path);
+    removals--;
+}
+
+void cells_await_removal(struct loop *loop) {
+    while (removals > 0)
+        loop_turn(loop);
+}
+
+static void close_streams(struct cell *cell) {
+    channel_shut(&cell->channel);
+    close_fd(&cell->pipes[0]);
+    close_fd(&cell->pipes[1]);
+}
+
+static void cell_free(struct cell *cell) {
+    timer_stop(&cell->timer);
+    child_forget(&cell->child);
+    close_streams(cell);
+    close_fd(&cell->status_file);
+    if (rmdir(cell->scratch) < 0 && errno != ENOENT) {
+        removals++;
+        task_start(cell->loop, remove_scratch, on_removed, cell->scratch);
+    } else {
+        free(cell->scratch);
+    }
+    inbox_free(&cell->inbox);
+    free(cell->broken);
+    free(cell);
+}
+
+static long read_peak_kb(const struct cell *cell) {
+    char text[4096];
+    ssize_t got = pread(cell->status_file, text, sizeof text - 1, 0);
+    text[got > 0 ? got : 0] = '\0';
+    const char *field = strstr(text, "\nVmHWM:");
+    return field ? strtol(field + strlen("\nVmHWM:"), NULL, 10) : 0;
+}
+
+static void take_hello(struct cell *cell, struct span payload) {
+    int32_t pid;
+    memcpy(&pid, payload.data, sizeof pid);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%" PRId32 "/status", pid);
+    cell->status_file = open(path, O_RDONLY | O_CLOEXEC);
+    cell->inherited_kb = read_peak_kb(cell);
+    clock_getcpuclockid(pid, &cell->cpu_clock);
+    cell->child.pid = pid;
+    cell->state = CELL_COLD;
+}
+
+/* No job code has run yet, so these messages are our own. */
+static void read_as_spare(void *context) {
+    struct cell *cell = context;
+    for (struct span bytes = channel_receive(&cell->channel); inbox_next_short(&cell->inbox, &bytes);) {
+        struct span payload = buf_span(&cell->inbox.payload);
+        uint32_t kind = cell->inbox.header.kind;
+        if (kind == CELL_HELLO && cell->state == CELL_FORKING && payload.len == sizeof(int32_t))
+            take_hello(cell, payload);
+        else if (kind == CELL_WARMED && cell->state == CELL_WARMING)
+            cell->state = CELL_WARM_SPARE;
+        else if (kind == CELL_BROKEN && !cell->broken)
+            cell->broken = span_dup(payload);
+    }
+}
+
+static void on_readable(void *context) {
+    struct cell *cell = context;
+    if (cell->state != CELL_RUNNING) {
+        read_as_spare(cell);
+        if (!channel_is_open(&cell->channel))
+            cell->state = CELL_DEAD;
+    }
+    cell->hooks.stirred(cell->hooks.context, cell);
+}
+
+static void stir(void *context) {
+    struct cell *cell = context;
+    cell->hooks.stirred(cell->hooks.context, cell);
+}
+
+/* The reaper is walking its list, so the holder hears of this later. */
+static void identify(void *context) {
+    struct cell *cell = context;
+    read_as_spare(cell);
+    if (!channel_is_open(&cell->channel))
+        cell->state = CELL_DEAD;
+    if (cell->state != CELL_FORKING)
+        timer_start(&cell->timer, cell->loop, 0, stir, cell);
+}
+
+static void on_exited(void *context, int status, const struct rusage *usage) {
+    struct cell *cell = context;
+    cell->state = CELL_DEAD;
+    cell->exit_status = status;
+    cell->final_usage = *usage;
+    if (cell->discarded)
+        cell_free(cell);
+    else
+        stir(cell);
+}
+
+static int open_streams(struct cell *cell, int theirs[3]) {
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
+        return -errno;
+    channel_init(&cell->channel, cell->loop, sockets[0], on_readable, cell);
+    theirs[0] = sockets[1];
+    for (int i = 0; i < 2; i++) {
+        int pipe[2];
+        if (pipe2(pipe, O_CLOEXEC) < 0)
+            return -errno;
+        cell->pipes[i] = pipe[0];
+        theirs[i + 1] = pipe[1];
+        fcntl(pipe[0], F_SETFL, O_NONBLOCK);
+    }
+    return 0;
+}
+
+int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root, struct cell_hooks hooks,
+              struct cell **ret, struct error *err) {
+    char name[17];
+    random_hex(name, sizeof name);
+    struct cell *cell = xmalloc(sizeof *cell);
+    *cell = (struct cell){
+        .loop = loop,
+        .hooks = hooks,
+        .pipes = {-1, -1},
+        .scratch = xasprintf("%s/%s", scratch_root, name),
+        .child = {.identify = identify, .exited = on_exited, .context = cell},
+        .status_file = -1,
+    };
+    int theirs[3] = {-1, -1, -1};
+    int result = mkdir(cell->scratch, 0700) < 0 ? -errno : open_streams(cell, theirs);
+    if (result == 0)
+        result = zygote_fork(zygote, cell->scratch, theirs);
+    for (int i = 0; i < 3; i++)
+        close_fd(&theirs[i]);
+    if (result < 0) {
+        error_set(err, "cannot make a cell in %s: %s", scratch_root, strerror(-result));
+        cell_free(cell);
+        return result;
+    }
+    child_adopt(&cell->child);
+    *ret = cell;
+    return 0;
+}
+
+void cell_warm(struct cell *cell) {
+    if (cell->state == CELL_COLD && channel_send(&cell->channel, CELL_WARM, (struct span){0}, NULL, 0) == 0)
+        cell->state = CELL_WARMING;
+}
+
+static int64_t timeval_ns(struct timeval time) {
+    return time.tv_sec * NS_PER_S + time.tv_usec * 1000;
+}
+
+int64_t cell_cpu_ns(const struct cell *cell) {
+    if (cell->child.pid > 0)
+        return clock_ns(cell->cpu_clock);
+    return timeval_ns(cell->final_usage.ru_utime) + timeval_ns(cell->final_usage.ru_stime);
+}
+
+double cell_peak_memory_mb(const struct cell *cell) {
+    long peak_kb = cell->child.pid > 0 ? read_peak_kb(cell) : cell->final_usage.ru_maxrss;
+    return peak_kb > cell->inherited_kb ? (double)(peak_kb - cell->inherited_kb) / 1024 : 0;
+}
+
+static void kill_now(void *context) {
+    struct cell *cell = context;
+    child_signal(&cell->child, SIGKILL);
+    close_streams(cell);
+}
+
+void cell_discard(struct cell *cell) {
+    /* One that has not said its pid exits by itself when it finds its socket closed. */
+    if (cell->child.pid == 0) {
+        cell_free(cell);
+        return;
+    }
+    cell->discarded = true;
+    watch_change(&cell->channel.watch, EPOLLONESHOT);
+    cell->channel.readable = kill_now;
+    timer_start(&cell->timer, cell->loop, KILL_DELAY_MS, kill_now, cell);
+}

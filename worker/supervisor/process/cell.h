@@ -1,0 +1,61 @@
+/* The supervisor's handle on one cell: its process, socket, pipes and scratch folder, from fork to removal.
+ */
+#pragma once
+
+#include "worker/supervisor/process/zygote.h"
+
+enum cell_state {
+    CELL_FORKING,
+    CELL_COLD,
+    CELL_WARMING,
+    CELL_WARM_SPARE,
+    CELL_RUNNING,
+    CELL_DEAD,
+};
+
+struct cell;
+
+/* Whoever holds the cell: first its pool, then an execution. */
+struct cell_hooks {
+    /* A spare's state changed; or, while it runs, its socket has bytes, which are the holder's to read. */
+    void (*stirred)(void *context, struct cell *cell);
+    void *context;
+};
+
+struct cell {
+    struct loop *loop;
+    enum cell_state state;
+    struct cell_hooks hooks;
+    struct channel channel;
+    int pipes[2]; /* its stdout and stderr */
+    char *scratch;
+
+    /* Once it is dead. */
+    int exit_status;
+    char *broken; /* why it said that it cannot start, if it did */
+
+    struct child child;
+    clockid_t cpu_clock;
+    int status_file;
+    long inherited_kb;
+    struct rusage final_usage;
+    struct inbox inbox;
+    struct timer timer;
+    bool discarded;
+    struct cell *next; /* for its pool */
+};
+
+int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root, struct cell_hooks hooks,
+              struct cell **ret, struct error *err);
+
+void cell_warm(struct cell *cell);
+
+/* So far, and also after its death. The memory leaves out what it was born sharing with its zygote. */
+int64_t cell_cpu_ns(const struct cell *cell);
+double cell_peak_memory_mb(const struct cell *cell);
+
+/* Gives the cell up. It is killed, and once it is dead its folder is removed and it is freed. */
+void cell_discard(struct cell *cell);
+
+/* Turns the loop until the folders of all dead cells are gone. */
+void cells_await_removal(struct loop *loop);

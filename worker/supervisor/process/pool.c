@@ -1,0 +1,254 @@
+#include "worker/supervisor/process/pool.h"
+
+#include "base/log.h"
+
+#include <stdlib.h>
+
+enum {
+    MOST_FAILURES = 6, /* in a row, with no cell between them */
+    FIRST_RETRY_MS = 25,
+    /* A zygote that was stopped, or that hangs in an import, would hold its jobs' leases for ever. */
+    START_PATIENCE_MS = 300 * 1000,
+    FORK_PATIENCE_MS = 30 * 1000,
+};
+
+struct pool {
+    struct loop *loop;
+    struct pool_options options;
+    struct buf configuration;
+    struct buf versions;
+    struct zygote *zygote;
+    bool ready;
+    bool has_served; /* it has made a cell, so a failure is no fault of the set-up */
+    bool given_up;
+    bool warm;
+    int failures;
+    struct timer retry;
+    struct timer patience;
+    struct cell *cells; /* forking and spare, the latest to change first */
+    struct pool_request *waiting;
+};
+
+static void serve(struct pool *pool);
+
+static void notify(struct pool *pool, const char *fatal) {
+    if (pool->options.changed)
+        pool->options.changed(pool->options.context, fatal);
+}
+
+static void unlink_cell(struct pool *pool, struct cell *cell) {
+    struct cell **link = &pool->cells;
+    while (*link != cell)
+        link = &(*link)->next;
+    *link = cell->next;
+}
+
+static void link_cell(struct pool *pool, struct cell *cell) {
+    cell->next = pool->cells;
+    pool->cells = cell;
+}
+
+static void stop_zygote(struct pool *pool) {
+    zygote_stop(pool->zygote);
+    pool->zygote = NULL;
+    pool->ready = false;
+    timer_stop(&pool->patience);
+    for (struct cell *cell = pool->cells, *next; cell; cell = next) {
+        next = cell->next;
+        if (cell->state == CELL_FORKING) {
+            unlink_cell(pool, cell);
+            cell_discard(cell);
+        }
+    }
+}
+
+static void on_retry(void *context) {
+    pool_start(context);
+    serve(context);
+}
+
+static void note_failure(struct pool *pool, const char *why) {
+    if (timer_running(&pool->retry) || pool->given_up)
+        return;
+    if (pool->has_served && ++pool->failures < MOST_FAILURES) {
+        log_event(LOG_WARNING, "zygote.retry", "%s; trying again", why);
+        timer_start(&pool->retry, pool->loop, FIRST_RETRY_MS << pool->failures, on_retry, pool);
+        notify(pool, NULL);
+        return;
+    }
+    pool->given_up = true;
+    for (struct pool_request *request; pool->options.fallback && (request = pool->waiting);) {
+        pool_withdraw(request);
+        pool_request(pool->options.fallback, request);
+    }
+    notify(pool, why);
+}
+
+static void on_zygote_lost(void *context, const char *why) {
+    struct pool *pool = context;
+    pool->zygote = NULL;
+    stop_zygote(pool);
+    note_failure(pool, why);
+}
+
+static void on_impatience(void *context) {
+    stop_zygote(context);
+    note_failure(context, "the zygote does not answer");
+}
+
+static void on_zygote_ready(void *context, struct span versions) {
+    struct pool *pool = context;
+    timer_stop(&pool->patience);
+    pool->versions.len = 0;
+    buf_add_span(&pool->versions, versions);
+    pool->ready = true;
+    serve(pool);
+    notify(pool, NULL);
+}
+
+static size_t count_cells(const struct pool *pool, bool only_forking) {
+    size_t count = 0;
+    for (const struct cell *cell = pool->cells; cell; cell = cell->next)
+        count += !only_forking || cell->state == CELL_FORKING;
+    return count;
+}
+
+static void on_cell_stirred(void *context, struct cell *cell) {
+    struct pool *pool = context;
+    unlink_cell(pool, cell);
+    if (cell->state == CELL_DEAD) {
+        CLEANUP(free_pointer) char *why = xstrdup(cell->broken ? cell->broken : "a spare cell died");
+        cell_discard(cell);
+        note_failure(pool, why);
+    } else {
+        link_cell(pool, cell);
+        pool->has_served |= cell->state != CELL_FORKING;
+        pool->failures = 0;
+    }
+    if (pool->ready && count_cells(pool, true) == 0)
+        timer_stop(&pool->patience);
+    serve(pool);
+}
+
+static void fork_spares(struct pool *pool) {
+    if (!pool->ready || pool->given_up || timer_running(&pool->retry))
+        return;
+    for (size_t count = count_cells(pool, false); count < (size_t)pool->options.spares; count++) {
+        struct cell *cell;
+        struct error err;
+        struct cell_hooks hooks = {on_cell_stirred, pool};
+        int result = cell_fork(pool->loop, pool->zygote, pool->options.scratch_root, hooks, &cell, &err);
+        if (result == -ENOENT && pool->options.restore_scratch(pool->options.scratch_owner))
+            result = cell_fork(pool->loop, pool->zygote, pool->options.scratch_root, hooks, &cell, &err);
+        if (result < 0) {
+            if (result != -EAGAIN) /* the zygote has a backlog, and each of its cells brings us back here */
+                note_failure(pool, err.text);
+            return;
+        }
+        link_cell(pool, cell);
+        timer_start(&pool->patience, pool->loop, FORK_PATIENCE_MS, on_impatience, pool);
+    }
+}
+
+/* The warmest, and of those the latest, whose pages are likeliest to be in the processor's cache. */
+static struct cell *best_spare(const struct pool *pool) {
+    struct cell *best = NULL;
+    for (struct cell *cell = pool->cells; cell; cell = cell->next)
+        if (cell->state >= CELL_COLD && cell->state <= CELL_WARM_SPARE &&
+            (!best || cell->state > best->state))
+            best = cell;
+    return best;
+}
+
+static void serve(struct pool *pool) {
+    for (struct cell *cell; pool->waiting && (cell = best_spare(pool));) {
+        struct pool_request *request = pool->waiting;
+        pool_withdraw(request);
+        unlink_cell(pool, cell);
+        request->granted(request->context, cell);
+    }
+    if (pool->warm || !best_spare(pool))
+        fork_spares(pool);
+    for (struct cell *cell = pool->cells; cell && pool->warm; cell = cell->next)
+        cell_warm(cell);
+}
+
+struct pool *pool_new(struct loop *loop, const struct pool_options *options) {
+    struct pool *pool = xcalloc(1, sizeof *pool);
+    pool->loop = loop;
+    pool->options = *options;
+    buf_add_span(&pool->configuration, options->configuration);
+    return pool;
+}
+
+void pool_start(struct pool *pool) {
+    if (pool->zygote || pool->given_up || timer_running(&pool->retry))
+        return;
+    struct error err;
+    struct zygote_hooks hooks = {on_zygote_ready, on_zygote_lost, pool};
+    if (zygote_start(pool->loop, buf_span(&pool->configuration), &hooks, &pool->zygote, &err) < 0)
+        note_failure(pool, err.text);
+    else
+        timer_start(&pool->patience, pool->loop, START_PATIENCE_MS, on_impatience, pool);
+}
+
+void pool_retire(struct pool *pool) {
+    if (pool->waiting)
+        return;
+    stop_zygote(pool);
+    timer_stop(&pool->retry);
+    for (struct cell *cell; (cell = pool->cells);) {
+        pool->cells = cell->next;
+        cell_discard(cell);
+    }
+}
+
+void pool_free(struct pool *pool) {
+    if (!pool)
+        return;
+    while (pool->waiting)
+        pool_withdraw(pool->waiting);
+    pool_retire(pool);
+    buf_free(&pool->configuration);
+    buf_free(&pool->versions);
+    free(pool);
+}
+
+bool pool_is_ready(const struct pool *pool) {
+    return pool->ready && !pool->given_up;
+}
+
+struct span pool_versions(const struct pool *pool) {
+    bool borrowed = pool->versions.len == 0 && pool->options.fallback;
+    return buf_span(borrowed ? &pool->options.fallback->versions : &pool->versions);
+}
+
+void pool_request(struct pool *pool, struct pool_request *request) {
+    if (pool->given_up && pool->options.fallback)
+        pool = pool->options.fallback;
+    struct pool_request **link = &pool->waiting;
+    while (*link)
+        link = &(*link)->next;
+    *link = request;
+    request->next = NULL;
+    request->pool = pool;
+    pool->warm = false;
+    pool_start(pool);
+    serve(pool);
+}
+
+void pool_withdraw(struct pool_request *request) {
+    if (!request->pool)
+        return;
+    struct pool_request **link = &request->pool->waiting;
+    while (*link != request)
+        link = &(*link)->next;
+    *link = request->next;
+    request->pool = NULL;
+}
+
+void pool_replenish(struct pool *pool, bool warm) {
+    pool->warm = warm;
+    fork_spares(pool);
+    serve(pool);
+}

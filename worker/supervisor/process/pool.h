@@ -1,0 +1,51 @@
+/* A zygote and its spare cells. It restarts a zygote that dies. */
+#pragma once
+
+#include "worker/supervisor/process/cell.h"
+
+struct pool;
+
+struct pool_options {
+    struct span configuration;            /* the payload of ZYGOTE_CONFIGURE; copied */
+    const char *scratch_root;             /* must outlive the pool */
+    bool (*restore_scratch)(void *owner); /* makes a removed `scratch_root` again, and says whether it did */
+    void *scratch_owner;
+    int spares;
+
+    /* Where the pool cannot give cells, its requests go to this one. Without one, they wait for ever. */
+    struct pool *fallback;
+
+    /* It became ready, or stopped being so. `fatal` is NULL unless it has given up. */
+    void (*changed)(void *context, const char *fatal);
+    void *context;
+};
+
+/* A wish for a cell, owned by whoever makes it. */
+struct pool_request {
+    void (*granted)(void *context, struct cell *cell);
+    void *context;
+    struct pool *pool; /* NULL unless it waits */
+    struct pool_request *next;
+};
+
+struct pool *pool_new(struct loop *loop, const struct pool_options *options);
+void pool_free(struct pool *pool);
+
+/* Starts the zygote, unless it runs. The first request does so too. */
+void pool_start(struct pool *pool);
+
+/* Ends the zygote and the spares, unless a request waits. */
+void pool_retire(struct pool *pool);
+
+bool pool_is_ready(const struct pool *pool);
+
+/* The packed map of library versions, once it has been ready. */
+struct span pool_versions(const struct pool *pool);
+
+/* Grants a cell, at once where there is a spare. The cell is then the requester's to discard. */
+void pool_request(struct pool *pool, struct pool_request *request);
+void pool_withdraw(struct pool_request *request);
+
+/* Forks and warming compete with jobs and replies for the cores, so a pool forks by itself only when it has
+ * run out. This tops it up; with `warm`, its spares are warmed too, until the next request. */
+void pool_replenish(struct pool *pool, bool warm);

@@ -1,0 +1,43 @@
+/* All of a worker's pools, and the scratch folders of their cells.
+ *
+ * Policies that share an environment share two pools. The lean one always runs. The full one also holds SciPy
+ * and the like, which would make every fork slower, so it starts when a job first needs it and ends when none
+ * has for a while. */
+#pragma once
+
+#include "queue/redis/endpoint.h"
+#include "worker/policies/policy.h"
+#include "worker/supervisor/process/pool.h"
+
+struct pools;
+
+struct pools_options {
+    const struct policy_set *policies; /* must outlive the pools */
+    const char *scratch_parent;
+    int spares; /* per pool */
+    int landlock_abi;
+    bool huge_pages;
+
+    /* As a pool's, for the lean ones. */
+    void (*changed)(void *context, const char *fatal);
+    void *context;
+
+    /* What must be hidden from cells besides each other's folders: the frame cache and the config, or NULL.
+     */
+    const char *private_paths[2];
+    struct secret_files secret_files; /* the same */
+};
+
+/* Needs children_start. */
+int pools_new(struct loop *loop, const struct pools_options *options, struct pools **ret, struct error *err);
+
+/* Once no execution runs. It waits for every child, and so includes children_finish. */
+void pools_free(struct pools *pools);
+
+bool pools_are_ready(const struct pools *pools);
+
+/* The pool for this code; with absent code, the lean one. */
+struct pool *pools_choose(struct pools *pools, const struct policy *policy, struct span code);
+
+/* pool_replenish, for each pool that runs. */
+void pools_replenish(struct pools *pools, bool warm);
