@@ -36,7 +36,7 @@ def main() -> None:
     ):  # the harness prints workers' logs
         for name in arguments.suites or SUITES:
             for row in SUITES[name](field):
-                print(report.line(row), file=out, flush=True)
+                print(report.line(row), "MISSED" if row.missed else "", file=out, flush=True)
                 rows.append(row)
         if arguments.publish:
             report.publish(rows)

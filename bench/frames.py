@@ -82,7 +82,13 @@ def against_pickle(field: Field) -> Iterator[Row]:
     times = medians(samples_ms(calls, 7, gap_s=0.2, turn=1))
     field.server.client.delete("pickled")
     share = times["paddock"] / min(times["Celery"], times["RQ"])
-    yield at_most("Round trip on a 256 MB frame (ms)", times, share, 0.01, "× the quicker peer")
+    yield at_most(
+        "Round trip on a 256 MB frame, which the peers unpickle for every job (ms)",
+        times,
+        share,
+        0.01,
+        "× the quicker peer",
+    )
 
 
 def sharing(field: Field) -> Iterator[Row]:

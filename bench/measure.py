@@ -18,16 +18,16 @@ class Row:
     figures: Figures
     outcome: str = ""
     target: str = ""
-    met: bool | None = None
+    missed: bool = False
     charted: bool = False
 
 
 def at_most(work: str, figures: Figures, value: float, limit: float, unit: str) -> Row:
-    return Row(work, figures, f"{value:.3g}{unit}", f"≤ {limit:g}{unit}", value <= limit)
+    return Row(work, figures, f"{value:.3g}{unit}", f"≤ {limit:g}{unit}", value > limit)
 
 
 def at_least(work: str, figures: Figures, value: float, limit: float, unit: str) -> Row:
-    return Row(work, figures, f"{value:.3g}{unit}", f"≥ {limit:g}{unit}", value >= limit)
+    return Row(work, figures, f"{value:.3g}{unit}", f"≥ {limit:g}{unit}", value < limit)
 
 
 def timed_ms(call: Callable[[], object]) -> float:

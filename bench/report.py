@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from bench.measure import Row
 
-HEADING = "| Work | Measured | Outcome | Target | |\n|---|---|---|---|---|"
+HEADING = "| Work | Measured | Outcome | Target |\n|---|---|---|---|"
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
@@ -16,11 +16,10 @@ def number(value: float) -> str:
 
 
 def line(row: Row) -> str:
-    verdict = {True: "met", False: "**missed**", None: ""}[row.met]
     figures = row.figures
     if not isinstance(figures, str):
         figures = "; ".join(f"{name} {number(value)}" for name, value in figures.items())
-    return f"| {row.work} | {figures} | {row.outcome} | {row.target} | {verdict} |"
+    return f"| {row.work} | {figures} | {row.outcome} | {row.target} |"
 
 
 def draw(rows: list[Row], path: Path) -> None:
