@@ -16,6 +16,7 @@ dependencies:
   - jinja2
   - tabulate
   - openpyxl
+  - charset-normalizer
   - msgpack-python
   - redis-py
   - mcp>=1.28,<2
