@@ -24,7 +24,7 @@ enum {
 static const char bootstrap[] = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
                                 "runpy.run_module(sys.argv.pop(1), run_name='__main__')";
 
-void glue_add_python(struct strings *argv, const char *module) {
+void pandas_add_python(struct strings *argv, const char *module) {
     const char *const start[] = {path_python(), "-I", "-X", "utf8", "-c", bootstrap, path_python_packages()};
     for (size_t i = 0; i < COUNT_OF(start); i++)
         strings_add(argv, start[i]);
@@ -33,7 +33,7 @@ void glue_add_python(struct strings *argv, const char *module) {
 
 static int spawn_python(const char *const *words, int input, int output, pid_t *ret_pid) {
     CLEANUP(strings_free) struct strings line = {0};
-    glue_add_python(&line, "paddock._cli");
+    pandas_add_python(&line, "paddock._cli");
     for (size_t i = 0; words[i]; i++)
         strings_add(&line, words[i]);
     const char *const *argv = strings_view(&line);
@@ -56,23 +56,23 @@ static int open_pipe(int *ret_read, int *ret_write, struct error *err) {
     return 0;
 }
 
-int glue_start(struct glue *glue, const char *const *words, enum glue_pipes pipes, struct error *err) {
+int pandas_start(struct pandas_process *pandas, const char *const *words, enum pandas_pipes pipes, struct error *err) {
     CLEANUP(close_fd) int its_input = -1;
     CLEANUP(close_fd) int its_output = -1;
-    *glue = (struct glue){.input = -1, .output = -1};
-    int r = pipes & GLUE_PIPE_INPUT ? open_pipe(&its_input, &glue->input, err) : 0;
-    if (r == 0 && pipes & GLUE_PIPE_OUTPUT)
-        r = open_pipe(&glue->output, &its_output, err);
+    *pandas = (struct pandas_process){.input = -1, .output = -1};
+    int r = pipes & PANDAS_PIPE_INPUT ? open_pipe(&its_input, &pandas->input, err) : 0;
+    if (r == 0 && pipes & PANDAS_PIPE_OUTPUT)
+        r = open_pipe(&pandas->output, &its_output, err);
     if (r == 0) {
-        r = spawn_python(words, its_input, its_output, &glue->pid);
+        r = spawn_python(words, its_input, its_output, &pandas->pid);
         if (r < 0)
             error_set(err, "cannot start %s: %s; PADDOCK_PYTHON names another Python", path_python(),
                       strerror(-r));
     }
     if (r < 0) {
-        close_fd(&glue->input);
-        close_fd(&glue->output);
-        glue->pid = 0;
+        close_fd(&pandas->input);
+        close_fd(&pandas->output);
+        pandas->pid = 0;
     }
     return r;
 }
@@ -82,56 +82,56 @@ static bool must_retry(ssize_t result) {
 }
 
 /* A child that stops reading has failed, and its exit status will say so. */
-static void feed(struct glue *glue, struct span *rest) {
-    ssize_t written = rest->len ? write(glue->input, rest->data, rest->len) : 0;
+static void feed(struct pandas_process *pandas, struct span *rest) {
+    ssize_t written = rest->len ? write(pandas->input, rest->data, rest->len) : 0;
     if (written > 0)
         *rest = span_at(rest->data + written, rest->len - (size_t)written);
     if (!must_retry(written) && (written < 0 || rest->len == 0))
-        close_fd(&glue->input);
+        close_fd(&pandas->input);
 }
 
-static void collect(struct glue *glue, struct buf *output) {
-    ssize_t got = read(glue->output, buf_reserve(output, PIPE_BYTES), PIPE_BYTES);
+static void collect(struct pandas_process *pandas, struct buf *output) {
+    ssize_t got = read(pandas->output, buf_reserve(output, PIPE_BYTES), PIPE_BYTES);
     if (got > 0)
         output->len += (size_t)got;
     else if (!must_retry(got))
-        close_fd(&glue->output);
+        close_fd(&pandas->output);
 }
 
 /* Both ways at once: the child may fill its output pipe before it has read all of its input. */
-static void exchange(struct glue *glue, struct span input, struct buf *output) {
+static void exchange(struct pandas_process *pandas, struct span input, struct buf *output) {
     struct sigaction before;
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
-    if (glue->input >= 0)
-        (void)fcntl(glue->input, F_SETFL, O_NONBLOCK);
-    while (glue->input >= 0 || glue->output >= 0) {
-        struct pollfd ends[] = {{.fd = glue->input, .events = POLLOUT},
-                                {.fd = glue->output, .events = POLLIN}};
+    if (pandas->input >= 0)
+        (void)fcntl(pandas->input, F_SETFL, O_NONBLOCK);
+    while (pandas->input >= 0 || pandas->output >= 0) {
+        struct pollfd ends[] = {{.fd = pandas->input, .events = POLLOUT},
+                                {.fd = pandas->output, .events = POLLIN}};
         if (poll(ends, COUNT_OF(ends), -1) < 0 && errno != EINTR)
             break;
         if (ends[0].revents)
-            feed(glue, &input);
+            feed(pandas, &input);
         if (ends[1].revents)
-            collect(glue, output);
+            collect(pandas, output);
     }
     sigaction(SIGPIPE, &before, NULL);
 }
 
 /* Gives the wait status, or -1. */
-static int reap(struct glue *glue) {
-    close_fd(&glue->input);
-    close_fd(&glue->output);
+static int reap(struct pandas_process *pandas) {
+    close_fd(&pandas->input);
+    close_fd(&pandas->output);
     int status = -1;
-    while (waitpid(glue->pid, &status, 0) < 0 && errno == EINTR)
+    while (waitpid(pandas->pid, &status, 0) < 0 && errno == EINTR)
         continue;
-    glue->pid = 0;
+    pandas->pid = 0;
     return status;
 }
 
-int glue_finish(struct glue *glue, struct span input, struct buf *output) {
+int pandas_finish(struct pandas_process *pandas, struct span input, struct buf *output) {
     (void)fflush(stdout); /* what we printed comes before what the child prints */
-    exchange(glue, input, output);
-    int status = reap(glue);
+    exchange(pandas, input, output);
+    int status = reap(pandas);
     if (WIFSIGNALED(status))
         return complain(EXIT_UNAVAILABLE, "Python was ended by signal %d (%s)%s", WTERMSIG(status),
                         strsignal(WTERMSIG(status)),
@@ -139,13 +139,13 @@ int glue_finish(struct glue *glue, struct span input, struct buf *output) {
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     if (code == EXIT_DONE || code == EXIT_USAGE || code == EXIT_BROKEN_PIPE || code == EXIT_INTERRUPTED)
         return code;
-    return complain(EXIT_UNAVAILABLE, "%s could not run paddock's pandas glue; try `paddock doctor`",
+    return complain(EXIT_UNAVAILABLE, "%s could not run the Python part of paddock; try `paddock doctor`",
                     path_python());
 }
 
-void glue_cancel(struct glue *glue) {
-    if (glue->pid <= 0)
+void pandas_cancel(struct pandas_process *pandas) {
+    if (pandas->pid <= 0)
         return;
-    kill(glue->pid, SIGKILL);
-    reap(glue);
+    kill(pandas->pid, SIGKILL);
+    reap(pandas);
 }

@@ -97,8 +97,8 @@ static int put(const struct args *args) {
         return complain(EXIT_USAGE, "frame put NAME FILE: the name must be " JOB_NAME_RULE ", not '%s'",
                         name);
     struct error err;
-    struct glue glue;
-    int r = ingest_start(&glue, args, args_word(args, 2), &err);
+    struct pandas_process pandas;
+    int r = ingest_start(&pandas, args, args_word(args, 2), &err);
     if (r < 0)
         return complain_error(r, &err);
 
@@ -106,11 +106,11 @@ static int put(const struct args *args) {
     CLEANUP(frame_info_free) struct frame_info before = {0};
     r = frames_stat(args_conn(args), name, NULL, &before, &err);
     if (r < 0 && r != -ENOENT) {
-        glue_cancel(&glue);
+        pandas_cancel(&pandas);
         return complain_error(r, &err);
     }
     CLEANUP(buf_free) struct buf bytes = {0};
-    int status = glue_finish(&glue, (struct span){0}, &bytes);
+    int status = pandas_finish(&pandas, (struct span){0}, &bytes);
     if (status != EXIT_DONE)
         return status;
 
@@ -180,20 +180,20 @@ static int take_part(void *context, struct span part, struct error *err) {
     return 0;
 }
 
-/* Runs the glue on `input` followed by the frame, which it gets only once that has matched its id. */
-static int fetch_for_glue(const struct args *args, const struct frame_info *info, const char *const *words,
+/* Runs Python on `input` followed by the frame, which it gets only once that has matched its id. */
+static int fetch_for_pandas(const struct args *args, const struct frame_info *info, const char *const *words,
                           struct buf *input) {
     struct error err;
-    struct glue glue;
-    int r = glue_start(&glue, words, GLUE_PIPE_INPUT, &err);
+    struct pandas_process pandas;
+    int r = pandas_start(&pandas, words, PANDAS_PIPE_INPUT, &err);
     if (r < 0)
         return complain_error(r, &err);
     r = frames_fetch(args_conn(args), info, take_part, &(struct download){input, 0, info->size}, &err);
     if (r < 0) {
-        glue_cancel(&glue);
+        pandas_cancel(&pandas);
         return complain_error(r, &err);
     }
-    int status = glue_finish(&glue, buf_span(input), NULL);
+    int status = pandas_finish(&pandas, buf_span(input), NULL);
     return status == 128 + SIGPIPE ? EXIT_DONE : status; /* the reader has all that it wants */
 }
 
@@ -256,7 +256,7 @@ static int show(const struct args *args) {
     buf_add_str(&value, "\xc9"); /* msgpack's ext 32 */
     buf_add(&value, &size, sizeof size);
     buf_add(&value, &(uint8_t){VALUE_TABLE}, 1);
-    return fetch_for_glue(args, &info, (const char *const[]){"show", NULL}, &value);
+    return fetch_for_pandas(args, &info, (const char *const[]){"show", NULL}, &value);
 }
 
 static int get(const struct args *args) {
@@ -268,7 +268,7 @@ static int get(const struct args *args) {
     CLEANUP(buf_free) struct buf bytes = {0};
     int status = find(args, &info);
     if (status == EXIT_DONE)
-        status = fetch_for_glue(args, &info, (const char *const[]){"export", "--", path, NULL}, &bytes);
+        status = fetch_for_pandas(args, &info, (const char *const[]){"export", "--", path, NULL}, &bytes);
     if (status != EXIT_DONE || to_stdout)
         return status;
     if (args_flag(args, "json"))

@@ -128,7 +128,7 @@ static int store_private(struct plan *plan, const struct args *args, struct erro
     if (result == 0 && fcntl(private_socket(), F_SETFD, 0) < 0)
         return fail_errno(err, "cannot hand on the private worker");
     wire_put_str(pairs_at(&plan->fields, "url"), private_url());
-    wire_put_int(pairs_at(&plan->fields, "keeper"), private_socket());
+    wire_put_int(pairs_at(&plan->fields, "services"), private_socket());
     return result;
 }
 
@@ -144,7 +144,7 @@ static int become_server(struct plan *plan, const struct args *args, struct erro
         return fail_errno(err, "cannot hand on the settings");
 
     CLEANUP(strings_free) struct strings words = {0};
-    glue_add_python(&words, "paddock.mcp");
+    pandas_add_python(&words, "paddock.mcp");
     strings_take(&words, xasprintf("%d", file));
     execvp(words.items[0], words.items);
     return fail(err, ENOTCONN, "cannot start %s: %s; PADDOCK_PYTHON names another Python", path_python(),

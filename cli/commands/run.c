@@ -14,7 +14,7 @@ static int present(const struct args *args, const struct draft *draft, struct wi
     const char *folder = args_text(args, "out");
     bool as_json = args_flag(args, "json");
     int result = as_json ? print_json(reply.raw, &err)
-                         : show_reply(reply, job_unfence(buf_span(&draft->code)), draft->filename, &err);
+                         : reply_show(reply, job_unfence(buf_span(&draft->code)), draft->filename, &err);
     int status = result < 0 ? complain_error(result, &err) : EXIT_DONE;
     if (folder && artifacts_save(wire_get(reply, "artifacts"), folder, &err) < 0)
         status = complain_error(-EIO, &err);

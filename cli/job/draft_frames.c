@@ -135,7 +135,7 @@ static void show_upload(void *context, uint64_t done, uint64_t total) {
 
 static int store_file(struct draft_frame *frame, struct conn *conn, int hold_s, struct error *err) {
     CLEANUP(buf_free) struct buf bytes = {0};
-    int status = glue_finish(&frame->reader, (struct span){0}, &bytes);
+    int status = pandas_finish(&frame->reader, (struct span){0}, &bytes);
     if (status != EXIT_DONE)
         return fail(err, status == EXIT_UNAVAILABLE ? ENOTCONN : ECHILD, "could not read %s", frame->path);
     CLEANUP(frame_info_free) struct frame_info info = {0};
@@ -181,7 +181,7 @@ void draft_frames_put(struct buf *out, const struct draft_frames *frames) {
 
 void draft_frames_free(struct draft_frames *frames) {
     for (size_t i = 0; i < frames->count; i++) {
-        glue_cancel(&frames->items[i].reader);
+        pandas_cancel(&frames->items[i].reader);
         pairs_free(&frames->items[i].window);
         free(frames->items[i].variable);
     }

@@ -10,7 +10,7 @@ struct draft_frame {
     const char *path;     /* NULL where Redis has the frame already */
     const char *doubtful; /* a source that is named like a file, where there is no such file */
     struct pairs window;  /* `ref` and the bounds */
-    struct glue reader;
+    struct pandas_process reader;
 };
 
 struct draft_frames {

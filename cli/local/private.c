@@ -37,7 +37,7 @@ const struct option private_options[] = {
 
 /* Global, for the signal handler. */
 static struct {
-    pid_t keeper;
+    pid_t services_pid; /* the process of services.h */
     int socket;
     struct sockaddr_un address;
     char url[sizeof "unix://" + 3 * sizeof((struct sockaddr_un){0}.sun_path)];
@@ -74,7 +74,7 @@ static void set_address(const char *folder) {
     }
 }
 
-static void plan_redis(struct keeper_plan *plan, const char *program) {
+static void plan_redis(struct services_plan *plan, const char *program) {
     const char *const words[] = {
         program,
         "--port",
@@ -101,7 +101,7 @@ static void pass_on(struct strings *words, const struct args *args, const char *
         strings_take(words, xasprintf("--%s%s%s", name, values[i][0] ? "=" : "", values[i]));
 }
 
-static void plan_worker(struct keeper_plan *plan, const struct args *args, int slots) {
+static void plan_worker(struct services_plan *plan, const struct args *args, int slots) {
     struct strings *words = &plan->worker;
     strings_add(words, path_paddock());
     strings_add(words, "worker");
@@ -117,17 +117,17 @@ static void plan_worker(struct keeper_plan *plan, const struct args *args, int s
 }
 
 /* Safe in a signal handler. */
-static int release_keeper(void) {
+static int stop_services(void) {
     int status = 0;
     shutdown(pair.socket, SHUT_WR);
-    while (waitpid(pair.keeper, &status, 0) < 0 && errno == EINTR)
+    while (waitpid(pair.services_pid, &status, 0) < 0 && errno == EINTR)
         continue;
     return status;
 }
 
 static void on_fatal_signal(int number) {
-    if (pair.keeper > 0)
-        release_keeper();
+    if (pair.services_pid > 0)
+        stop_services();
     raise(number);
 }
 
@@ -140,19 +140,19 @@ static void catch_fatal_signals(void) {
             sigaction(numbers[i], &action, NULL);
 }
 
-static int fork_keeper(const struct keeper_plan *plan, struct error *err) {
+static int fork_services(const struct services_plan *plan, struct error *err) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(err, "cannot make a socket pair");
     fflush(stdout);
-    pair.keeper = fork();
-    if (pair.keeper == 0) {
+    pair.services_pid = fork();
+    if (pair.services_pid == 0) {
         close(ends[0]);
-        keeper_main(plan, ends[1]);
+        services_main(plan, ends[1]);
     }
     close_fd(&ends[1]);
     pair.socket = ends[0];
-    if (pair.keeper < 0) {
+    if (pair.services_pid < 0) {
         close_fd(&pair.socket);
         return fail_errno(err, "cannot start a process");
     }
@@ -165,10 +165,10 @@ static int launch(const struct args *args, int slots, const char *redis, struct 
     if (!folder)
         return -EIO;
     set_address(folder);
-    struct keeper_plan plan = {folder, .verbose = args_flag(args, "verbose")};
+    struct services_plan plan = {folder, .verbose = args_flag(args, "verbose")};
     plan_redis(&plan, redis);
     plan_worker(&plan, args, slots);
-    int result = fork_keeper(&plan, err);
+    int result = fork_services(&plan, err);
     if (result < 0)
         rmdir(folder);
     strings_free(&plan.redis);
@@ -185,7 +185,7 @@ int private_start(const struct args *args, int slots, struct error *err) {
         return fail(err, ENOTCONN,
                     "found no redis-server beside %s or on PATH; install it, or give --redis URL",
                     path_python());
-    /* From making the folder until the keeper owns it, no signal may end us. */
+    /* From making the folder until the services process owns it, no signal may end us. */
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
@@ -214,10 +214,10 @@ int private_await_redis(struct endpoint **ret, struct error *err) {
 }
 
 int private_stop(void) {
-    if (pair.keeper <= 0)
+    if (pair.services_pid <= 0)
         return 0;
-    int status = release_keeper();
-    pair.keeper = 0;
+    int status = stop_services();
+    pair.services_pid = 0;
     close_fd(&pair.socket);
     return WIFEXITED(status) && WEXITSTATUS(status) != EXIT_DONE ? -ECHILD : 0;
 }

@@ -135,7 +135,7 @@ static void end_all(struct service *services, int signals) {
             take_signal(signals);
 }
 
-void keeper_main(const struct keeper_plan *plan, int socket) {
+void services_main(const struct services_plan *plan, int socket) {
     setsid();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);

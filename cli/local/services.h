@@ -6,7 +6,7 @@
 
 #include "base/string_list.h"
 
-struct keeper_plan {
+struct services_plan {
     const char *folder;
     struct strings redis; /* command lines */
     struct strings worker;
@@ -15,4 +15,4 @@ struct keeper_plan {
 
 /* For a fresh child with all signals blocked. It sends one byte on `socket` once the worker is ready. Where
  * Redis or the worker ends by itself it says so on stderr, and exits with EXIT_UNAVAILABLE. */
-_Noreturn void keeper_main(const struct keeper_plan *plan, int socket);
+_Noreturn void services_main(const struct services_plan *plan, int socket);

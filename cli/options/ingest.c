@@ -34,7 +34,7 @@ static void add_option(struct strings *words, const struct args *args, const str
         strings_take(words, xasprintf("--%s=%s", option->name, values[i]));
 }
 
-int ingest_start(struct glue *glue, const struct args *args, const char *path, struct error *err) {
+int ingest_start(struct pandas_process *pandas, const struct args *args, const char *path, struct error *err) {
     int64_t header = 0;
     int r = args_int(args, "header", 0, INT32_MAX, &header, err);
     if (r < 0)
@@ -45,5 +45,5 @@ int ingest_start(struct glue *glue, const struct args *args, const char *path, s
         add_option(&words, args, option);
     strings_add(&words, "--");
     strings_add(&words, path);
-    return glue_start(glue, strings_view(&words), GLUE_PIPE_OUTPUT, err);
+    return pandas_start(pandas, strings_view(&words), PANDAS_PIPE_OUTPUT, err);
 }

@@ -8,5 +8,5 @@
  * reads a file offers them. */
 extern const struct option ingest_options[];
 
-/* Starts reading `path` ("-" is stdin) with those flags. glue_finish then gives the frame's bytes. */
-int ingest_start(struct glue *glue, const struct args *args, const char *path, struct error *err);
+/* Starts reading `path` ("-" is stdin) with those flags. pandas_finish then gives the frame's bytes. */
+int ingest_start(struct pandas_process *pandas, const struct args *args, const char *path, struct error *err);

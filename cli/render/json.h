@@ -4,7 +4,7 @@
 #include "schemas/wire.h"
 
 /* Appends strict JSON: NaN and the infinities become null, and bytes become base64. False, with part of it
- * appended, where the value holds what only the glue can write: an extension value or a key that is no
+ * appended, where the value holds what only Python can write: an extension value or a key that is no
  * string. */
 bool json_add_plain(struct buf *out, struct wire_item value);
 

@@ -30,12 +30,12 @@ int output_flush(struct error *err) {
     return fail(err, failure == EPIPE ? EPIPE : EIO, "cannot write the output: %s", strerror(failure));
 }
 
-int print_through_glue(const char *command, struct span packed, struct error *err) {
-    struct glue glue;
-    int result = glue_start(&glue, (const char *const[]){command, NULL}, GLUE_PIPE_INPUT, err);
+int print_through_pandas(const char *command, struct span packed, struct error *err) {
+    struct pandas_process pandas;
+    int result = pandas_start(&pandas, (const char *const[]){command, NULL}, PANDAS_PIPE_INPUT, err);
     if (result < 0)
         return result;
-    int status = glue_finish(&glue, packed, NULL);
+    int status = pandas_finish(&pandas, packed, NULL);
     return status == 0 ? 0
                        : fail(err, status == 128 + SIGPIPE ? EPIPE : EIO, "the value could not be printed");
 }
@@ -45,7 +45,7 @@ int print_json(struct span packed, struct error *err) {
     struct wire_item value;
     for (struct span rest = packed; wire_next(&rest, &value); buf_add_str(&text, "\n"))
         if (!json_add_plain(&text, value))
-            return print_through_glue("json", packed, err);
+            return print_through_pandas("json", packed, err);
     fputs(buf_str(&text), stdout);
     return output_flush(err);
 }

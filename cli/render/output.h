@@ -4,11 +4,11 @@
 #include "schemas/wire.h"
 
 /* Prints each value in `packed` as one line of strict JSON. Extension values, which only pandas can read, go
- * through the Python glue; anything else is done here. */
+ * through Python; anything else is done here. */
 int print_json(struct span packed, struct error *err);
 
-/* Has the glue print a packed value: `command` is "show" or "json". */
-int print_through_glue(const char *command, struct span packed, struct error *err);
+/* Has Python print a packed value: `command` is "show" or "json". */
+int print_through_pandas(const char *command, struct span packed, struct error *err);
 
 /* Fails where anything printed so far could not be written. This and the two above give -EPIPE once the
  * reader has gone: a command that prints a stream stops there, and complain_error stays silent about it. */

@@ -82,11 +82,11 @@ static void print_usage(struct wire_item reply) {
     print_text(stderr, buf_span(&text));
 }
 
-int show_reply(struct wire_item reply, struct span code, const char *filename, struct error *err) {
+int reply_show(struct wire_item reply, struct span code, const char *filename, struct error *err) {
     print_text(stdout, wire_get_str(reply, "stdout"));
     print_text(stderr, wire_get_str(reply, "stderr"));
     struct wire_item value = wire_get(reply, "value");
-    int result = value.type == WIRE_NIL ? 0 : show_value(value, err);
+    int result = value.type == WIRE_NIL ? 0 : value_show(value, err);
     print_findings(code, filename, wire_get(reply, "events"));
     if (!span_is(wire_get_str(reply, "status"), "rejected")) /* its error only repeats the findings */
         print_error(reply);

@@ -5,7 +5,7 @@
 
 /* What the job printed, its value, its error, its events and the look-ahead verdict go to stdout. What it
  * wrote on stderr, and a last line of status and usage, go to stderr. `code` is the source as it ran. */
-int show_reply(struct wire_item reply, struct span code, const char *filename, struct error *err);
+int reply_show(struct wire_item reply, struct span code, const char *filename, struct error *err);
 
 /* One line of what went wrong, appended as it came; nothing for a job that is `ok`. */
 void reply_add_fault(struct buf *out, struct wire_item reply);

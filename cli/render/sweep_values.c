@@ -58,12 +58,12 @@ void sweep_values_unfold(struct sweep_table *table) {
     for (size_t i = 0; i < table->row_count; i++)
         if (may_unfold(value_of(&table->rows[i])))
             buf_add_span(&packed, value_of(&table->rows[i]).raw);
-    struct glue glue;
+    struct pandas_process pandas;
     struct error err;
     if (packed.len == 0 ||
-        glue_start(&glue, (const char *const[]){"json", NULL}, GLUE_PIPE_INPUT | GLUE_PIPE_OUTPUT, &err) <
+        pandas_start(&pandas, (const char *const[]){"json", NULL}, PANDAS_PIPE_INPUT | PANDAS_PIPE_OUTPUT, &err) <
             0 ||
-        glue_finish(&glue, buf_span(&packed), &lines) != 0)
+        pandas_finish(&pandas, buf_span(&packed), &lines) != 0)
         return;
     char *rest = (char *)buf_str(&lines);
     for (size_t i = 0; i < table->row_count && rest; i++)

@@ -95,9 +95,9 @@ static void add_lines(struct buf *out, struct wire_item container, int indent) {
     }
 }
 
-int show_value(struct wire_item value, struct error *err) {
+int value_show(struct wire_item value, struct error *err) {
     if (!is_plain(value, 0))
-        return print_through_glue("show", value.raw, err);
+        return print_through_pandas("show", value.raw, err);
     CLEANUP(buf_free) struct buf out = {0};
     if (value.type == WIRE_STR)
         text_add_printable(&out, value.body, true);

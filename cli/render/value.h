@@ -4,4 +4,4 @@
 #include "schemas/wire.h"
 
 /* Prints it on stdout. Only a value that holds extension types waits for Python, which lays it out alike. */
-int show_value(struct wire_item value, struct error *err);
+int value_show(struct wire_item value, struct error *err);

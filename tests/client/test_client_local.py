@@ -63,7 +63,7 @@ def test_a_failed_start_says_why(monkeypatch, tmp_path):
         paddock.local()
 
 
-def test_glue_loads_no_redis_and_plain_jobs_need_no_pandas(served):
+def test_the_codec_loads_no_redis_and_plain_jobs_need_no_pandas(served):
     code = f"""if True:
         import sys
         sys.modules["pandas"] = sys.modules["numpy"] = None

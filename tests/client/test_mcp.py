@@ -306,8 +306,8 @@ def test_nothing_is_left_of_a_private_server(tmp_path_factory, ending):
         if ending == "close":
             server.stdin.close()
         elif ending == "worker dies":
-            (keeper,) = children(server.pid)
-            (worker,) = filter(children, children(keeper))  # Redis has none
+            (services,) = children(server.pid)
+            (worker,) = filter(children, children(services))  # Redis has none
             os.kill(worker, signal.SIGKILL)
         else:
             server.send_signal(ending)

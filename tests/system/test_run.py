@@ -80,7 +80,7 @@ def test_a_signal_leaves_no_process_and_no_file(temp, tmp_path, ending):
     # Under SIGKILL, a reader that waits on stdin must go too.
     flags = ["--frame", "p=-"] if ending == signal.SIGKILL else []
     with started("run", tmp_path / "job.py", *flags, env={"TMPDIR": str(temp)}) as process:
-        enough = 5 if ending in (signal.SIGINT, signal.SIGKILL) else 3  # keeper, Redis, worker, zygote, …
+        enough = 5 if ending in (signal.SIGINT, signal.SIGKILL) else 3  # services, Redis, worker, zygote, …
         wait_for(lambda: len(descendants(process.pid)) >= enough, "the private processes")
         family = descendants(process.pid)
         (folder,) = temp.iterdir()

@@ -19,7 +19,7 @@ def _complain(status: int, message: object) -> int:
     return status
 
 
-def _serve(plan: plans.Plan, keeper: socket.socket | None) -> int:
+def _serve(plan: plans.Plan, services: socket.socket | None) -> int:
     if not importlib.util.find_spec("mcp"):
         return _complain(
             EXIT_UNAVAILABLE,
@@ -32,10 +32,10 @@ def _serve(plan: plans.Plan, keeper: socket.socket | None) -> int:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         from .server import serve
 
-        if keeper and not keeper.recv(1):  # the keeper has said why its worker did not start
+        if services and not services.recv(1):  # the user has been told why the worker did not start
             return EXIT_UNAVAILABLE
         try:
-            asyncio.run(serve(plan, protocol, keeper))
+            asyncio.run(serve(plan, protocol, services))
         except (NotFound, ValueError) as error:
             return _complain(EXIT_USAGE, error)
         except Error as error:
@@ -43,26 +43,26 @@ def _serve(plan: plans.Plan, keeper: socket.socket | None) -> int:
     return 0
 
 
-def _release(keeper: socket.socket) -> None:
+def _stop_services(services: socket.socket) -> None:
     """Returns once the private Redis, the worker and their folder have gone."""
     with contextlib.suppress(OSError):
-        keeper.setblocking(True)
-        keeper.shutdown(socket.SHUT_WR)
-        while keeper.recv(1):
+        services.setblocking(True)
+        services.shutdown(socket.SHUT_WR)
+        while services.recv(1):
             pass
 
 
 def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     plan = plans.read(int(sys.argv[1]))
-    keeper = None if plan.keeper is None else socket.socket(fileno=plan.keeper)
+    services = None if plan.services is None else socket.socket(fileno=plan.services)
     try:
-        return _serve(plan, keeper)
+        return _serve(plan, services)
     except BrokenPipeError:  # the client has gone
         return 0
     finally:
-        if keeper:
-            _release(keeper)
+        if services:
+            _stop_services(services)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ class Plan:
     frames: dict[str, Window]  # from --frame
     queue_window: Window | None = None  # where there is no --frame: how all the queue's frames are cut
     hold_s: int | None = None  # how long a shared Redis holds the files unless that is renewed
-    keeper: int | None = None  # the socket that a private Redis and worker end with
+    services: int | None = None  # a socket; closing it stops the private Redis and worker
 
 
 def read(descriptor: int) -> Plan:

@@ -79,18 +79,18 @@ class _Input:
             yield line
 
 
-async def _converse(server: Server, protocol: TextIO, keeper: socket.socket | None) -> None:
+async def _converse(server: Server, protocol: TextIO, services: socket.socket | None) -> None:
     loop, lines, lost = asyncio.get_running_loop(), _Input(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, lines.end)
 
-    def on_keeper_gone(descriptor: int) -> None:
+    def on_services_gone(descriptor: int) -> None:
         loop.remove_reader(descriptor)
         lost.set()
         lines.end()
 
-    if keeper:
-        loop.add_reader(keeper.fileno(), on_keeper_gone, keeper.fileno())
+    if services:
+        loop.add_reader(services.fileno(), on_services_gone, services.fileno())
     try:
         async with stdio_server(cast(Any, lines), anyio.wrap_file(protocol)) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
@@ -100,12 +100,12 @@ async def _converse(server: Server, protocol: TextIO, keeper: socket.socket | No
         raise Unavailable("the private Redis or worker has ended")
 
 
-async def serve(plan: Plan, protocol: TextIO, keeper: socket.socket | None) -> None:
+async def serve(plan: Plan, protocol: TextIO, services: socket.socket | None) -> None:
     async with AsyncClient(plan.url, queue=plan.queue, patience=_PATIENCE_S) as client:
         shelf = Shelf(client, plan)
         await shelf.check()
         holding = asyncio.create_task(shelf.hold())
         try:
-            await _converse(_server(Tools(client, plan, shelf), plan.version), protocol, keeper)
+            await _converse(_server(Tools(client, plan, shelf), plan.version), protocol, services)
         finally:
             holding.cancel()
