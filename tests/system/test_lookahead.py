@@ -1,4 +1,4 @@
-"""The look-ahead check through a real worker. tests/glue holds its verdicts against many more strategies."""
+"""The look-ahead check through a real worker. tests/checks tries it on many more strategies."""
 
 import os
 

@@ -12,7 +12,7 @@ from paddock.codec import layout, values, window
 from paddock.codec.window import Refused
 
 from .checks.lookahead import judge, plan
-from .checks.lookahead.clock import Clock
+from .checks.lookahead.timeline import Timeline
 
 __all__ = ["CALLS", "Refused"]
 
@@ -36,15 +36,15 @@ def _window(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> No
             unwritten = unwritten[out.write(unwritten) :]
 
 
-def _clock(args: dict[str, Any], frames: list[memoryview]) -> Clock:
-    return Clock(
+def _timeline(args: dict[str, Any], frames: list[memoryview]) -> Timeline:
+    return Timeline(
         [(_frame(data), about.get("lag_s")) for about, data in zip(args["frames"], frames, strict=True)]
     )
 
 
 def _lookahead_plan(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
     """args: frames. inputs: the job's packed value, then its frames. Gives {cuts, timed} or {reason}."""
-    return plan.choose_cuts(values.unpack(inputs[0]), _clock(args, inputs[1:]))
+    return plan.choose_cuts(values.unpack(inputs[0]), _timeline(args, inputs[1:]))
 
 
 def _lookahead_judge(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
@@ -56,8 +56,8 @@ def _lookahead_judge(args: dict[str, Any], inputs: list[memoryview], out: Binary
         judge.Rerun(cut, values.unpack(data), failure)
         for cut, failure, data in zip(cuts, failures, inputs[2 : 2 + len(cuts)], strict=True)
     )
-    clock = _clock(args, inputs[2 + len(cuts) :])
-    return judge.verdict(values.unpack(inputs[0]), values.unpack(inputs[1]), reruns, clock)
+    timeline = _timeline(args, inputs[2 + len(cuts) :])
+    return judge.verdict(values.unpack(inputs[0]), values.unpack(inputs[1]), reruns, timeline)
 
 
 CALLS: dict[str, Callable[[dict[str, Any], list[memoryview], BinaryIO], object]] = {

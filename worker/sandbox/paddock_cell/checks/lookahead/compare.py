@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .tracks import Track, text_of
+from .outputs import Output, text_of
 
 _NOISE = {4: 1e-4, 8: 1e-8}  # by bytes in a float: the relative difference that rounding may cause
 _TINY = 1e-13  # below this a number is a rounded zero
@@ -21,13 +21,13 @@ class Difference:
     column: str
     original: Any  # None where absent
     rerun: Any
-    only_absent: bool = False  # wherever the two differ, the rerun has nothing
+    only_absent: bool = False  # Wherever the two runs differ, the rerun's cell is missing.
 
 
 class Pairing:
-    """Matches the rows of two tracks by time and label; -1 stands for no row."""
+    """Matches the rows of two outputs by time and label; -1 stands for no row."""
 
-    def __init__(self, original: Track, ours: np.ndarray, rerun: Track, theirs: np.ndarray) -> None:
+    def __init__(self, original: Output, ours: np.ndarray, rerun: Output, theirs: np.ndarray) -> None:
         self._original, self._rerun = original, rerun
         self.ours, self.theirs = np.flatnonzero(ours), np.flatnonzero(theirs)
         if not self._in_step():
@@ -77,9 +77,9 @@ class Pairing:
         return first
 
 
-def _keys(track: Track, rows: np.ndarray) -> pd.DataFrame:
-    keys = pd.DataFrame({"start": track.start[rows]})
-    for number, labels in enumerate(track.labels):
+def _keys(output: Output, rows: np.ndarray) -> pd.DataFrame:
+    keys = pd.DataFrame({"start": output.start[rows]})
+    for number, labels in enumerate(output.labels):
         codes, names = pd.factorize(labels[rows])
         keys[f"label{number}"] = np.array([*map(str, names), ""], object)[codes]
     names = list(keys)
@@ -87,7 +87,7 @@ def _keys(track: Track, rows: np.ndarray) -> pd.DataFrame:
     keys["row"] = rows
     if keys.duplicated(names).any():
         # An unstable sort orders the rows of one time differently in each run, so order them by content.
-        columns = sorted(track.columns.values(), key=lambda column: column.dtype != object)[:8]
+        columns = sorted(output.columns.values(), key=lambda column: column.dtype != object)[:8]
         content = [pd.factorize(column[rows], sort=True)[0] for column in reversed(columns)]
         keys = keys.take(np.lexsort([*content, keys["start"]])).reset_index(drop=True)
         keys["repeat"] = keys.groupby(names).cumcount()
@@ -98,8 +98,8 @@ def _at(values: np.ndarray, rows: np.ndarray, absent: Any) -> np.ndarray:
     return np.append(values, np.array([absent], values.dtype))[rows]
 
 
-def _column(track: Track, key: tuple[str, int], rows: np.ndarray) -> np.ndarray:
-    column = track.columns.get(key)
+def _column(output: Output, key: tuple[str, int], rows: np.ndarray) -> np.ndarray:
+    column = output.columns.get(key)
     if column is None:
         return np.full(len(rows), np.nan)
     return _at(column, rows, None if column.dtype == object else np.nan)

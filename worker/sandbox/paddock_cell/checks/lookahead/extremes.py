@@ -1,24 +1,24 @@
-"""Needs that come from the extremes of the data, where the leaks that change only a few rows lie.
+"""Targets for cuts that come from the extremes of the data, where leaks that change few rows show.
 
-A need is a set of moments, any one of which would expose one kind of leak in one column.
+A target is a weighted set of times. A cut at any one of them would expose one kind of leak in one column.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from .histories import History, some
+from .histories import History, at_most
 
-Need = tuple[float, np.ndarray]  # a weight, and times: the cut falls on the last moment up to one of them
+Target = tuple[float, np.ndarray]  # a weight, and times: the cut falls on the last moment up to one of them
 
 _LONGEST_STREAK = 40
 _TRIED_OF_A_STREAK = 6
 _MAX_PAIRS = 512
-_MAX_STREAK_NEEDS = 32
+_MAX_STREAK_TARGETS = 32
 _FEW_STATES = 5
 _SIGMAS = (-3.0, -2.5, -2.0, -1.5, -1.0, 0.0, 1.0, 1.5, 2.0, 2.5, 3.0)
-_EARLY_ROWS = 20_000  # later, a statistic has all but settled
-FEWEST_ROWS = 10  # of which a deviation is worth taking
+_EARLY_ROWS = 20_000  # After this many rows, a running mean or deviation hardly moves.
+FEWEST_ROWS = 10  # A standard deviation of fewer rows means little.
 
 
 class _State:
@@ -33,7 +33,7 @@ class _State:
         self.unexpected = np.where(was_in, out_after_in, out_after_out) / max(out_after_in, out_after_out)
 
 
-def before_records(history: History) -> Iterator[Need]:
+def before_records(history: History) -> Iterator[Target]:
     """A whole sample's max or min differs from the cut data's only if the cut comes before it."""
     finite = np.isfinite(history.numbers)
     times, numbers = history.times[finite], history.numbers[finite]
@@ -41,18 +41,18 @@ def before_records(history: History) -> Iterator[Need]:
         yield from ((1.5, times[:record]) for record in (numbers.argmax(), numbers.argmin()))
 
 
-def before_large_moves(history: History) -> Iterator[Need]:
-    """Among honest firings, those just before the largest moves are the likeliest to have peeked."""
-    count = -(-len(history.by_news) // 100)
-    yield from ((2.0, times) for times in (history.by_news[:count], history.by_news[-count:]))
+def before_large_moves(history: History) -> Iterator[Target]:
+    """A signal that fires just before one of the largest moves is the likeliest to have peeked."""
+    count = -(-len(history.by_next_move) // 100)
+    yield from ((2.0, times) for times in (history.by_next_move[:count], history.by_next_move[-count:]))
 
 
-def where_thresholds_move(history: History, firings: set[int]) -> Iterator[Need]:
-    """Where a threshold of so many deviations, taken from the cut data, puts a row on its other side.
+def where_thresholds_move(history: History, firings: set[int]) -> Iterator[Target]:
+    """Aim where a threshold of n standard deviations, taken from the cut data, would reclassify a row.
 
-    One that is passed exactly as often as a signal fires is likely that signal's own, and counts for more.
+    A threshold that is passed exactly as often as a signal fires is probably that signal's, and weighs more.
     """
-    for times, numbers in ((history.times, history.numbers), (history.times[1:], history.news)):
+    for times, numbers in ((history.times, history.numbers), (history.times[1:], history.moves)):
         mean, deviation = numbers.mean(), numbers.std(ddof=1)
         times, early = times[:_EARLY_ROWS], numbers[:_EARLY_ROWS]
         count = np.arange(1, len(early) + 1)
@@ -79,26 +79,27 @@ def firing_counts(values: list[History]) -> set[int]:
     return {int(count) for of_value in counts if len(of_value) <= _FEW_STATES for count in of_value}
 
 
-def streaks(values: list[History], data: list[History]) -> list[Need]:
-    """A veto that peeks leaves a signal in one state before every one of the data's most extreme rows.
+def streaks(values: list[History], data: list[History]) -> list[Target]:
+    """Aim at a veto: a rule that peeks at the next row, and switches a signal off before an extreme move.
 
-    It shows only where the honest signal would have been in another, which nothing here can tell. So each
-    of those rows is a need of its own, weighted by how unlikely the streak is by chance.
+    It leaves a streak: the signal has the same value before each of the data's most extreme rows. A cut shows
+    it only where the honest signal would have had another value, which cannot be known here. So each of
+    those rows is a target of its own, weighted by how unlikely the streak is by chance.
     """
     by_subject: dict[str, list[History]] = {}
     for history in data:
         by_subject.setdefault(history.subject, []).append(history)
-    needs: list[Need] = []
+    targets: list[Target] = []
     for value in values:
         states = _states(value.numbers)
         related = by_subject.get(value.subject, data) if states else []
-        for history in some(related, max(_MAX_PAIRS // len(values), 1)):
-            for times in (history.by_news, history.by_news[::-1]):
-                needs += _streak_needs(value, states, times[:_LONGEST_STREAK])
-    return sorted(needs, key=lambda need: -need[0])[:_MAX_STREAK_NEEDS]
+        for history in at_most(related, max(_MAX_PAIRS // len(values), 1)):
+            for times in (history.by_next_move, history.by_next_move[::-1]):
+                targets += _streak_targets(value, states, times[:_LONGEST_STREAK])
+    return sorted(targets, key=lambda target: -target[0])[:_MAX_STREAK_TARGETS]
 
 
-def _streak_needs(value: History, states: list[_State], times: np.ndarray) -> Iterator[Need]:
+def _streak_targets(value: History, states: list[_State], times: np.ndarray) -> Iterator[Target]:
     rows = value.times.searchsorted(times).clip(max=len(value.times) - 1)
     rows = rows[value.times[rows] == times]
     for state in states:

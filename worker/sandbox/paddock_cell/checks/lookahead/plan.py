@@ -1,6 +1,7 @@
 """Choose the cuts. Each costs a rerun, and many leaks show only at particular rows.
 
-Cuts are picked greedily to meet the most needs, and a need that is met counts for less from then on.
+Each kind of leak gives a target: a weighted set of times, at any one of which a cut would expose it.
+Cuts are picked greedily to hit the most weight, and a target that has been hit weighs less from then on.
 """
 
 from collections.abc import Iterator
@@ -10,87 +11,93 @@ import numpy as np
 import pandas as pd
 
 from . import extremes, histories
-from .clock import DAY, Clock, Source, distinct
-from .extremes import Need
-from .histories import MAX_COLUMNS, History, some
-from .tracks import NO_TIME_INDEX, Track, tracks_in
+from .extremes import Target
+from .histories import MAX_COLUMNS, History, at_most
+from .outputs import NO_TIME_INDEX, Output, outputs_in
+from .timeline import DAY, TimedFrame, Timeline, distinct
 
 CUTS = 12
-CUTS_OF_A_SIGNAL = 16  # in which a leak can hide in a few rows
+CUTS_OF_A_SIGNAL = 16  # A signal gets more cuts, because a leak may change only a few of its rows.
 _SPREAD = ((0.05, 0.1), (0.15, 0.35), (0.35, 0.6), (0.6, 0.85), (0.85, 1.0))
 _WARM_UP = 0.1  # the share of the history before which code often has too few rows to run
-_APART = 0.5  # what it is worth that a cut lies far from the others
-_MET = 0.3  # what is left of a need's weight each time that it is met
+_APART = 0.5  # the weight that a cut gains by lying far from the other cuts
+_LEFT_ONCE_HIT = 0.3  # the share of a target's weight that is left each time a cut hits it
 
 
-def choose_cuts(value: Any, clock: Clock) -> dict[str, Any]:
-    if not clock.sources:
+def choose_cuts(value: Any, timeline: Timeline) -> dict[str, Any]:
+    if not timeline.frames:
         return {"reason": "the job has no frame with times, so there is nothing to cut"}
-    tracks = list(tracks_in(value, clock).values())
-    if not tracks:
+    outputs = list(outputs_in(value, timeline).values())
+    if not outputs:
         return {"reason": NO_TIME_INDEX}
-    moments = _useful_moments(tracks, clock)
+    moments = _useful_moments(outputs, timeline)
     if not len(moments):
         return {"reason": "the value has no row before the frames' last one; return its whole history"}
-    needs = [(1.0, moments[int(low * len(moments)) : int(high * len(moments))]) for low, high in _SPREAD]
-    needs += _intraday_needs(moments, clock)
-    needs += _shared([need for track in tracks for need in _value_needs(track)], 12)
-    needs += _shared(
-        [need for track in tracks if track.is_periodic(clock) for need in _period_needs(track, clock)], 6
+    targets = [(1.0, moments[int(low * len(moments)) : int(high * len(moments))]) for low, high in _SPREAD]
+    targets += _intraday_targets(moments, timeline)
+    targets += _capped([target for output in outputs for target in _value_targets(output)], 12)
+    targets += _capped(
+        [
+            target
+            for output in outputs
+            if output.is_periodic(timeline)
+            for target in _period_targets(output, timeline)
+        ],
+        6,
     )
-    needs += _shared([need for source in clock.sources for need in _frame_needs(source, clock)], 6)
-    values = some([history for track in tracks for history in histories.of_track(track)], MAX_COLUMNS)
-    data = [history for source in clock.sources for history in histories.of_source(source)]
+    targets += _capped([target for frame in timeline.frames for target in _frame_targets(frame, timeline)], 6)
+    values = at_most([history for output in outputs for history in histories.of_output(output)], MAX_COLUMNS)
+    data = [history for frame in timeline.frames for history in histories.of_frame(frame)]
     with np.errstate(all="ignore"):
-        needs += _extreme_needs(data, values)
-        of_signals = _signal_needs(moments, data, values)
-    cuts = _pick(moments, needs + of_signals, clock, CUTS_OF_A_SIGNAL if of_signals else CUTS)
-    return {"cuts": cuts, "timed": clock.timed}
+        targets += _extreme_targets(data, values)
+        of_signals = _signal_targets(moments, data, values)
+    cuts = _pick(moments, targets + of_signals, timeline, CUTS_OF_A_SIGNAL if of_signals else CUTS)
+    return {"cuts": cuts, "timed": timeline.timed}
 
 
-def _extreme_needs(data: list[History], values: list[History]) -> list[Need]:
-    data = some(data, MAX_COLUMNS)
+def _extreme_targets(data: list[History], values: list[History]) -> list[Target]:
+    data = at_most(data, MAX_COLUMNS)
     return [
-        *_shared([need for history in data for need in extremes.before_large_moves(history)], 8),
-        *_shared([need for history in data + values for need in extremes.before_records(history)], 15),
+        *_capped([target for history in data for target in extremes.before_large_moves(history)], 8),
+        *_capped([target for history in data + values for target in extremes.before_records(history)], 15),
     ]
 
 
-def _signal_needs(moments: np.ndarray, data: list[History], values: list[History]) -> list[Need]:
-    """None for a value that varies freely, in which a whole-sample statistic shows at almost any cut."""
+def _signal_targets(moments: np.ndarray, data: list[History], values: list[History]) -> list[Target]:
+    """Give targets for signals. A value that varies freely gets none: any cut shows its leaks."""
     streaks, firings = extremes.streaks(values, data), extremes.firing_counts(values)
     if not streaks and not firings:
         return []
     thresholds = [
-        need for history in some(data, 6) for need in extremes.where_thresholds_move(history, firings)
+        target for history in at_most(data, 6) for target in extremes.where_thresholds_move(history, firings)
     ]
     early = moments[extremes.FEWEST_ROWS : 3 * extremes.FEWEST_ROWS]
-    return [*streaks, *_shared(thresholds, 30), (2.5, early)]
+    return [*streaks, *_capped(thresholds, 30), (2.5, early)]
 
 
-def _useful_moments(tracks: list[Track], clock: Clock) -> np.ndarray:
-    """Those that withhold something, and leave a row of the value to compare."""
-    moments = clock.moments
-    first = max(int(moments.searchsorted(min(track.due[0] for track in tracks), "right")) - 1, 0)
-    last = moments.searchsorted(max(track.due[-1] for track in tracks), "right")
+def _useful_moments(outputs: list[Output], timeline: Timeline) -> np.ndarray:
+    """Give the times at which a cut withholds something and still leaves a row of the value to compare."""
+    moments = timeline.moments
+    first = max(int(moments.searchsorted(min(output.due[0] for output in outputs), "right")) - 1, 0)
+    last = moments.searchsorted(max(output.due[-1] for output in outputs), "right")
     moments = moments[first : last + 1]
-    return moments[moments < max(source.known[-1] for source in clock.sources)]
+    return moments[moments < max(frame.known[-1] for frame in timeline.frames)]
 
 
-def _shared(needs: list[Need], most: float) -> list[Need]:
+def _capped(targets: list[Target], most: float) -> list[Target]:
     """Scale weights down so that a wide table cannot take every cut."""
-    needs = [need for need in needs if len(need[1])]
-    total = sum(weight for weight, _ in needs)
-    return [(weight * min(1.0, most / total), times) for weight, times in needs]
+    targets = [target for target in targets if len(target[1])]
+    total = sum(weight for weight, _ in targets)
+    return [(weight * min(1.0, most / total), times) for weight, times in targets]
 
 
-def _intraday_needs(moments: np.ndarray, clock: Clock) -> list[Need]:
-    """Early in a day, most of that day's bars are still to come."""
-    if clock.step >= DAY / 2:
+def _intraday_targets(moments: np.ndarray, timeline: Timeline) -> list[Target]:
+    """Aim early in a day, where a cut withholds most of that day's bars."""
+    if timeline.step >= DAY / 2:
         return []
     days = (
-        pd.to_datetime(moments - clock.lag, utc=True)
-        .tz_convert(clock.zone or "UTC")
+        pd.to_datetime(moments - timeline.lag, utc=True)
+        .tz_convert(timeline.zone or "UTC")
         .tz_localize(None)
         .floor("D")
         .asi8
@@ -100,24 +107,24 @@ def _intraday_needs(moments: np.ndarray, clock: Clock) -> list[Need]:
     return [(2.0, moments[since_open < to_close / 2])]
 
 
-def _value_needs(track: Track) -> Iterator[Need]:
-    order = _by_symbol(track)
-    due = track.due[order]
-    for column in some(list(track.columns.values()), MAX_COLUMNS):
+def _value_targets(output: Output) -> Iterator[Target]:
+    order = _by_symbol(output)
+    due = output.due[order]
+    for column in at_most(list(output.columns.values()), MAX_COLUMNS):
         numbers = histories.as_numbers(column[order])
         present = np.flatnonzero(np.isfinite(numbers))
         if len(present) > 1:
-            yield from _column_needs(numbers[present], due[present])
+            yield from _column_targets(numbers[present], due[present])
         # A value that is NaN until the signal fires.
         yield 1.0, due[present[1:][np.diff(present) > 1]]
 
 
-def _by_symbol(track: Track) -> np.ndarray:
+def _by_symbol(output: Output) -> np.ndarray:
     """Order a panel's rows so that each symbol's follow one another."""
-    return np.lexsort([track.start, *(pd.factorize(key)[0] for key in histories.symbol_keys(track))])
+    return np.lexsort([output.start, *(pd.factorize(key)[0] for key in histories.symbol_keys(output))])
 
 
-def _column_needs(numbers: np.ndarray, due: np.ndarray) -> Iterator[Need]:
+def _column_targets(numbers: np.ndarray, due: np.ndarray) -> Iterator[Target]:
     changed = np.append(False, numbers[1:] != numbers[:-1])
     if not changed.any():
         return
@@ -144,36 +151,36 @@ def _column_needs(numbers: np.ndarray, due: np.ndarray) -> Iterator[Need]:
         yield 0.7, due[jumps >= np.quantile(jumps, 0.99)]
 
 
-def _period_needs(track: Track, clock: Clock) -> Iterator[Need]:
-    """A finished period gets no allowance, and a cut within one shows which end labels it."""
-    stamps = track.stamps
+def _period_targets(output: Output, timeline: Timeline) -> Iterator[Target]:
+    """Aim at the ends of periods, where nothing is excused, and inside them, to see which end is stamped."""
+    stamps = output.stamps
     yield 2.0, stamps[1:] - 1
     yield (
         2.0,
-        stamps[np.isin(stamps, clock.moments)] - 1,
+        stamps[np.isin(stamps, timeline.moments)] - 1,
     )  # withholds the bar that the next row is stamped with
     yield 1.0, stamps[:-1] + np.diff(stamps) // 2
-    yield 2.0, np.unique(track.due)
+    yield 2.0, np.unique(output.due)
 
 
-def _frame_needs(source: Source, clock: Clock) -> Iterator[Need]:
-    if source.lag > clock.lag:  # the last moment at which using a row is too early
-        yield 4.0, source.known - 1
-    order = np.argsort(source.known_by_row, kind="stable")
-    known = source.known_by_row[order]
-    for column in histories.columns_of(source):
+def _frame_targets(frame: TimedFrame, timeline: Timeline) -> Iterator[Target]:
+    if frame.lag > timeline.lag:  # the last moment at which using a row is too early
+        yield 4.0, frame.known - 1
+    order = np.argsort(frame.known_by_row, kind="stable")
+    known = frame.known_by_row[order]
+    for column in histories.columns_of(frame):
         absent = column.isna().to_numpy()
         if absent.any():  # the last row of each gap, which bfill and interpolate fill from the future
             absent = absent[order]
             yield 1.5, known[:-1][absent[:-1] & ~absent[1:]]
 
 
-def _pick(moments: np.ndarray, needs: list[Need], clock: Clock, count: int) -> list[int]:
-    all_begun = max(int(source.known[0]) for source in clock.sources)
-    warm = max(int(clock.moments[int(_WARM_UP * len(clock.moments))]), all_begun)
+def _pick(moments: np.ndarray, targets: list[Target], timeline: Timeline, count: int) -> list[int]:
+    all_begun = max(int(frame.known[0]) for frame in timeline.frames)
+    warm = max(int(timeline.moments[int(_WARM_UP * len(timeline.moments))]), all_begun)
     weights, places = [], []
-    for weight, times in needs:
-        times = times[(times >= moments[0]) & (times < clock.first_withheld(moments[-1]))]
+    for weight, times in targets:
+        times = times[(times >= moments[0]) & (times < timeline.first_withheld(moments[-1]))]
         times = times[times >= min(warm, times.max(initial=moments[0]))]
         if len(times):
             weights.append(weight)
@@ -191,6 +198,6 @@ def _pick(moments: np.ndarray, needs: list[Need], clock: Clock, count: int) -> l
         score[best] = -np.inf
         for number, where in enumerate(places):
             if where[min(int(where.searchsorted(best)), len(where) - 1)] == best:
-                score[where] -= weights[number] * (1 - _MET)
-                weights[number] *= _MET
+                score[where] -= weights[number] * (1 - _LEFT_ONCE_HIT)
+                weights[number] *= _LEFT_ONCE_HIT
     return sorted(chosen)

@@ -33,19 +33,19 @@ def all_midnight(times: timeaxis.Times) -> bool:
 
 
 @dataclass
-class Source:
+class TimedFrame:
     """A frame that has times."""
 
     table: timeaxis.Table
     lag: int
     known_by_row: np.ndarray
-    known: np.ndarray  # distinct
+    known: np.ndarray  # the same times, sorted and without repeats
 
 
-class Clock:
+class Timeline:
     def __init__(self, frames: list[tuple[Any, float | None]]) -> None:
         self.timed: list[bool] = []
-        self.sources: list[Source] = []
+        self.frames: list[TimedFrame] = []
         self.zone: dt.tzinfo | None = None
         self.has_time_of_day = False
         for table, lag_s in frames:
@@ -54,21 +54,23 @@ class Clock:
             if times is not None and self.timed[-1]:
                 lag = timeaxis.lag_ns(lag_s)
                 known = nanoseconds(times, later_by=lag)
-                self.sources.append(Source(table, lag, known, distinct(known)))
+                self.frames.append(TimedFrame(table, lag, known, distinct(known)))
                 self.zone = self.zone or getattr(times, "tz", None)
                 self.has_time_of_day |= not all_midnight(times)
-        # A value's stamps are those of the promptest frames, and share their lag.
-        self.lag = min((source.lag for source in self.sources), default=0)
-        prompt = [source.known for source in self.sources if source.lag == self.lag]
-        self.moments = distinct(np.concatenate([np.empty(0, np.int64), *prompt]))  # where a cut may fall
+        # The value is taken to be stamped like the frames with the smallest lag, and to share that lag.
+        self.lag = min((frame.lag for frame in self.frames), default=0)
+        least_lagged = [frame.known for frame in self.frames if frame.lag == self.lag]
+        self.moments = distinct(
+            np.concatenate([np.empty(0, np.int64), *least_lagged])
+        )  # where a cut may fall
         self.step = float(np.median(np.diff(self.moments))) if len(self.moments) > 1 else 0.0
 
     def first_withheld(self, cut: int) -> int:
         """When the first row that a cut withholds becomes known."""
-        later = (source.known[source.known.searchsorted(cut, "right") :] for source in self.sources)
+        later = (frame.known[frame.known.searchsorted(cut, "right") :] for frame in self.frames)
         return min((int(known[0]) for known in later if len(known)), default=NEVER)
 
     def last_kept(self, cut: int) -> list[int]:
         """When the last row that a cut keeps becomes known, for each frame that keeps any."""
-        kept = (source.known[: source.known.searchsorted(cut, "right")] for source in self.sources)
+        kept = (frame.known[: frame.known.searchsorted(cut, "right")] for frame in self.frames)
         return [int(known[-1]) for known in kept if len(known)]

@@ -1,4 +1,4 @@
-"""The time-indexed tables in a job's value, with their rows placed on the frames' clock."""
+"""The time-indexed tables in a job's value, with their rows placed on the frames' timeline."""
 
 import datetime as dt
 import functools
@@ -12,7 +12,7 @@ import pandas as pd
 from paddock.codec import objects, timeaxis
 from paddock.codec.timeaxis import Table
 
-from .clock import Clock, all_midnight, distinct, nanoseconds
+from .timeline import Timeline, all_midnight, distinct, nanoseconds
 
 Path = tuple[Any, ...]  # the keys that lead from the value to a table
 NO_TIME_INDEX = (
@@ -32,8 +32,8 @@ def tables_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Table]]:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How to place a table's stamps on the clock, since a job may drop or add a zone or apply the lag."""
+class Placement:
+    """How to place a table's stamps on the timeline, since a job may drop or add a zone or apply the lag."""
 
     wall_zone: dt.tzinfo | None  # read the stamps as clock times in this zone; None: as they are
     lag: int
@@ -60,29 +60,31 @@ def _localized(times: pd.DatetimeIndex, zone: dt.tzinfo) -> pd.DatetimeIndex:
     return times.tz_localize(zone, ambiguous=np.zeros(len(times), bool), nonexistent="shift_forward")
 
 
-def _best_reading(times: timeaxis.Times, clock: Clock) -> Reading:
-    """Take the reading under which most stamps meet the frames' own; the first listed, in a tie."""
+def _best_placement(times: timeaxis.Times, timeline: Timeline) -> Placement:
+    """Take the placement under which most stamps meet the frames' own; the first listed, in a tie."""
     zones: list[dt.tzinfo | None] = [None]
-    if getattr(times, "tz", None) is None and clock.zone is not None:
-        zones = [clock.zone, None]
-    elif getattr(times, "tz", None) is not None and clock.zone is None:
+    if getattr(times, "tz", None) is None and timeline.zone is not None:
+        zones = [timeline.zone, None]
+    elif getattr(times, "tz", None) is not None and timeline.zone is None:
         zones = [None, dt.UTC]
-    whole_days = clock.has_time_of_day and all_midnight(times)
-    readings = [Reading(zone, lag, whole_days) for zone in zones for lag in dict.fromkeys([clock.lag, 0])]
-    if len(readings) == 1:
-        return readings[0]
+    whole_days = timeline.has_time_of_day and all_midnight(times)
+    placements = [
+        Placement(zone, lag, whole_days) for zone in zones for lag in dict.fromkeys([timeline.lag, 0])
+    ]
+    if len(placements) == 1:
+        return placements[0]
     stamps = times.unique()
-    return max(readings, key=lambda reading: np.isin(reading.place(stamps)[0], clock.moments).sum())
+    return max(placements, key=lambda placement: np.isin(placement.place(stamps)[0], timeline.moments).sum())
 
 
-class Track:
-    """One table's rows that have a time, in order of time."""
+class Output:
+    """One table of the job's value: its rows that have a time, in order of time."""
 
-    def __init__(self, table: Table, times: timeaxis.Times, reading: Reading) -> None:
-        self.reading = reading
+    def __init__(self, table: Table, times: timeaxis.Times, placement: Placement) -> None:
+        self.placement = placement
         self.is_series = isinstance(table, pd.Series)
         self.name = table.name if self.is_series else None
-        start, due = reading.place(times)
+        start, due = placement.place(times)
         order = np.argsort(start, kind="stable")[int(times.isna().sum()) :]
         self.frame = (table.to_frame(0) if self.is_series else table).take(order)
         self.times, self.start, self.due = times.take(order), start[order], due[order]
@@ -112,20 +114,20 @@ class Track:
         time_level = timeaxis.time_level(index)
         return [index.get_level_values(level) for level in range(index.nlevels) if level != time_level]
 
-    def is_periodic(self, clock: Clock) -> bool:
+    def is_periodic(self, timeline: Timeline) -> bool:
         """Whether its rows look like resampled periods: regular, and coarser than the frames' rows."""
         gaps = np.diff(self.stamps)
         if not len(gaps):
-            return bool(len(self.stamps) and self.stamps[0] <= clock.moments[0])
+            return bool(len(self.stamps) and self.stamps[0] <= timeline.moments[0])
         usual = np.median(gaps)
         mostly_usual = np.mean(abs(gaps - usual) <= 0.2 * usual) >= 0.7
-        return bool((usual if mostly_usual else np.gcd.reduce(gaps)) > 1.5 * clock.step)
+        return bool((usual if mostly_usual else np.gcd.reduce(gaps)) > 1.5 * timeline.step)
 
 
 def _comparable(column: pd.Series) -> np.ndarray:
     """Floats with NaN, or else text with None, whatever dtype a cut has left the column with."""
     if column.dtype == np.float32:
-        return column.to_numpy()  # its noise is larger
+        return column.to_numpy()  # kept as float32, so that it is compared with a wider tolerance
     absent = column.isna().to_numpy()
     if column.dtype.kind not in "biuf":
         column = column.astype(object)
@@ -142,23 +144,23 @@ def text_of(item: Any) -> str:
     return f"{item:.9g}" if isinstance(item, int | float) and abs(item) < 1e300 else str(item)
 
 
-def tracks_in(value: Any, clock: Clock) -> dict[Path, Track]:
-    tracks: dict[Path, Track] = {}
+def outputs_in(value: Any, timeline: Timeline) -> dict[Path, Output]:
+    outputs: dict[Path, Output] = {}
     for path, table in tables_in(value):
         times = timeaxis.index_times(table.index)
         if times is not None and table.size and times.notna().any():
-            tracks[path] = Track(table, times, _best_reading(times, clock))
-    return tracks
+            outputs[path] = Output(table, times, _best_placement(times, timeline))
+    return outputs
 
 
-def track_like(model: Track, table: Table | None) -> Track | None:
+def output_like(model: Output, table: Table | None) -> Output | None:
     """Read a rerun's table as the original's was. None if it is not the same kind of table."""
     if table is None or isinstance(table, pd.Series) != model.is_series:
         return None
     if not len(table):  # an empty result often has no times in its index
         nothing = model.frame.iloc[:0]
-        return Track(nothing[0] if model.is_series else nothing, model.times[:0], model.reading)
+        return Output(nothing[0] if model.is_series else nothing, model.times[:0], model.placement)
     times = timeaxis.index_times(table.index)
     if times is None or table.index.nlevels != model.frame.index.nlevels:
         return None
-    return Track(table, times, model.reading)
+    return Output(table, times, model.placement)
