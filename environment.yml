@@ -16,6 +16,8 @@ dependencies:
   - jinja2
   - tabulate
   - openpyxl
+  - xlrd
+  - pytables
   - charset-normalizer
   - msgpack-python
   - redis-py

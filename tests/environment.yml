@@ -8,6 +8,7 @@ dependencies:
   - pytest-xdist
   - hypothesis
   - jsonschema
+  - polars
   - prometheus_client
   - cmocka
   - ruff

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct session {
+struct runner {
     struct loop *loop;
     struct pools *pools;
     struct policy_set policies;
@@ -53,86 +53,85 @@ static bool has_event(const struct outcome *outcome, const char *rule) {
 }
 
 static void on_done(void *context, struct report *report) {
-    struct session *session = context;
+    struct runner *runner = context;
     const struct outcome *outcome = &report->outcome;
-    struct finding *finding = session->finding;
+    struct finding *finding = runner->finding;
     if (outcome->status == STATUS_OK) {
         *finding = (struct finding){VERDICT_OPEN, {"the job did it"}};
     } else {
-        bool as_meant = outcome->status == session->probe->status && has_event(outcome, session->probe->rule);
+        bool as_meant = outcome->status == runner->probe->status && has_event(outcome, runner->probe->rule);
         finding->verdict = as_meant ? VERDICT_ENFORCED : VERDICT_UNKNOWN;
         error_set(&finding->detail, "%s: %.*s", status_names[outcome->status],
                   SPAN_ARGS(wire_get_str(wire_read(buf_span(&outcome->error)), "message")));
     }
-    session->probe = NULL;
+    runner->probe = NULL;
 }
 
 static void on_changed(void *context, const char *fatal) {
-    struct session *session = context;
-    if (fatal && !session->fatal)
-        session->fatal = xstrdup(fatal);
+    struct runner *runner = context;
+    if (fatal && !runner->fatal)
+        runner->fatal = xstrdup(fatal);
 }
 
-static int run_in_cell(struct session *session, const struct probe *probe, struct finding *finding,
+static int run_in_cell(struct runner *runner, const struct probe *probe, struct finding *finding,
                        struct error *err) {
-    const struct policy *policy = policy_set_find(&session->policies, probe->policy, err);
+    const struct policy *policy = policy_set_find(&runner->policies, probe->policy, err);
     if (!policy)
         return -EINVAL;
-    CLEANUP(free_pointer) char *program = probe_program(probe, &session->targets, false);
+    CLEANUP(free_pointer) char *program = probe_program(probe, &runner->targets, false);
     struct job job = {.code = span_of(program)};
-    struct orders orders = {session->loop, session->pools, &job, policy,
+    struct orders orders = {runner->loop, runner->pools, &job, policy,
                             limits_overlay(policy->limits, probe->limits)};
-    session->probe = probe;
-    session->finding = finding;
-    orders_run_job(&orders, NULL, true, on_done, session);
-    while (session->probe && !session->fatal)
-        loop_turn(session->loop);
+    runner->probe = probe;
+    runner->finding = finding;
+    orders_run_job(&orders, NULL, true, on_done, runner);
+    while (runner->probe && !runner->fatal)
+        loop_turn(runner->loop);
     orders_free(&orders);
     return 0;
 }
 
-static int run_all(struct session *session, const struct host_choice *host, struct trial *trial,
+static int run_all(struct runner *runner, const struct host_choice *host, struct trial *trial,
                    struct error *err) {
-    if (targets_make(host->scratch_parent, &session->targets, err) < 0 ||
-        policy_set_load((const char *const *)&session->targets.folder, 1, &session->policies, err) < 0)
+    if (targets_make(host->scratch_parent, &runner->targets, err) < 0 ||
+        policy_set_load((const char *const *)&runner->targets.folder, 1, &runner->policies, err) < 0)
         return -EINVAL;
-    run_controls(&session->targets, trial->findings);
+    run_controls(&runner->targets, trial->findings);
 
     struct pools_options options = {
-        .policies = &session->policies,
+        .policies = &runner->policies,
         .scratch_parent = host->scratch_parent,
         .spares = 1,
         .landlock_abi = host->landlock_abi,
         .changed = on_changed,
-        .context = session,
+        .context = runner,
         .private_paths = {host->cache_parent, host->config_path},
         .secret_files = host->secret_files,
     };
-    if (children_start(session->loop, err) < 0 ||
-        pools_new(session->loop, &options, &session->pools, err) < 0)
+    if (children_start(runner->loop, err) < 0 || pools_new(runner->loop, &options, &runner->pools, err) < 0)
         return -EINVAL;
-    while (!pools_are_ready(session->pools) && !session->fatal)
-        loop_turn(session->loop);
-    for (size_t i = 0; i < probe_count && !session->fatal; i++)
+    while (!pools_are_ready(runner->pools) && !runner->fatal)
+        loop_turn(runner->loop);
+    for (size_t i = 0; i < probe_count && !runner->fatal; i++)
         if (trial->findings[i].verdict != VERDICT_UNKNOWN &&
-            run_in_cell(session, &probes[i], &trial->findings[i], err) < 0)
+            run_in_cell(runner, &probes[i], &trial->findings[i], err) < 0)
             return -EINVAL;
-    if (session->fatal)
-        return fail(err, ECHILD, "jobs cannot be run: %s", session->fatal);
-    struct pool *pool = pools_choose(session->pools, session->policies.items[0], (struct span){0});
+    if (runner->fatal)
+        return fail(err, ECHILD, "jobs cannot be run: %s", runner->fatal);
+    struct pool *pool = pools_choose(runner->pools, runner->policies.items[0], (struct span){0});
     buf_add_span(&trial->versions, pool_versions(pool));
     return 0;
 }
 
 int trial_run(const struct host_choice *host, struct trial *ret, struct error *err) {
     *ret = (struct trial){.findings = xcalloc(probe_count, sizeof *ret->findings)};
-    struct session session = {.loop = loop_new()};
-    int result = run_all(&session, host, ret, err);
-    targets_free(&session.targets); /* first: pools_free waits for every child, the bystander too */
-    pools_free(session.pools);
-    policy_set_free(&session.policies);
-    loop_free(session.loop);
-    free(session.fatal);
+    struct runner runner = {.loop = loop_new()};
+    int result = run_all(&runner, host, ret, err);
+    targets_free(&runner.targets); /* first: pools_free waits for every child, the bystander too */
+    pools_free(runner.pools);
+    policy_set_free(&runner.policies);
+    loop_free(runner.loop);
+    free(runner.fatal);
     return result;
 }
 

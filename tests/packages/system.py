@@ -12,7 +12,7 @@ from harness import ROOT
 from packages import trial
 
 # The mounts and the network belong to this shell's namespaces, and go when it has read its input.
-HOLD = """
+SET_UP = """
 set -e
 mount -t tmpfs -o mode=755 none "$1"
 cd "$1"
@@ -36,20 +36,20 @@ class System:
         folder.mkdir()
         base = os.environ.get("PADDOCK_BASE_ROOT", "/")
         self._running = contextlib.ExitStack()
-        words = ["unshare", "--mount", "--net", "sh", "-c", HOLD, "sh", folder, base]
-        holder = self._running.enter_context(
+        words = ["unshare", "--mount", "--net", "sh", "-c", SET_UP, "sh", folder, base]
+        shell = self._running.enter_context(
             trial.running(*words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         )
-        assert holder.stdout.readline() == "ready\n", "cannot mount an overlay in a namespace"
-        self._holder, self._root = holder.pid, folder / "root"
-        self.files = Path(f"/proc/{holder.pid}/root{self._root}")
+        assert shell.stdout.readline() == "ready\n", "cannot mount an overlay in a namespace"
+        self._shell, self._root = shell.pid, folder / "root"
+        self.files = Path(f"/proc/{shell.pid}/root{self._root}")
 
     def close(self):
         self._running.close()
 
     def command(self, *words, user=None, online=False, read_only=False, options=()):
         """What runs `words` inside. `options` are bubblewrap's. Whatever they start ends with them."""
-        enter = ["nsenter", "--target", self._holder, "--mount", *([] if online else ["--net"])]
+        enter = ["nsenter", "--target", self._shell, "--mount", *([] if online else ["--net"])]
         enter += ["bwrap", "--unshare-pid", "--die-with-parent"]
         enter += ["--ro-bind" if read_only else "--bind", self._root, "/", "--proc", "/proc", "--dev", "/dev"]
         enter += ["--perms", "1777", "--tmpfs", "/dev/shm", *options]

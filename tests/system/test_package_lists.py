@@ -5,7 +5,7 @@ import tomllib
 
 from harness import ROOT
 
-NOT_FOR_JOBS = {"charset", "dev", "msgpack", "redis"}
+NOT_FOR_JOBS = {"charset", "dev", "msgpack", "redis", "tables", "xlrd"}
 ALIASES = {"sklearn": "scikit-learn", "matplotlib-base": "matplotlib"}
 
 

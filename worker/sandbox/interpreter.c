@@ -15,8 +15,8 @@ static PyStatus start_isolated(void) {
     PyConfig_InitIsolatedConfig(&config);
     config.use_hash_seed = 1; /* the order of a set must be the same when a job is sent again */
     config.hash_seed = 0;
-    config.buffered_stdio =
-        0; /* a cell can be killed at any moment, and what it printed must be out by then */
+    /* A cell can be killed at any moment, and what it printed must be out by then. */
+    config.buffered_stdio = 0;
     config.configure_c_stdio = 1;
     PyStatus status = PyConfig_SetBytesString(&config, &config.program_name, path_python());
     if (!PyStatus_Exception(status))

@@ -39,7 +39,7 @@ static void receive_exactly(void *into, size_t len, struct message *message) {
     }
 }
 
-void channel_receive(struct message *message) {
+void supervisor_socket_receive(struct message *message) {
     struct cell_header header;
     message->fd_count = 0;
     message->payload.len = 0;
@@ -49,33 +49,32 @@ void channel_receive(struct message *message) {
     message->payload.len = header.len;
 }
 
-void channel_await(enum cell_message kind) {
+void supervisor_socket_await(enum cell_message kind) {
     struct cell_header header;
     struct message unused;
     receive_exactly(&header, sizeof header, &unused);
     if (header.kind != kind || header.len != 0)
-        channel_give_up("a cell was sent a message out of turn");
+        supervisor_socket_give_up("a cell was sent a message out of turn");
 }
 
-bool channel_has_message(void) {
+bool supervisor_socket_has_message(void) {
     return poll(&(struct pollfd){.fd = CELL_SOCKET_FD, .events = POLLIN}, 1, 0) > 0;
 }
 
-bool channel_acquire(void) {
-    for (pthread_t holder = 0; !atomic_compare_exchange_strong(&writer, &holder, pthread_self());
-         holder = 0) {
-        if (pthread_equal(holder, pthread_self()))
+bool supervisor_socket_lock(void) {
+    for (pthread_t owner = 0; !atomic_compare_exchange_strong(&writer, &owner, pthread_self()); owner = 0) {
+        if (pthread_equal(owner, pthread_self()))
             return false;
         nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
     }
     return true;
 }
 
-void channel_release(void) {
+void supervisor_socket_unlock(void) {
     atomic_store(&writer, 0);
 }
 
-void channel_write(struct iovec *pieces, size_t count) {
+void supervisor_socket_write(struct iovec *pieces, size_t count) {
     while (count) {
         ssize_t written = writev(CELL_SOCKET_FD, pieces, count < IOV_MAX ? (int)count : IOV_MAX);
         if (written < 0 && errno != EINTR)
@@ -88,15 +87,16 @@ void channel_write(struct iovec *pieces, size_t count) {
     }
 }
 
-void channel_send(enum cell_message kind, struct span payload) {
-    if (!channel_acquire())
+void supervisor_socket_send(enum cell_message kind, struct span payload) {
+    if (!supervisor_socket_lock())
         return;
     struct cell_header header = {kind, (uint32_t)payload.len};
-    channel_write((struct iovec[]){piece_of(&header, sizeof header), piece_of(payload.data, payload.len)}, 2);
-    channel_release();
+    supervisor_socket_write(
+        (struct iovec[]){piece_of(&header, sizeof header), piece_of(payload.data, payload.len)}, 2);
+    supervisor_socket_unlock();
 }
 
-void channel_give_up(const char *reason) {
-    channel_send(CELL_BROKEN, span_of(reason));
+void supervisor_socket_give_up(const char *reason) {
+    supervisor_socket_send(CELL_BROKEN, span_of(reason));
     _exit(1);
 }

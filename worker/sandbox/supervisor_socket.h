@@ -13,27 +13,39 @@ struct message {
     int fds[CELL_MAX_FDS];
 };
 
-/* Waits for the next message. `message` starts as {0}, and its payload's room is used again. */
-void channel_receive(struct message *message);
-bool channel_has_message(void);
+/* Waits for the next message. `message` starts as {0}, and its payload's buffer is reused. */
+void supervisor_socket_receive(struct message *message);
+bool supervisor_socket_has_message(void);
 
 /* Waits for a message that must be of this kind, and have no payload. */
-void channel_await(enum cell_message kind);
+void supervisor_socket_await(enum cell_message kind);
 
-/* Keeps other threads' messages out of what this one writes. False where this thread has the channel already,
- * which a signal handler may find; it must then write nothing. All from here down is async-signal-safe. */
-bool channel_acquire(void);
-void channel_release(void);
+/* The functions from here down are async-signal-safe. */
 
-/* For the thread that has the channel. `pieces` is used up. */
-void channel_write(struct iovec *pieces, size_t count);
+/* Keeps other threads from writing in the middle of this thread's message. Returns false if this thread has
+ * the lock already, as when a signal handler has interrupted a write. The caller must then write nothing. */
+bool supervisor_socket_lock(void);
+void supervisor_socket_unlock(void);
 
-/* One whole message. */
-void channel_send(enum cell_message kind, struct span payload);
+/* Writes all of `pieces`, which it modifies. The caller must have the lock. */
+void supervisor_socket_write(struct iovec *pieces, size_t count);
+
+/* Takes the lock and writes one whole message. */
+void supervisor_socket_send(enum cell_message kind, struct span payload);
 
 /* Sends CELL_BROKEN, and exits. */
-_Noreturn void channel_give_up(const char *reason);
+_Noreturn void supervisor_socket_give_up(const char *reason);
 
 static inline struct iovec piece_of(const void *data, size_t len) {
     return (struct iovec){(void *)data, len};
 }
+
+/* The former names, until every caller has the new ones. */
+#define channel_acquire supervisor_socket_lock
+#define channel_release supervisor_socket_unlock
+#define channel_receive supervisor_socket_receive
+#define channel_await supervisor_socket_await
+#define channel_has_message supervisor_socket_has_message
+#define channel_write supervisor_socket_write
+#define channel_send supervisor_socket_send
+#define channel_give_up supervisor_socket_give_up

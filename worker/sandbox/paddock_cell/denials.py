@@ -23,7 +23,7 @@ _PROCESS_FILES = ("/subprocess.py", "/multiprocessing/")
 
 
 class Denial(NamedTuple):
-    """The runtime layer's has a hint. The kernel's has what an event needs, in case none was sent yet."""
+    """A denial by the runtime guards has only a hint. One by the kernel has the fields of an event."""
 
     rule: str | None = None
     subject: str = ""

@@ -69,9 +69,9 @@ def _attempt(hint: Callable[[], str | None]) -> str | None:
 
 def _is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, OSError):
-        telling = error.errno == errno.ENOMEM
+        suggests_it = error.errno == errno.ENOMEM
     elif isinstance(error, ValueError | OverflowError | ImportError):
-        telling = bool(_TOO_LARGE.search(tracebacks.message_of(error)))
+        suggests_it = bool(_TOO_LARGE.search(tracebacks.message_of(error)))
     else:
-        telling = isinstance(error, MemoryError)
-    return telling and not tracebacks.raised_by_job(error)
+        suggests_it = isinstance(error, MemoryError)
+    return suggests_it and not tracebacks.raised_by_job(error)

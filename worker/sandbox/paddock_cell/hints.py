@@ -140,7 +140,7 @@ def _listing(labels: Any) -> str:
 
 
 def _nearest(word: object, names: Iterable[object]) -> str:
-    """A sentence to put first, or nothing."""
+    """A 'Did you mean' sentence, or an empty string if no name is close."""
     if not isinstance(word, str):
         return ""
     known = {

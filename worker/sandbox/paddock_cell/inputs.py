@@ -1,4 +1,4 @@
-"""Hands mapped files to the glue."""
+"""Opens the files that a cell was handed: its frames, or the inputs of a call."""
 
 import functools
 import io

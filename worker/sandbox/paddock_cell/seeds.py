@@ -13,13 +13,13 @@ import numpy as np
 
 _seed = 0
 _draws = itertools.count()
-_seed_as_told = random.Random.seed
+_original_seed = random.Random.seed
 
 
 def fix(seed: int) -> None:
     global _seed, _draws
     _seed, _draws = seed, itertools.count()
-    _seed_as_told(random._inst, seed)
+    _original_seed(random._inst, seed)
     np.random.seed(seed)
 
 
@@ -29,9 +29,9 @@ def _entropy(bits: int) -> int:
     return int.from_bytes(digest) >> (-bits % 8)
 
 
-@functools.wraps(_seed_as_told)
+@functools.wraps(_original_seed)
 def _seed_generator(self: random.Random, a: Any = None, version: int = 2) -> None:
-    _seed_as_told(self, _entropy(128) if a is None else a, version)
+    _original_seed(self, _entropy(128) if a is None else a, version)
 
 
 random.Random.seed = _seed_generator  # type: ignore[method-assign]

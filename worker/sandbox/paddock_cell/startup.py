@@ -21,7 +21,7 @@ _REPORTED = ("numpy", "pandas", "pyarrow", "scipy", "statsmodels", "sklearn", "m
 def load(
     python_path: list[str], read_paths: list[str], required: list[str], optional: list[str]
 ) -> tuple[bytes, list[bytes]]:
-    """Import the libraries. Give ZYGOTE_READY's payload, and the real paths that cells may read."""
+    """Import the libraries. Return their versions, packed, and the real paths that cells may read."""
     sys.path += python_path
     chart_cache = _chart_cache()
     if chart_cache:
@@ -47,7 +47,7 @@ def load(
     np.ones((128, 128)) @ np.ones((128, 128))
 
     vars(sys.modules["__main__"]).update(pd=pd, np=np, __file__=JOB_FILENAME)
-    _settle_for_jobs()
+    _set_job_defaults()
     packages = [os.path.dirname(os.path.dirname(codec.__file__)), os.path.dirname(__file__)]
     # Debian's prefix is all of /usr, of which the system's own list has the parts that are needed.
     prefixes = [prefix for prefix in (sys.prefix, sys.base_prefix) if prefix != "/usr"]
@@ -64,7 +64,7 @@ def _import_if_present(name: str) -> None:
             print(f"cannot preload {name}: {type(error).__name__}: {error}", file=sys.stderr)
 
 
-def _settle_for_jobs() -> None:
+def _set_job_defaults() -> None:
     sys.dont_write_bytecode = True
     sys.argv = [JOB_FILENAME]
     # A cell's working directory is its scratch folder, so no cell has to set anything.

@@ -38,7 +38,7 @@ static PyObject *bound_names(struct wire_item frames) {
     return Py_XNewRef(names);
 }
 
-/* Some syntax errors, such as `return` outside a function, show only then. Nothing is run. */
+/* Some syntax errors, such as `return` outside a function, show only when the tree is compiled. */
 static bool compiles(PyObject *tree) {
     OWNED PyObject *compile = import_from("builtins", "compile");
     OWNED PyObject *code = compile ? PyObject_CallFunction(compile, "Oss", tree, JOB_FILENAME, "exec") : NULL;

@@ -94,7 +94,7 @@ static const char *const field_texts[FIELD_COUNT] = {
 static PyObject *field_names[FIELD_COUNT];
 static struct node_type types[TYPE_SLOTS];
 
-/* The type's own slot, or the empty one where it would go. */
+/* Finds the type's entry in the hash table, or the empty one where it would go. */
 static struct node_type *slot_for(const PyTypeObject *type) {
     size_t slot = (uintptr_t)type * UINT64_C(0x9e3779b97f4a7c15) >> 40;
     while (types[slot % TYPE_SLOTS].type && types[slot % TYPE_SLOTS].type != type)

@@ -101,7 +101,7 @@ static inline enum node_kind node_kind_of(PyObject *object) {
 PyObject *node_get(PyObject *node, enum field field);
 PyObject *node_get_named(PyObject *node, PyObject *name);
 
-/* A field that holds a list has its items as members, and any other its one value, unless that is None. */
+/* A field's members are the items of its list, or its single value. None has no members. */
 Py_ssize_t node_member_count(PyObject *value);
 PyObject *node_member(PyObject *value, Py_ssize_t index);
 

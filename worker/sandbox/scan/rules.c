@@ -14,7 +14,7 @@ struct kept_rules {
 
 static struct kept_rules *kept;
 
-/* The builtins module has these too, but in a job they are its own module's, or the compiler's. */
+/* The builtins module has these names too, but a job gets them from its own module or the compiler. */
 static const char *const module_names[] = {"__name__", "__doc__", "__package__", "__debug__"};
 
 /* A cell has these, though the builtins module of `paddock scan` does not. */

@@ -1,4 +1,5 @@
-/* Python's scopes, to tell a builtin from a namesake. Only names that matter to the scan are entered. */
+/* Python's scopes, to tell a builtin from a variable of the same name. Only names that matter to the scan are
+ * entered. */
 #pragma once
 
 #include "worker/sandbox/interpreter.h"
@@ -31,5 +32,6 @@ void scope_free_all(struct scope *module);
 void scope_bind(struct scope *scope, PyObject *name, long moment);
 void scope_declare_global(struct scope *scope, PyObject *name);
 
-/* Once all bindings are in: whether a read of `name` there and then would reach the builtins. */
+/* Whether reading `name` in this scope at this moment would reach the builtins. Ask after the last binding.
+ */
 bool scope_reaches_builtin(const struct scope *scope, PyObject *name, long moment);

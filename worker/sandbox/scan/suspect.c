@@ -6,7 +6,7 @@ enum test {
     ALWAYS,
     IF_NEGATIVE,
     IF_TRUE,
-    IF_LOOKING_ON, /* the argument is one of `looking_on` */
+    IF_FORWARD_WORD, /* the argument is one of `forward_words` */
 };
 
 /* A function or method, and the argument that decides: by its keyword, or by its position unless that is -1.
@@ -23,11 +23,11 @@ static const struct suspect {
     {"pct_change", IF_NEGATIVE, 0, "periods"},
     {"roll", IF_NEGATIVE, 1, "shift"},
     {"rolling", IF_TRUE, 2, "center"},
-    {"fillna", IF_LOOKING_ON, -1, "method"},
-    {"reindex", IF_LOOKING_ON, -1, "method"},
-    {"reindex_like", IF_LOOKING_ON, 1, "method"},
-    {"asfreq", IF_LOOKING_ON, 1, "method"},
-    {"merge_asof", IF_LOOKING_ON, -1, "direction"},
+    {"fillna", IF_FORWARD_WORD, -1, "method"},
+    {"reindex", IF_FORWARD_WORD, -1, "method"},
+    {"reindex_like", IF_FORWARD_WORD, 1, "method"},
+    {"asfreq", IF_FORWARD_WORD, 1, "method"},
+    {"merge_asof", IF_FORWARD_WORD, -1, "direction"},
     {"bfill", ALWAYS},
     {"backfill", ALWAYS},
     {"interpolate", ALWAYS},
@@ -39,7 +39,7 @@ static const struct suspect {
     {"FixedForwardWindowIndexer", ALWAYS},
 };
 
-static const char *const looking_on[] = {"bfill", "backfill", "nearest", "forward"};
+static const char *const forward_words[] = {"bfill", "backfill", "nearest", "forward"};
 
 static PyObject *suspect_by_name; /* dict: name → its index */
 
@@ -74,8 +74,8 @@ static bool decides(enum test test, PyObject *argument) {
     PyObject *constant = node_kind_of(argument) == NODE_CONSTANT ? node_get(argument, FIELD_VALUE) : NULL;
     if (test == IF_TRUE)
         return constant == Py_True;
-    for (size_t i = 0; i < COUNT_OF(looking_on); i++)
-        if (is_text(constant, looking_on[i]))
+    for (size_t i = 0; i < COUNT_OF(forward_words); i++)
+        if (is_text(constant, forward_words[i]))
             return true;
     return false;
 }

@@ -3,7 +3,7 @@
 #include "worker/sandbox/scan/scope.h"
 #include "worker/sandbox/scan/suspect.h"
 
-/* Where a node stands. */
+/* The surroundings of a node. */
 struct context {
     struct scope *scope;
     long loop; /* the moment at which the outermost loop around it began; 0 outside loops */
@@ -257,7 +257,7 @@ static void note_suspect(struct walk *walk, PyObject *call) {
         walk->result->suspect_line = line;
 }
 
-/* For the nodes whose children all stand where they do, and run in the order of their fields. */
+/* For a node whose children share its context, and run in the order of its fields. */
 static void visit_in_order(struct walk *walk, PyObject *node, enum node_kind kind, struct context context) {
     if (kind == NODE_CALL) {
         note_suspect(walk, node);
@@ -324,7 +324,7 @@ static void visit(struct walk *walk, PyObject *node, struct context context) {
     }
 }
 
-/* A visit queues children in the order in which they run. The stack gives out its last first. */
+/* A visit pushes children in the order in which they run, but the stack pops the last one first. */
 static void reverse_steps(struct buf *steps, size_t from) {
     struct step *first = (struct step *)(steps->data + from);
     for (struct step *end = (struct step *)(steps->data + steps->len); end - first > 1; first++) {

@@ -1,4 +1,4 @@
-/* One pass over a syntax tree, on a stack of its own, so that depth is no danger. */
+/* One pass over a syntax tree, without recursion, so that a deep tree cannot overflow the C stack. */
 #pragma once
 
 #include "worker/sandbox/scan/node.h"
@@ -15,7 +15,7 @@ struct finding {
 struct walk_result {
     struct buf findings; /* of struct finding, in no order */
     int suspect_line;
-    PyObject *made; /* list: names that the tree does not hold as such */
+    PyObject *made; /* list: owns the names that the walk built itself */
 };
 
 /* Returns -1 with a Python exception set. */

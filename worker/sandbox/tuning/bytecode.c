@@ -17,7 +17,7 @@ static PyObject *note_call(PyThreadState *thread, struct _PyInterpreterFrame *fr
     return _PyEval_EvalFrameDefault(thread, frame, throwing);
 }
 
-void hotcode_watch(bool on) {
+void bytecode_watch(bool on) {
     if (on && !functions)
         functions = PyDict_New();
     _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(),
@@ -50,7 +50,7 @@ static PyObject *copy_of(PyObject *object) {
     return copy ? copy : Py_NewRef(object);
 }
 
-void hotcode_gather(void) {
+void bytecode_gather(void) {
     PyObject *function;
     if (!functions || !(copies = PyDict_New()))
         return;
@@ -75,10 +75,10 @@ void hotcode_gather(void) {
 
 #else
 
-void hotcode_watch(bool on) {
+void bytecode_watch(bool on) {
 }
 
-void hotcode_gather(void) {
+void bytecode_gather(void) {
 }
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 /* While it is on, the Python functions that are called are noted. It must be off when the zygote forks. */
-void hotcode_watch(bool on);
+void bytecode_watch(bool on);
 
 /* Gives each of them a new copy of its code. The copies lie side by side, in the order of first use. */
-void hotcode_gather(void);
+void bytecode_gather(void);

@@ -128,7 +128,7 @@ void heap_plug_gaps(void) {
         plug_malloc_size(size);
     for (size_t size = MALLOC_LARGEST_CACHED; size > MALLOC_SIZE_STEP; size -= MALLOC_SIZE_STEP)
         plug_malloc_size(size);
-    /* What is in use must end below the heap's last huge page, which hugepages_absorb leaves alone. */
+    /* What is in use must end below the heap's last huge page, which huge_pages_absorb leaves alone. */
     plug = malloc(HUGE_PAGE_SIZE);
 }
 

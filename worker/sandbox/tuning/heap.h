@@ -9,6 +9,6 @@ void heap_freeze(void);
 /* Fills the gaps in Python's heap and in malloc's, which lie all over them. */
 void heap_plug_gaps(void);
 
-/* After that, and after hugepages_absorb: makes what a cell allocates first come from one new huge page. The
+/* After that, and after huge_pages_absorb: makes what a cell allocates first come from one new huge page. The
  * zygote itself must not allocate from then on. */
 void heap_open_nursery(void);

@@ -139,7 +139,7 @@ static bool absorb(const struct map *map, uintptr_t start, uintptr_t end, int pr
     return false;
 }
 
-void hugepages_absorb(void) {
+void huge_pages_absorb(void) {
     struct map map = {0}; /* on the stack, which does not move */
     if (!read_map(&map))
         return;

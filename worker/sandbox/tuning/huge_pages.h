@@ -14,4 +14,4 @@
 #define HUGE_PAGE_SIZE ((size_t)2 << 20)
 
 /* With one thread only. It changes nothing where the host gives no huge pages. */
-void hugepages_absorb(void);
+void huge_pages_absorb(void);

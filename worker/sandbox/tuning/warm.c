@@ -11,7 +11,7 @@
 struct routine {
     const char *generator; /* in paddock_cell.warmup */
     bool log_failure;
-    bool watched; /* by hotcode.c */
+    bool watched; /* by bytecode.c */
     PyObject *steps;
     bool done;
 };
@@ -21,11 +21,11 @@ static void take_step(struct routine *routine) {
         OWNED PyObject *generator = import_from("paddock_cell.warmup", routine->generator);
         routine->steps = generator ? PyObject_CallNoArgs(generator) : NULL;
     }
-    hotcode_watch(routine->watched);
+    bytecode_watch(routine->watched);
     OWNED PyObject *step = routine->steps ? PyIter_Next(routine->steps) : NULL;
     if (step && PyBytes_CheckExact(step))
         job_rehearse(span_of_bytes(step));
-    hotcode_watch(false);
+    bytecode_watch(false);
     routine->done = !step || PyErr_Occurred();
     if (PyErr_Occurred() && routine->log_failure)
         PyErr_PrintEx(0);
@@ -33,7 +33,7 @@ static void take_step(struct routine *routine) {
 }
 
 static bool follow(struct routine *routine, bool insist) {
-    while (!routine->done && (insist || !channel_has_message()))
+    while (!routine->done && (insist || !supervisor_socket_has_message()))
         take_step(routine);
     if (routine->done)
         Py_CLEAR(routine->steps);
@@ -44,7 +44,7 @@ static void settle(void) {
     heap_freeze();
     heap_plug_gaps();
     if (runtime.huge_pages) {
-        hugepages_absorb();
+        huge_pages_absorb();
         heap_open_nursery();
     }
 }
@@ -53,7 +53,7 @@ void warm_zygote(bool insist) {
     static struct routine survey = {.generator = "survey_steps", .log_failure = true, .watched = true};
     static struct routine routine = {.generator = "zygote_steps", .log_failure = true};
     if (!survey.done && follow(&survey, insist))
-        hotcode_gather();
+        bytecode_gather();
     if (survey.done && !routine.done && follow(&routine, insist))
         settle();
 }

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-/* Once, after the imports. Fails where a library has left a thread running. */
+/* Call it once, after the imports. Fails where a library has left a thread running. */
 int fork_prepare(struct error *err);
 
 /* Like fork(), but the child is our parent's, and a failure gives a negative errno. */

@@ -11,7 +11,8 @@
 #include "worker/sandbox/zygote/fork.h"
 
 enum {
-    /* Under a backlog a message always waits, and every cell would pay for the warm-up that was put off. */
+    /* The warm-up pauses for each request, so under a backlog it would never end. After this many forks,
+     * requests wait for it. */
     MOST_COLD_FORKS = 16,
 };
 
@@ -63,19 +64,19 @@ int zygote_main(void) {
         fputs("paddock-zygote is started by `paddock worker`, not by hand\n", stderr);
         return 2;
     }
-    channel_receive(&message);
+    supervisor_socket_receive(&message);
     if (message.kind != ZYGOTE_CONFIGURE)
-        channel_give_up("the zygote's first message was not its configuration");
+        supervisor_socket_give_up("the zygote's first message was not its configuration");
     struct error err;
     if (start(wire_read(buf_span(&message.payload)), &err) < 0)
-        channel_give_up(err.text);
-    channel_send(ZYGOTE_READY, span_of_bytes(runtime.versions));
+        supervisor_socket_give_up(err.text);
+    supervisor_socket_send(ZYGOTE_READY, span_of_bytes(runtime.versions));
 
     for (uint64_t forks = 0;; forks++) {
         warm_zygote(forks >= MOST_COLD_FORKS);
-        channel_receive(&message);
+        supervisor_socket_receive(&message);
         if (message.kind != ZYGOTE_FORK)
-            channel_give_up("the zygote was sent a message that it does not know");
+            supervisor_socket_give_up("the zygote was sent a message that it does not know");
         fork_cell(&message);
     }
 }
