@@ -19,12 +19,13 @@ enum {
 
 /* The tests that play a hostile cell spell these numbers out, so new kinds go last. */
 enum cell_message {
-    /* To a zygote, first: {policies: [JSON text], full: bool, huge_pages: bool, landlock_abi: int,
-     * private_paths: [str]}. The policies share one environment. `full` also imports their
-     * `preload_on_demand`. `landlock_abi` is the one to use, 0 for none. No cell may be able to read
-     * `private_paths`. */
+    /* To a zygote, first: {policies: [JSON text], full: bool, huge_pages: bool, tuning: bool,
+     * landlock_abi: int, private_paths: [str]}. The policies share one environment. `full` also imports their
+     * `preload_on_demand`. Without `tuning`, the zygote skips every optional speed measure. `landlock_abi` is
+     * the one to use, 0 for none. No cell may be able to read `private_paths`. */
     ZYGOTE_CONFIGURE = 1,
-    /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}}. */
+    /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}}, and what else `doctor` shows
+     * of it. */
     ZYGOTE_READY,
     /* To a zygote: the path of the new cell's scratch folder, as bare text, with three descriptors: its
      * socket, stdout and stderr. There is no answer. The cell is forked with CLONE_PARENT, as the

@@ -220,6 +220,7 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         .spares = options->slots,
         .landlock_abi = options->landlock_abi,
         .huge_pages = options->huge_pages,
+        .no_tuning = options->no_tuning,
         .changed = on_stable_changed,
         .context = self,
         .private_paths = {options->cache_parent, options->config_path},

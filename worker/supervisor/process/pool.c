@@ -16,7 +16,7 @@ struct pool {
     struct loop *loop;
     struct pool_options options;
     struct buf configuration;
-    struct buf versions;
+    struct buf description;
     struct zygote *zygote;
     bool ready;
     bool has_served; /* it has made a cell, so a failure is no fault of the set-up */
@@ -96,11 +96,11 @@ static void on_impatience(void *context) {
     note_failure(context, "the zygote does not answer");
 }
 
-static void on_zygote_ready(void *context, struct span versions) {
+static void on_zygote_ready(void *context, struct span description) {
     struct pool *pool = context;
     timer_stop(&pool->patience);
-    pool->versions.len = 0;
-    buf_add_span(&pool->versions, versions);
+    pool->description.len = 0;
+    buf_add_span(&pool->description, description);
     pool->ready = true;
     serve(pool);
     notify(pool, NULL);
@@ -210,7 +210,7 @@ void pool_free(struct pool *pool) {
         pool_withdraw(pool->waiting);
     pool_retire(pool);
     buf_free(&pool->configuration);
-    buf_free(&pool->versions);
+    buf_free(&pool->description);
     free(pool);
 }
 
@@ -218,9 +218,13 @@ bool pool_is_ready(const struct pool *pool) {
     return pool->ready && !pool->given_up;
 }
 
+struct span pool_description(const struct pool *pool) {
+    bool borrowed = pool->description.len == 0 && pool->options.fallback;
+    return buf_span(borrowed ? &pool->options.fallback->description : &pool->description);
+}
+
 struct span pool_versions(const struct pool *pool) {
-    bool borrowed = pool->versions.len == 0 && pool->options.fallback;
-    return buf_span(borrowed ? &pool->options.fallback->versions : &pool->versions);
+    return wire_get(wire_read(pool_description(pool)), "versions").raw;
 }
 
 void pool_request(struct pool *pool, struct pool_request *request) {

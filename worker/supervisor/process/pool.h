@@ -39,7 +39,9 @@ void pool_retire(struct pool *pool);
 
 bool pool_is_ready(const struct pool *pool);
 
-/* The packed map of library versions, once it has been ready. */
+/* The payload of its zygote's ZYGOTE_READY, and the packed map of library versions in that. Both are empty
+ * until the pool has been ready. */
+struct span pool_description(const struct pool *pool);
 struct span pool_versions(const struct pool *pool);
 
 /* Grants a cell, at once where there is a spare. The cell is then the requester's to discard. */

@@ -52,7 +52,7 @@ static void put_configuration(struct buf *out, const struct pools *pools, const 
             wire_put_str(&texts, policies->items[i]->json);
             count++;
         }
-    wire_put_map(out, 5);
+    wire_put_map(out, 6);
     wire_put_str(out, "policies");
     wire_put_array(out, count);
     buf_add_span(out, buf_span(&texts));
@@ -60,6 +60,8 @@ static void put_configuration(struct buf *out, const struct pools *pools, const 
     wire_put_bool(out, full);
     wire_put_str(out, "huge_pages");
     wire_put_bool(out, pools->options.huge_pages);
+    wire_put_str(out, "tuning");
+    wire_put_bool(out, !pools->options.no_tuning);
     wire_put_str(out, "landlock_abi");
     wire_put_int(out, pools->options.landlock_abi);
     wire_put_str(out, "private_paths");

@@ -17,6 +17,7 @@ struct pools_options {
     int spares; /* per pool */
     int landlock_abi;
     bool huge_pages;
+    bool no_tuning;
 
     /* As a pool's, for the lean ones. */
     void (*changed)(void *context, const char *fatal);

@@ -95,7 +95,7 @@ static void on_message(void *context) {
     for (struct span bytes = channel_receive(&zygote->channel); inbox_next_short(&zygote->inbox, &bytes);) {
         struct span payload = buf_span(&zygote->inbox.payload);
         if (zygote->inbox.header.kind == ZYGOTE_READY) {
-            zygote->hooks.ready(zygote->hooks.context, wire_get(wire_read(payload), "versions").raw);
+            zygote->hooks.ready(zygote->hooks.context, payload);
             return;
         }
         if (zygote->inbox.header.kind == CELL_BROKEN && !zygote->broken)

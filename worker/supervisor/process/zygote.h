@@ -7,7 +7,8 @@
 #include "worker/supervisor/process/inbox.h"
 
 struct zygote_hooks {
-    void (*ready)(void *context, struct span versions);
+    /* It can fork. `description` is the payload of ZYGOTE_READY. */
+    void (*ready)(void *context, struct span description);
     /* It is gone, with or without having been ready, and already freed. */
     void (*lost)(void *context, const char *why);
     void *context;
