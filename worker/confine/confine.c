@@ -52,7 +52,7 @@ static int die_with_supervisor(struct error *err) {
 
 static int open_own_files(struct error *err) {
     own_files[0] = landlock_open_maps(err);
-    own_files[1] = own_files[0] < 0 ? own_files[0] : rlimits_open_gauge(err);
+    own_files[1] = own_files[0] < 0 ? own_files[0] : rlimits_open_statm(err);
     return own_files[1];
 }
 

@@ -18,11 +18,11 @@ enum {
     CPU_SLACK_S = 2,
 };
 
-static int gauge = -1;
+static int statm = -1;
 
-int rlimits_open_gauge(struct error *err) {
-    gauge = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    return gauge < 0 ? fail_errno(err, "cannot open /proc/self/statm") : gauge;
+int rlimits_open_statm(struct error *err) {
+    statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    return statm < 0 ? fail_errno(err, "cannot open /proc/self/statm") : statm;
 }
 
 int rlimits_change(int resource, const struct rlimit *wanted, struct rlimit *ret_old) {
@@ -45,8 +45,8 @@ static int lower(int resource, double soft, double hard) {
 
 int confine_limits(const struct limits *limits, double file_mb, struct error *err) {
     char pages[32] = {0};
-    ssize_t got = read(gauge, pages, sizeof pages - 1);
-    close_fd(&gauge);
+    ssize_t got = read(statm, pages, sizeof pages - 1);
+    close_fd(&statm);
     if (got <= 0)
         return fail_errno(err, "cannot read the size of the cell's address space");
 

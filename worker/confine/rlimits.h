@@ -7,7 +7,7 @@
 
 /* In a cell, before Landlock hides /proc: opens the file that tells the size of its address space, and
  * returns its descriptor, which must stay open until confine_limits. */
-int rlimits_open_gauge(struct error *err);
+int rlimits_open_statm(struct error *err);
 
 /* prlimit on this process, past the filter. Async-signal-safe. Returns 0 or a negative errno. */
 int rlimits_change(int resource, const struct rlimit *wanted, struct rlimit *ret_old);

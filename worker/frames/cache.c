@@ -19,23 +19,23 @@
 
 enum {
     ROOM_POLL_MS = 10,
-    ROOM_PATIENCE_MS = 200,
+    ROOM_TIMEOUT_MS = 200,
 };
 
-enum shelf {
+enum tier {
     IN_MEMORY,
     SPILLED,
-    SHELVES,
+    TIER_COUNT,
 };
 
 struct cache {
-    struct folder shelves[SHELVES]; /* the first may be missing */
+    struct folder tiers[TIER_COUNT]; /* the first may be missing */
     uint64_t cap;
     atomic_uint_fast64_t hits, fills, evictions;
 };
 
-/* An entry is named by its key's digits, and its claim is ".DIGITS". While it is filled its name has a random
- * ending; what a killed worker leaves of that is evicted like any other file. */
+/* An entry is named by its key's digits, and its fill lock is ".DIGITS". While it is filled its name has a
+ * random ending; what a killed worker leaves of that is evicted like any other file. */
 struct file_name {
     char text[80];
 };
@@ -49,21 +49,21 @@ static struct file_name file_name(const char *before, const struct hash *key, co
 int cache_new(const struct cache_options *options, struct cache **ret, struct error *err) {
     struct cache *cache = xcalloc(1, sizeof *cache);
     cache->cap = options->cap;
-    int result = folder_join(options->spill_parent, "paddock-spill", &cache->shelves[SPILLED], err);
+    int result = folder_join(options->spill_parent, "paddock-spill", &cache->tiers[SPILLED], err);
     if (result < 0) {
         free(cache);
         return result;
     }
-    if (folder_join(options->memory_parent, "paddock-frames", &cache->shelves[IN_MEMORY], err) < 0)
+    if (folder_join(options->memory_parent, "paddock-frames", &cache->tiers[IN_MEMORY], err) < 0)
         log_event(LOG_WARNING, "cache.on_disk", "%s; frames are cached in %s instead", err->text,
-                  cache->shelves[SPILLED].path);
+                  cache->tiers[SPILLED].path);
     *ret = cache;
     return 0;
 }
 
 void cache_free(struct cache *cache) {
-    for (int i = 0; cache && i < SHELVES; i++)
-        folder_leave(&cache->shelves[i]);
+    for (int i = 0; cache && i < TIER_COUNT; i++)
+        folder_leave(&cache->tiers[i]);
     free(cache);
 }
 
@@ -85,18 +85,18 @@ static bool lacks_descriptors(int result) {
     return result == -EMFILE || result == -ENFILE;
 }
 
-static int cannot_write(const struct folder *shelf, int result, struct error *err) {
+static int cannot_write(const struct folder *tier, int result, struct error *err) {
     if (lacks_descriptors(result))
         return fail(err, -result,
                     "the worker has run out of file descriptors (%s); raise its limit of open files",
                     strerror(-result));
-    return fail(err, -result, "cannot write in %s: %s", shelf->path, strerror(-result));
+    return fail(err, -result, "cannot write in %s: %s", tier->path, strerror(-result));
 }
 
 int cache_open(struct cache *cache, const struct hash *key) {
-    for (const struct folder *shelf = cache->shelves; shelf < cache->shelves + SHELVES; shelf++) {
+    for (const struct folder *tier = cache->tiers; tier < cache->tiers + TIER_COUNT; tier++) {
         int fd =
-            shelf->path ? open_locked(shelf, file_name("", key, "").text, O_RDONLY, LOCK_SH | LOCK_NB) : -1;
+            tier->path ? open_locked(tier, file_name("", key, "").text, O_RDONLY, LOCK_SH | LOCK_NB) : -1;
         if (fd < 0)
             continue;
         struct timespec now[2] = {{0, UTIME_OMIT}};
@@ -108,36 +108,36 @@ int cache_open(struct cache *cache, const struct hash *key) {
     return -ENOENT;
 }
 
-static const struct folder *first_shelf(const struct cache *cache) {
-    return &cache->shelves[cache->shelves[IN_MEMORY].path ? IN_MEMORY : SPILLED];
+static const struct folder *first_tier(const struct cache *cache) {
+    return &cache->tiers[cache->tiers[IN_MEMORY].path ? IN_MEMORY : SPILLED];
 }
 
 /* A frozen worker keeps its locks. If it wakes, the entry is filled twice, which does no harm. */
-static void break_if_stale(const struct folder *shelf, const char *claim) {
+static void break_if_stale(const struct folder *tier, const char *fill_lock) {
     struct stat info;
-    if (fstatat(shelf->fd, claim, &info, 0) == 0 && time(NULL) - info.st_mtime > CACHE_CLAIM_LIFE_S)
-        unlinkat(shelf->fd, claim, 0);
+    if (fstatat(tier->fd, fill_lock, &info, 0) == 0 && time(NULL) - info.st_mtime > CACHE_FILL_LOCK_LIFE_S)
+        unlinkat(tier->fd, fill_lock, 0);
 }
 
-void cache_renew_claim(int claim) {
-    futimens(claim, NULL);
+void cache_renew_fill_lock(int fill_lock) {
+    futimens(fill_lock, NULL);
 }
 
-int cache_claim(struct cache *cache, const struct hash *key, struct error *err) {
-    for (int i = 0; i < SHELVES; i++)
-        folder_restore(&cache->shelves[i]);
+int cache_lock_fill(struct cache *cache, const struct hash *key, struct error *err) {
+    for (int i = 0; i < TIER_COUNT; i++)
+        folder_restore(&cache->tiers[i]);
     int fd =
-        open_locked(first_shelf(cache), file_name(".", key, "").text, O_RDONLY | O_CREAT, LOCK_EX | LOCK_NB);
+        open_locked(first_tier(cache), file_name(".", key, "").text, O_RDONLY | O_CREAT, LOCK_EX | LOCK_NB);
     if (fd == -EWOULDBLOCK)
-        break_if_stale(first_shelf(cache), file_name(".", key, "").text);
+        break_if_stale(first_tier(cache), file_name(".", key, "").text);
     else if (fd < 0)
-        return cannot_write(first_shelf(cache), fd, err);
+        return cannot_write(first_tier(cache), fd, err);
     return fd;
 }
 
-void cache_unclaim(struct cache *cache, const struct hash *key, int claim) {
-    unlinkat(first_shelf(cache)->fd, file_name(".", key, "").text, 0);
-    close(claim);
+void cache_unlock_fill(struct cache *cache, const struct hash *key, int fill_lock) {
+    unlinkat(first_tier(cache)->fd, file_name(".", key, "").text, 0);
+    close(fill_lock);
 }
 
 struct entry {
@@ -152,9 +152,9 @@ struct listing {
     uint64_t bytes;
 };
 
-static struct listing list_shelf(const struct folder *shelf) {
+static struct listing list_tier(const struct folder *tier) {
     struct listing listing = {0};
-    DIR *names = shelf->path ? opendir(shelf->path) : NULL;
+    DIR *names = tier->path ? opendir(tier->path) : NULL;
     if (!names)
         return listing;
     for (struct dirent *name; (name = readdir(names));) {
@@ -162,7 +162,7 @@ static struct listing list_shelf(const struct folder *shelf) {
         struct entry entry = {0};
         size_t len = strlen(name->d_name);
         if (name->d_name[0] == '.' || len >= sizeof entry.name.text ||
-            fstatat(shelf->fd, name->d_name, &info, 0) < 0)
+            fstatat(tier->fd, name->d_name, &info, 0) < 0)
             continue;
         memcpy(entry.name.text, name->d_name, len);
         entry.size = (uint64_t)info.st_size;
@@ -181,98 +181,98 @@ static int compare_use(const void *left, const void *right) {
                                 : (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
 }
 
-static bool evict(struct cache *cache, const struct folder *shelf, const char *name) {
-    CLEANUP(close_fd) int fd = open_locked(shelf, name, O_RDONLY, LOCK_EX | LOCK_NB);
-    if (fd < 0 || unlinkat(shelf->fd, name, 0) < 0)
+static bool evict(struct cache *cache, const struct folder *tier, const char *name) {
+    CLEANUP(close_fd) int fd = open_locked(tier, name, O_RDONLY, LOCK_EX | LOCK_NB);
+    if (fd < 0 || unlinkat(tier->fd, name, 0) < 0)
         return false;
     cache->evictions++;
     log_event(LOG_DEBUG, "cache.evicted", "%s", name);
     return true;
 }
 
-static uint64_t free_space(const struct folder *shelf) {
+static uint64_t free_space(const struct folder *tier) {
     struct statvfs info;
-    bool bounded = fstatvfs(shelf->fd, &info) == 0 && info.f_blocks > 0;
+    bool bounded = fstatvfs(tier->fd, &info) == 0 && info.f_blocks > 0;
     return bounded ? (uint64_t)info.f_bavail * info.f_frsize : UINT64_MAX / 2;
 }
 
-/* Evicts until `size` more bytes fit, and says whether they do. The cap gives way for the spill shelf, since
+/* Evicts until `size` more bytes fit, and says whether they do. The cap gives way for the spill tier, since
  * the alternative is to fail a job. */
-static bool make_room(struct cache *cache, enum shelf which, uint64_t size) {
-    const struct folder *shelf = &cache->shelves[which];
-    struct listing listing = list_shelf(shelf);
+static bool make_room(struct cache *cache, enum tier which, uint64_t size) {
+    const struct folder *tier = &cache->tiers[which];
+    struct listing listing = list_tier(tier);
     struct entry *entries = (void *)listing.entries.data;
-    bool hopeless = size > free_space(shelf) + listing.bytes || (which == IN_MEMORY && size > cache->cap);
+    bool hopeless = size > free_space(tier) + listing.bytes || (which == IN_MEMORY && size > cache->cap);
     if (listing.count > 0)
         qsort(entries, listing.count, sizeof *entries, compare_use);
     for (size_t i = 0; i < listing.count && !hopeless; i++)
-        if ((listing.bytes + size > cache->cap || size > free_space(shelf)) &&
-            evict(cache, shelf, entries[i].name.text))
+        if ((listing.bytes + size > cache->cap || size > free_space(tier)) &&
+            evict(cache, tier, entries[i].name.text))
             listing.bytes -= entries[i].size;
     buf_free(&listing.entries);
-    return size <= free_space(shelf) && (which == SPILLED || listing.bytes + size <= cache->cap);
+    return size <= free_space(tier) && (which == SPILLED || listing.bytes + size <= cache->cap);
 }
 
 /* A new part file of its full size, so that other workers count it, and locked as in use. */
-static int reserve(struct cache *cache, enum shelf which, const char *part, uint64_t size) {
-    const struct folder *shelf = &cache->shelves[which];
-    if (!shelf->path)
+static int reserve(struct cache *cache, enum tier which, const char *part, uint64_t size) {
+    const struct folder *tier = &cache->tiers[which];
+    if (!tier->path)
         return -ENOSPC;
-    CLEANUP(close_fd) int turn = open_locked(shelf, ".room", O_RDONLY | O_CREAT, LOCK_EX);
+    CLEANUP(close_fd) int turn = open_locked(tier, ".room", O_RDONLY | O_CREAT, LOCK_EX);
     if (lacks_descriptors(turn))
         return turn;
     if (turn < 0 || !make_room(cache, which, size))
         return -ENOSPC;
-    int fd = open_locked(shelf, part, O_WRONLY | O_CREAT | O_EXCL, LOCK_SH);
+    int fd = open_locked(tier, part, O_WRONLY | O_CREAT | O_EXCL, LOCK_SH);
     if (fd >= 0 && ftruncate(fd, (off_t)size) < 0)
         close_fd(&fd);
     return fd < 0 && !lacks_descriptors(fd) ? -ENOSPC : fd;
 }
 
 /* The cells of jobs that have just ended hold their frames a moment longer, which is no reason to spill. */
-static int reserve_patiently(struct cache *cache, enum shelf which, const char *part, uint64_t size) {
-    bool may_free_up = which == IN_MEMORY && cache->shelves[which].path && size <= cache->cap;
+static int reserve_or_wait(struct cache *cache, enum tier which, const char *part, uint64_t size) {
+    bool may_free_up = which == IN_MEMORY && cache->tiers[which].path && size <= cache->cap;
     for (int waited_ms = 0;; waited_ms += ROOM_POLL_MS) {
         int fd = reserve(cache, which, part, size);
-        if (fd != -ENOSPC || !may_free_up || waited_ms >= ROOM_PATIENCE_MS)
+        if (fd != -ENOSPC || !may_free_up || waited_ms >= ROOM_TIMEOUT_MS)
             return fd;
         usleep(ROOM_POLL_MS * 1000);
     }
 }
 
-static int fill_shelf(struct cache *cache, enum shelf which, const struct hash *key, uint64_t size,
-                      cache_writer *write, void *context, struct error *err) {
-    const struct folder *shelf = &cache->shelves[which];
+static int fill_tier(struct cache *cache, enum tier which, const struct hash *key, uint64_t size,
+                     cache_writer *write, void *context, struct error *err) {
+    const struct folder *tier = &cache->tiers[which];
     char ending[10] = ".";
     random_hex(ending + 1, sizeof ending - 1);
     struct file_name part = file_name("", key, ending);
-    CLEANUP(close_fd) int writable = reserve_patiently(cache, which, part.text, size);
+    CLEANUP(close_fd) int writable = reserve_or_wait(cache, which, part.text, size);
     if (writable < 0)
-        return writable == -ENOSPC ? -ENOSPC : cannot_write(shelf, writable, err);
+        return writable == -ENOSPC ? -ENOSPC : cannot_write(tier, writable, err);
     int result = write(context, writable, err);
-    int fd = result < 0 ? -1 : open_locked(shelf, part.text, O_RDONLY, LOCK_SH);
+    int fd = result < 0 ? -1 : open_locked(tier, part.text, O_RDONLY, LOCK_SH);
     if (fd >= 0 && fchmod(fd, 0400) == 0 &&
-        renameat(shelf->fd, part.text, shelf->fd, file_name("", key, "").text) == 0)
+        renameat(tier->fd, part.text, tier->fd, file_name("", key, "").text) == 0)
         return fd;
     if (result >= 0)
-        result = cannot_write(shelf, fd < 0 ? fd : -errno, err);
+        result = cannot_write(tier, fd < 0 ? fd : -errno, err);
     close_fd(&fd);
-    unlinkat(shelf->fd, part.text, 0);
+    unlinkat(tier->fd, part.text, 0);
     return result;
 }
 
 int cache_fill(struct cache *cache, const struct hash *key, uint64_t size, cache_writer *write, void *context,
                struct error *err) {
     double size_mb = (double)size / BYTES_PER_MB;
-    int result = fill_shelf(cache, IN_MEMORY, key, size, write, context, err);
-    if (result == -ENOSPC && cache->shelves[IN_MEMORY].path)
+    int result = fill_tier(cache, IN_MEMORY, key, size, write, context, err);
+    if (result == -ENOSPC && cache->tiers[IN_MEMORY].path)
         log_event(
             LOG_WARNING, "cache.spilled",
             "a frame of %.1f MB does not fit in %s, so it goes to disk in %s; raise --cache-mb, or give "
             "the host more shared memory (Docker: --shm-size)",
-            size_mb, cache->shelves[IN_MEMORY].path, cache->shelves[SPILLED].path);
+            size_mb, cache->tiers[IN_MEMORY].path, cache->tiers[SPILLED].path);
     if (result == -ENOSPC)
-        result = fill_shelf(cache, SPILLED, key, size, write, context, err);
+        result = fill_tier(cache, SPILLED, key, size, write, context, err);
     if (result == -ENOSPC)
         return fail(err, ENOSPC, "the worker has no room for %.1f MB, in shared memory or on disk", size_mb);
     cache->fills += result >= 0;
@@ -281,8 +281,8 @@ int cache_fill(struct cache *cache, const struct hash *key, uint64_t size, cache
 
 struct cache_stats cache_stats(struct cache *cache) {
     struct cache_stats stats = {cache->cap, 0, 0, cache->hits, cache->fills, cache->evictions};
-    for (int i = 0; i < SHELVES; i++) {
-        struct listing listing = list_shelf(&cache->shelves[i]);
+    for (int i = 0; i < TIER_COUNT; i++) {
+        struct listing listing = list_tier(&cache->tiers[i]);
         stats.bytes += listing.bytes;
         stats.entries += listing.count;
         buf_free(&listing.entries);

@@ -15,7 +15,7 @@
 struct cache;
 
 enum {
-    CACHE_CLAIM_LIFE_S = 10,
+    CACHE_FILL_LOCK_LIFE_S = 10,
 };
 
 struct cache_options {
@@ -33,16 +33,16 @@ void cache_free(struct cache *cache);
 int cache_open(struct cache *cache, const struct hash *key);
 
 /* Takes the right to fill an entry, so that only one job on the host does. Gives a descriptor for
- * cache_unclaim, or -EWOULDBLOCK where another has it. */
-int cache_claim(struct cache *cache, const struct hash *key, struct error *err);
-void cache_renew_claim(int claim); /* well within its life */
-void cache_unclaim(struct cache *cache, const struct hash *key, int claim);
+ * cache_unlock_fill, or -EWOULDBLOCK where another has it. */
+int cache_lock_fill(struct cache *cache, const struct hash *key, struct error *err);
+void cache_renew_fill_lock(int fill_lock); /* well within its life */
+void cache_unlock_fill(struct cache *cache, const struct hash *key, int fill_lock);
 
 /* Writes the entry's bytes to `fd`, from its start. */
 typedef int cache_writer(void *context, int fd, struct error *err);
 
-/* With the claim held: makes room, has `write` fill the entry, and publishes it. Gives what cache_open would,
- * or -ENOSPC where there is no room, or another failure, such as the writer's. It blocks. */
+/* With the fill lock held: makes room, has `write` fill the entry, and publishes it. Gives what cache_open
+ * would, or -ENOSPC where there is no room, or another failure, such as the writer's. It blocks. */
 int cache_fill(struct cache *cache, const struct hash *key, uint64_t size, cache_writer *write, void *context,
                struct error *err);
 

@@ -39,13 +39,3 @@ _Noreturn void supervisor_socket_give_up(const char *reason);
 static inline struct iovec piece_of(const void *data, size_t len) {
     return (struct iovec){(void *)data, len};
 }
-
-/* The former names, until every caller has the new ones. */
-#define channel_acquire supervisor_socket_lock
-#define channel_release supervisor_socket_unlock
-#define channel_receive supervisor_socket_receive
-#define channel_await supervisor_socket_await
-#define channel_has_message supervisor_socket_has_message
-#define channel_write supervisor_socket_write
-#define channel_send supervisor_socket_send
-#define channel_give_up supervisor_socket_give_up

@@ -17,7 +17,7 @@ enum {
     REPLENISH_AFTER_START_MS = 25,
     REPLENISH_AFTER_FINISH_MS = 2,
     /* How long a stopping worker waits for Redis to take back its jobs and its last replies. */
-    FAREWELL_MS = 5000,
+    LAST_DELIVERY_MS = 5000,
 };
 
 enum phase {
@@ -33,7 +33,7 @@ struct supervisor {
     struct loop *loop;
     struct consumer *consumer;
     struct monitor *monitor;
-    struct supplier supplier;
+    struct frame_loader loader;
     struct slot_context shared;
     struct slot *slots;
     int busy;
@@ -85,14 +85,14 @@ static struct slot *free_slot(const struct supervisor *self) {
     if (self->phase != SERVING || self->busy == self->options->slots)
         return NULL;
     struct slot *slot = self->slots;
-    while (slot->lease)
+    while (slot->state != SLOT_FREE)
         slot++;
     return slot;
 }
 
 static bool on_prepare(void *context, struct lease *lease) {
     struct slot *slot = free_slot(context);
-    if (!slot || !slot_prepare(slot, lease))
+    if (!slot || !slot_head_start(slot, lease))
         return false;
     lease->owner = slot;
     count_busy(context, 1);
@@ -119,7 +119,8 @@ static void on_revoke(void *context, struct lease *lease, const char *why) {
     on_abandon(context, lease);
 }
 
-static void advance(void *context) {
+/* Takes the next step towards stopping. */
+static void next_phase(void *context) {
     struct supervisor *self = context;
     if (self->phase == GONE)
         return;
@@ -129,16 +130,16 @@ static void advance(void *context) {
                   "%d running jobs have %g s to finish; signal again to put them back", self->busy,
                   (double)self->options->grace_ms / 1000);
         consumer_drain(self->consumer);
-        timer_start(&self->deadline, self->loop, self->fatal ? 0 : self->options->grace_ms, advance, self);
+        timer_start(&self->deadline, self->loop, self->fatal ? 0 : self->options->grace_ms, next_phase, self);
     } else if (self->phase == LEAVING) {
         for (struct slot *slot = self->slots; slot < self->slots + self->options->slots; slot++) {
             struct lease *lease = slot->lease;
-            if (!lease || slot->orders.held) /* one that is only prepared is the consumer's to abandon */
+            if (!slot_is_claimed(slot)) /* The consumer abandons a head start by itself. */
                 continue;
             on_revoke(self, lease, "the worker is stopping, and puts it back");
             consumer_requeue(self->consumer, lease);
         }
-        timer_start(&self->deadline, self->loop, FAREWELL_MS, advance, self);
+        timer_start(&self->deadline, self->loop, LAST_DELIVERY_MS, next_phase, self);
     }
 }
 
@@ -146,7 +147,7 @@ static void on_signal(void *context, uint32_t events) {
     struct supervisor *self = context;
     struct signalfd_siginfo info;
     if (read(self->signals.fd, &info, sizeof info) > 0)
-        advance(self);
+        next_phase(self);
 }
 
 static int watch_signals(struct supervisor *self, struct error *err) {
@@ -166,11 +167,11 @@ static int watch_signals(struct supervisor *self, struct error *err) {
     return 0;
 }
 
-static void on_stable_changed(void *context, const char *fatal) {
+static void on_pools_changed(void *context, const char *fatal) {
     struct supervisor *self = context;
     if (fatal && !self->fatal) {
         self->fatal = xstrdup(fatal);
-        timer_start(&self->deadline, self->loop, 0, advance, self);
+        timer_start(&self->deadline, self->loop, 0, next_phase, self);
     }
     if (self->phase == SERVING)
         consumer_claim_jobs(self->consumer, pools_are_ready(self->shared.pools));
@@ -196,8 +197,7 @@ static void put_offer(struct buf *out, const struct policy_set *policies) {
     }
 }
 
-/* Why the worker takes no jobs, or NULL. */
-static const char *hindrance(const struct supervisor *self) {
+static const char *why_not_ready(const struct supervisor *self) {
     if (self->phase != SERVING)
         return "draining";
     if (!consumer_state(self->consumer).connected)
@@ -207,8 +207,8 @@ static const char *hindrance(const struct supervisor *self) {
 
 static struct vitals on_vitals(void *context) {
     const struct supervisor *self = context;
-    return (struct vitals){hindrance(self), self->options->slots, self->busy, consumer_state(self->consumer),
-                           self->supplier.cache};
+    return (struct vitals){why_not_ready(self), self->options->slots, self->busy,
+                           consumer_state(self->consumer), self->loader.cache};
 }
 
 static int open_parts(struct supervisor *self, struct span offer, struct error *err) {
@@ -221,18 +221,18 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         .landlock_abi = options->landlock_abi,
         .huge_pages = options->huge_pages,
         .no_tuning = options->no_tuning,
-        .changed = on_stable_changed,
+        .changed = on_pools_changed,
         .context = self,
         .private_paths = {options->cache_parent, options->config_path},
         .secret_files = endpoint_secret_files(options->endpoint),
     };
-    self->supplier = (struct supplier){self->loop, NULL, options->endpoint, options->queue};
-    self->shared = (struct slot_context){self->loop, options->policies,     NULL,        &self->supplier,
+    self->loader = (struct frame_loader){self->loop, NULL, options->endpoint, options->queue};
+    self->shared = (struct slot_context){self->loop, options->policies,     NULL,        &self->loader,
                                          self->name, options->landlock_abi, on_finished, self};
     struct monitor_options monitor = {&options->http, options->queue, on_vitals, self};
     if (watch_signals(self, err) < 0 || children_start(self->loop, err) < 0 ||
         (options->http.text && monitor_new(self->loop, &monitor, &self->monitor, err) < 0) ||
-        cache_new(&cache, &self->supplier.cache, err) < 0 ||
+        cache_new(&cache, &self->loader.cache, err) < 0 ||
         pools_new(self->loop, &pools, &self->shared.pools, err) < 0)
         return -EINVAL;
     self->consumer = consumer_new(self->loop, &(struct consumer_options){
@@ -254,7 +254,7 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
 }
 
 static void announce_once(struct supervisor *self) {
-    if (self->announced || hindrance(self))
+    if (self->announced || why_not_ready(self))
         return;
     self->announced = true;
     log_event(LOG_INFO, "worker.ready", "%s serves the queue %s at %s with %d slots", self->name,
@@ -262,14 +262,14 @@ static void announce_once(struct supervisor *self) {
 }
 
 static int serve(struct supervisor *self, struct error *err) {
-    while (self->phase != GONE && !(consumer_state(self->consumer).drained && self->supplier.threads == 0)) {
+    while (self->phase != GONE && !(consumer_state(self->consumer).drained && self->loader.threads == 0)) {
         loop_turn(self->loop);
         announce_once(self);
     }
     struct consumer_state state = consumer_state(self->consumer);
     if (self->fatal)
         return fail(err, ECHILD, "jobs cannot be run: %s", self->fatal);
-    if (!state.drained || self->supplier.threads > 0)
+    if (!state.drained || self->loader.threads > 0)
         return fail(err, ENOTCONN, "stopped without Redis; %zu jobs will run again when their leases end",
                     state.undelivered);
     consumer_free(self->consumer);
@@ -292,8 +292,8 @@ int supervisor_run(const struct supervisor_options *options, struct error *err) 
 
     monitor_free(self.monitor);
     pools_free(self.shared.pools);
-    if (self.supplier.threads == 0)
-        cache_free(self.supplier.cache);
+    if (self.loader.threads == 0)
+        cache_free(self.loader.cache);
     loop_free(self.loop);
     free(self.slots);
     free(self.name);

@@ -25,8 +25,9 @@ static void begin_artifact(struct span name, uint64_t size) {
     if (size > UINT32_MAX - head.len)
         exhaustion_end_output("a file is larger than 4 GiB");
     struct cell_header header = {CELL_ARTIFACT, (uint32_t)(head.len + size)};
-    channel_acquire();
-    channel_write((struct iovec[]){piece_of(&header, sizeof header), piece_of(head.data, head.len)}, 2);
+    supervisor_socket_lock();
+    supervisor_socket_write((struct iovec[]){piece_of(&header, sizeof header), piece_of(head.data, head.len)},
+                            2);
 }
 
 /* In chunks, since the job may have used up its memory. */
@@ -40,10 +41,10 @@ static void send_file(int fd, uint64_t size, struct span name) {
             memset(chunk, 0, wanted);
             got = (ssize_t)wanted;
         }
-        channel_write((struct iovec[]){piece_of(chunk, (size_t)got)}, 1);
+        supervisor_socket_write((struct iovec[]){piece_of(chunk, (size_t)got)}, 1);
         size -= (uint64_t)got;
     }
-    channel_release();
+    supervisor_socket_unlock();
 }
 
 static void send_folder(int fd, struct buf *path, int depth);
@@ -99,8 +100,8 @@ static void send_charts(PyObject *value) {
     for (Py_ssize_t at = 0; charts && PyDict_Next(charts, &at, &name, &png) && PyBytes_Check(png);) {
         struct span bytes = span_of_bytes(png);
         begin_artifact(span_of_str(name), bytes.len);
-        channel_write((struct iovec[]){piece_of(bytes.data, bytes.len)}, 1);
-        channel_release();
+        supervisor_socket_write((struct iovec[]){piece_of(bytes.data, bytes.len)}, 1);
+        supervisor_socket_unlock();
     }
     show_failure(runtime.draw_charts);
 }

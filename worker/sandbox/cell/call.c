@@ -21,7 +21,7 @@ void call_run(const struct message *message) {
     struct wire_item call = wire_read(buf_span(&message->payload));
     size_t count = (size_t)wire_get(call, "inputs").integer;
     if (count > message->fd_count)
-        channel_give_up("a call came without its inputs");
+        supervisor_socket_give_up("a call came without its inputs");
     PyObject *inputs = map_inputs(message->fds, count);
     PyObject *args = inputs ? inputs_dict(wire_get(call, "args")) : NULL;
     if (!args)

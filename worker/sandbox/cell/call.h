@@ -1,4 +1,4 @@
-/* CELL_CALL: a cell that runs one of the glue's functions, and no job code. */
+/* CELL_CALL: a cell that runs one of the functions in `paddock_cell.calls`, and no job code. */
 #pragma once
 
 #include "worker/sandbox/supervisor_socket.h"

@@ -16,20 +16,20 @@ void cell_main(const char *scratch, const int fds[static 3]) {
         _exit(1);
     struct error err;
     if (confine_cell(scratch, &err) < 0)
-        channel_give_up(err.text);
+        supervisor_socket_give_up(err.text);
     reach_prepare();
     int32_t pid = getpid();
-    channel_send(CELL_HELLO, span_at(&pid, sizeof pid));
+    supervisor_socket_send(CELL_HELLO, span_at(&pid, sizeof pid));
 
     for (struct message message = {0};;) {
-        channel_receive(&message);
+        supervisor_socket_receive(&message);
         if (message.kind == CELL_JOB)
             job_run(&message);
         if (message.kind == CELL_CALL)
             call_run(&message);
         if (message.kind != CELL_WARM)
-            channel_give_up("a cell was sent a message that it does not know");
+            supervisor_socket_give_up("a cell was sent a message that it does not know");
         if (warm_spare())
-            channel_send(CELL_WARMED, (struct span){0});
+            supervisor_socket_send(CELL_WARMED, (struct span){0});
     }
 }

@@ -29,9 +29,9 @@ static bool pack_scalar(PyObject *value, struct buf *out) {
 }
 
 static struct iovec piece_at(PyObject *pieces, Py_ssize_t index) {
-    Py_buffer view; /* never released: the bytes must stay put until the cell ends */
+    Py_buffer view; /* never given back: the bytes must stay put until the cell ends */
     if (PyObject_GetBuffer(PyList_GET_ITEM(pieces, index), &view, PyBUF_SIMPLE) < 0)
-        channel_give_up("a piece of the packed value is not contiguous bytes");
+        supervisor_socket_give_up("a piece of the packed value is not contiguous bytes");
     return piece_of(view.buf, (size_t)view.len);
 }
 
@@ -86,7 +86,7 @@ void ending_send(const struct ending *ending) {
     if (value_len > UINT32_MAX)
         exhaustion_end_output("the value is larger than 4 GiB");
 
-    if (!channel_acquire())
+    if (!supervisor_socket_lock())
         _exit(1); /* half a message is out, so nothing more can be understood */
     static uint8_t room[RESULT_ROOM];
     struct buf result = {.data = room, .cap = sizeof room};
@@ -97,7 +97,7 @@ void ending_send(const struct ending *ending) {
     pieces[1] = piece_of(ending->scalar.data, ending->scalar.len);
     pieces[2 + piece_count] = piece_of(&result_header, sizeof result_header);
     pieces[3 + piece_count] = piece_of(result.data, result.len);
-    channel_write(pieces, (size_t)piece_count + COUNT_OF(few));
+    supervisor_socket_write(pieces, (size_t)piece_count + COUNT_OF(few));
 
     /* Not read(), which the supervisor's own reading would wake for nothing, and a late CELL_GO would end. */
     while (poll(&(struct pollfd){.fd = CELL_SOCKET_FD, .events = POLLRDHUP}, 1, -1) < 0 && errno == EINTR)

@@ -18,6 +18,7 @@ struct ending {
 /* Packs the value, which may run the job's own methods. Returns -1 with a Python exception set. */
 int ending_set_value(struct ending *ending, PyObject *value, bool with_preview);
 
-/* Sends the value, if any, and the result, and sleeps until the cell is killed. It keeps the channel, and the
- * GIL if it has that, so a thread that outlives the job adds nothing. With no value, it allocates nothing. */
+/* Sends the value, if any, and the result, and sleeps until the cell is killed. It keeps the socket's lock,
+ * and the GIL if it has that, so a thread that outlives the job adds nothing. With no value, it allocates
+ * nothing. */
 _Noreturn void ending_send(const struct ending *ending);

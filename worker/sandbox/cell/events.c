@@ -33,7 +33,7 @@ void events_send(const struct event *event) {
     uint8_t room[PACKED_EVENT_ROOM];
     struct buf packed = {.data = room, .cap = sizeof room};
     event_put(&packed, event);
-    channel_send(CELL_EVENT, buf_span(&packed));
+    supervisor_socket_send(CELL_EVENT, buf_span(&packed));
 }
 
 void events_record(const struct event *event) {

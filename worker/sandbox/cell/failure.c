@@ -6,7 +6,7 @@
 #include "worker/sandbox/guards/exhaustion.h"
 #include "worker/sandbox/guards/reach.h"
 
-/* The result borrows from `failure`, which is therefore never released. */
+/* The result borrows from `failure`, which is therefore never freed. */
 static struct span text_field(PyObject *failure, const char *name) {
     OWNED PyObject *text = PyObject_GetAttrString(failure, name);
     PyErr_Clear();

@@ -18,7 +18,7 @@
 /* A dict of the job's frames, by variable. */
 static PyObject *open_frames(struct wire_item variables, const struct message *message) {
     if (variables.count != message->fd_count)
-        channel_give_up("a job came without its frames");
+        supervisor_socket_give_up("a job came without its frames");
     OWNED PyObject *frames = PyDict_New();
     struct wire_item variable;
     const int *fd = message->fds;
@@ -85,7 +85,7 @@ void job_run(const struct message *message) {
     bool quiet = wire_get(job, "quiet").integer;
     const struct ready_policy *ready = runtime_policy(wire_get_str(job, "policy"));
     if (!ready)
-        channel_give_up("a job names a policy that its zygote lacks");
+        supervisor_socket_give_up("a job names a policy that its zygote lacks");
 
     PyObject *frames = open_frames(wire_get(job, "frames"), message);
     if (!frames || bind_names(runtime.globals, ready->builtins, wire_get(job, "params"), frames) < 0 ||
@@ -104,7 +104,7 @@ void job_run(const struct message *message) {
     if (!code)
         failure_end(frames);
 
-    channel_await(CELL_GO);
+    supervisor_socket_await(CELL_GO);
     audit_start();
     struct ending ending = {.name = "ok", .suspect_line = report.suspect_line};
     PyObject *value = execute(code, runtime.globals, frames);

@@ -15,7 +15,7 @@ void rejection_end(const struct scan_report *report) {
     int64_t last_line = 0;
     struct wire_item packed;
     for (struct span rest = buf_span(&report->events); wire_next(&rest, &packed);) {
-        channel_send(CELL_EVENT, packed.raw);
+        supervisor_socket_send(CELL_EVENT, packed.raw);
         struct event finding;
         struct error err;
         if (message.len > MESSAGE_ROOM || event_parse(packed, &finding, &err) < 0) {

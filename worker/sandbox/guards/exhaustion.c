@@ -22,7 +22,7 @@ void exhaustion_set_limits(struct wire_item limits, double file_mb) {
     struct limits parsed = {0};
     struct error err;
     if (limits_parse(limits, &parsed, &err) < 0 || confine_limits(&parsed, file_mb, &err) < 0)
-        channel_give_up(err.text);
+        supervisor_socket_give_up(err.text);
     memory_limit_mb = parsed.of[LIMIT_MEMORY_MB];
     file_limit_mb = file_mb;
     armed = true;

@@ -12,7 +12,7 @@ static void on_fatal_signal(int number) {
     struct stack_frame frame;
     if (exhaustion_is_armed() && stack_last_frames(&frame, 1)) {
         int32_t line = frame.line;
-        channel_send(CELL_LINE, span_at(&line, sizeof line));
+        supervisor_socket_send(CELL_LINE, span_at(&line, sizeof line));
     }
     raise(number); /* SA_RESETHAND has brought back the default action */
 }

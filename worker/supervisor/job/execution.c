@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "base/task.h"
 #include "base/tree.h"
-#include "worker/supervisor/job/breach.h"
+#include "worker/supervisor/job/stop_reason.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,11 +15,11 @@
 #include <unistd.h>
 
 enum {
-    PATROL_MS = 25,
-    LAST_WORDS_MS = 500,         /* between SIGXCPU and SIGKILL, for the cell to say its line */
+    CHECK_EVERY_MS = 25,
+    KILL_GRACE_MS = 500,         /* between SIGXCPU and SIGKILL, for the cell to say its line */
     CHECKED_IN_LOOP = 256 << 10, /* a larger value is checked on a thread, so that other slots go on */
     PIPE_STEP = 64 << 10,
-    MOST_REPLACEMENTS = 3, /* past that, the order itself may be what kills them */
+    MOST_REPLACEMENTS = 3, /* If more cells than this die, the assignment itself may be the cause. */
 };
 
 struct stream {
@@ -31,7 +31,7 @@ struct stream {
 struct execution {
     struct loop *loop;
     struct pool *pool;
-    struct order order;
+    struct assignment assignment;
     void (*done)(void *context, struct report *report); /* NULL once cancelled */
     void *context;
 
@@ -43,15 +43,15 @@ struct execution {
     int64_t started_ns;
     int64_t cpu_before_ns; /* what warming cost */
     int replacements;
-    bool told_to_go; /* its cell, or that needs no telling */
+    bool may_have_run; /* The cell was sent CELL_GO, or runs a call that does not wait for it. */
 
-    enum breach breach; /* the first one stands */
+    enum stop_reason stop_reason; /* Where there are several, the first one counts. */
     struct error detail;
-    bool deaf;     /* the socket's bytes no longer make sense */
+    bool garbled;  /* the socket's bytes no longer make sense */
     bool checking; /* a thread has the report */
 };
 
-static void release_cell(struct execution *execution) {
+static void discard_cell(struct execution *execution) {
     pool_withdraw(&execution->request);
     timer_stop(&execution->timer);
     watch_stop(&execution->streams[0].watch);
@@ -63,12 +63,12 @@ static void release_cell(struct execution *execution) {
 
 static void deliver(void *context) {
     struct execution *execution = context;
-    if (execution->breach && execution->done) /* a cancelled job's code is already freed */
-        breach_record(&execution->report.outcome, execution->breach, execution->detail.text,
-                      &execution->order.limits, execution->order.code, execution->report.line);
+    if (execution->stop_reason && execution->done) /* a cancelled job's code is already freed */
+        stop_reason_record(&execution->report.outcome, execution->stop_reason, execution->detail.text,
+                           &execution->assignment.limits, execution->assignment.code, execution->report.line);
     if (execution->done)
         execution->done(execution->context, &execution->report);
-    release_cell(execution);
+    discard_cell(execution);
     report_free(&execution->report);
     free(execution);
 }
@@ -78,16 +78,16 @@ static void kill_cell(void *context) {
     child_signal(&execution->cell->child, SIGKILL);
 }
 
-/* The outcome follows when the cell is dead. */
-static void note_breach(struct execution *execution, enum breach breach, const char *detail) {
-    if (execution->breach)
+/* Asks the cell for its line and then kills it. The outcome is delivered once it is dead. */
+static void stop_cell(struct execution *execution, enum stop_reason reason, const char *detail) {
+    if (execution->stop_reason)
         return;
-    execution->breach = breach;
+    execution->stop_reason = reason;
     error_set(&execution->detail, "%s", detail);
     if (execution->report.ended)
         return;
     child_signal(&execution->cell->child, SIGXCPU);
-    timer_start(&execution->timer, execution->loop, LAST_WORDS_MS, kill_cell, execution);
+    timer_start(&execution->timer, execution->loop, KILL_GRACE_MS, kill_cell, execution);
 }
 
 static bool read_stream(struct stream *stream) {
@@ -104,7 +104,7 @@ static bool read_stream(struct stream *stream) {
     buf_add(stream->text, bytes, (uint64_t)got < room ? (size_t)got : room);
     if ((uint64_t)got > room) {
         watch_stop(&stream->watch);
-        note_breach(stream->execution, BREACH_OUTPUT, "printed text");
+        stop_cell(stream->execution, STOP_OUTPUT, "printed text");
     }
     return got == sizeof bytes;
 }
@@ -114,12 +114,12 @@ static void on_stream(void *context, uint32_t events) {
 }
 
 static bool read_socket(struct execution *execution) {
-    struct span bytes = channel_receive(&execution->cell->channel);
+    struct span bytes = child_socket_receive(&execution->cell->socket);
     struct error err;
-    int result = execution->deaf ? 0 : report_feed(&execution->report, bytes, &err);
+    int result = execution->garbled ? 0 : report_feed(&execution->report, bytes, &err);
     if (result < 0) {
-        execution->deaf = true;
-        note_breach(execution, result == -EFBIG ? BREACH_OUTPUT : BREACH_FORGERY, err.text);
+        execution->garbled = true;
+        stop_cell(execution, result == -EFBIG ? STOP_OUTPUT : STOP_BAD_MESSAGE, err.text);
     }
     return bytes.len > 0;
 }
@@ -133,7 +133,7 @@ static double cpu_seconds(const struct execution *execution) {
 }
 
 static void check_scratch(struct execution *execution) {
-    const struct policy *policy = execution->order.policy;
+    const struct policy *policy = execution->assignment.policy;
     struct tree_size cap = {(uint64_t)(policy->scratch_mb * BYTES_PER_MB), (uint64_t)policy->scratch_files};
     struct tree_size size = tree_measure(execution->cell->scratch, cap);
     if (size.bytes <= cap.bytes && size.entries <= cap.entries)
@@ -142,25 +142,25 @@ static void check_scratch(struct execution *execution) {
     char *which = size.bytes > cap.bytes
                       ? xasprintf("%g MB", policy->scratch_mb)
                       : xasprintf("%" PRIu64 " files, at most 32 folders deep", cap.entries);
-    note_breach(execution, BREACH_SCRATCH, which);
+    stop_cell(execution, STOP_SCRATCH, which);
 }
 
-static void patrol(void *context);
+static void check_limits(void *context);
 
-static void patrol_within(struct execution *execution, double seconds) {
-    timer_start(&execution->timer, execution->loop, (int64_t)ceil(fmin(seconds * 1000, PATROL_MS)), patrol,
-                execution);
+static void check_limits_within(struct execution *execution, double seconds) {
+    timer_start(&execution->timer, execution->loop, (int64_t)ceil(fmin(seconds * 1000, CHECK_EVERY_MS)),
+                check_limits, execution);
 }
 
-static void patrol(void *context) {
+static void check_limits(void *context) {
     struct execution *execution = context;
-    const double *limit = execution->order.limits.of;
+    const double *limit = execution->assignment.limits.of;
     double wall_left = limit[LIMIT_WALL_S] - seconds_since(execution->started_ns, now_ns());
-    patrol_within(execution, wall_left);
+    check_limits_within(execution, wall_left);
     if (cpu_seconds(execution) >= limit[LIMIT_CPU_S])
-        note_breach(execution, BREACH_CPU, "");
+        stop_cell(execution, STOP_CPU, "");
     else if (wall_left <= 0)
-        note_breach(execution, BREACH_WALL, "");
+        stop_cell(execution, STOP_WALL, "");
     else
         check_scratch(execution);
 }
@@ -169,18 +169,18 @@ static void patrol(void *context) {
 static void explain_death(struct execution *execution) {
     int status = execution->cell->exit_status;
     CLEANUP(free_pointer) char *how = child_describe_exit(status);
-    if (cpu_seconds(execution) >= execution->order.limits.of[LIMIT_CPU_S])
-        note_breach(execution, BREACH_CPU, "");
+    if (cpu_seconds(execution) >= execution->assignment.limits.of[LIMIT_CPU_S])
+        stop_cell(execution, STOP_CPU, "");
     else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGXFSZ)
-        note_breach(execution, BREACH_OUTPUT, "a file");
+        stop_cell(execution, STOP_OUTPUT, "a file");
     else
-        note_breach(execution, BREACH_DEATH, how);
+        stop_cell(execution, STOP_DEATH, how);
 }
 
 static void check_value(void *context) {
     struct execution *execution = context;
-    if (!execution->breach && report_check_value(&execution->report, &execution->detail) < 0)
-        execution->breach = BREACH_FORGERY;
+    if (!execution->stop_reason && report_check_value(&execution->report, &execution->detail) < 0)
+        execution->stop_reason = STOP_BAD_MESSAGE;
 }
 
 static void conclude(struct execution *execution) {
@@ -201,7 +201,7 @@ static void conclude(struct execution *execution) {
         deliver(execution);
         return;
     }
-    release_cell(execution);
+    discard_cell(execution);
     execution->checking = true;
     task_start(execution->loop, check_value, deliver, execution);
 }
@@ -211,14 +211,14 @@ static void request_cell(void *context) {
     pool_request(execution->pool, &execution->request);
 }
 
-/* A cell that died before it read its order, or the word to go, ran none of the job, so another can take its
+/* A cell that died before it read its assignment, or CELL_GO, ran none of the job, so another can take its
  * place. */
 static bool replace_cell(struct execution *execution) {
-    bool unstarted = !execution->told_to_go || execution->cell->channel.left_unread;
-    if (!unstarted || execution->breach || execution->replacements == MOST_REPLACEMENTS)
+    bool unstarted = !execution->may_have_run || execution->cell->socket.left_unread;
+    if (!unstarted || execution->stop_reason || execution->replacements == MOST_REPLACEMENTS)
         return false;
     execution->replacements++;
-    release_cell(execution);
+    discard_cell(execution);
     uint64_t output_limit = execution->report.output_limit;
     report_free(&execution->report);
     execution->report = (struct report){.output_limit = output_limit};
@@ -226,7 +226,7 @@ static bool replace_cell(struct execution *execution) {
     return true;
 }
 
-static void on_stirred(void *context, struct cell *cell) {
+static void on_cell_event(void *context, struct cell *cell) {
     struct execution *execution = context;
     /* A cell can write its result and die between two wakeups, and the death may reach us first. */
     while (read_socket(execution) && cell->state == CELL_DEAD)
@@ -237,58 +237,60 @@ static void on_stirred(void *context, struct cell *cell) {
 
 static void let_run(struct execution *execution) {
     /* Where the sending fails, the cell's death is about to be seen. */
-    execution->told_to_go = execution->order.kind != CELL_JOB ||
-                            channel_send(&execution->cell->channel, CELL_GO, (struct span){0}, NULL, 0) == 0;
-    patrol_within(execution, execution->order.limits.of[LIMIT_WALL_S]);
+    execution->may_have_run =
+        execution->assignment.kind != CELL_JOB ||
+        child_socket_send(&execution->cell->socket, CELL_GO, (struct span){0}, NULL, 0) == 0;
+    check_limits_within(execution, execution->assignment.limits.of[LIMIT_WALL_S]);
 }
 
 static void on_granted(void *context, struct cell *cell) {
     struct execution *execution = context;
-    const struct order *order = &execution->order;
+    const struct assignment *assignment = &execution->assignment;
     execution->started_ns = now_ns();
     execution->cpu_before_ns = cell_cpu_ns(cell);
     if (access(cell->scratch, F_OK) < 0 ||
-        channel_send(&cell->channel, order->kind, order->payload, order->fds, order->fd_count) < 0) {
+        child_socket_send(&cell->socket, assignment->kind, assignment->payload, assignment->fds,
+                          assignment->fd_count) < 0) {
         /* The spare died or lost its folder as it waited, or the kernel is short of something. The job is not
          * at fault. */
         cell_discard(cell);
-        timer_start(&execution->timer, execution->loop, PATROL_MS, request_cell, execution);
+        timer_start(&execution->timer, execution->loop, CHECK_EVERY_MS, request_cell, execution);
         return;
     }
     execution->cell = cell;
-    execution->told_to_go = false;
+    execution->may_have_run = false;
     cell->state = CELL_RUNNING;
-    cell->hooks = (struct cell_hooks){on_stirred, execution};
+    cell->hooks = (struct cell_hooks){on_cell_event, execution};
     struct buf *texts[] = {&execution->report.outcome.out, &execution->report.outcome.err};
     for (int i = 0; i < 2; i++) {
         struct stream *stream = &execution->streams[i];
         *stream = (struct stream){.execution = execution, .text = texts[i]};
         watch_start(&stream->watch, execution->loop, cell->pipes[i], EPOLLIN, on_stream, stream);
     }
-    if (!order->held)
+    if (!assignment->head_start)
         let_run(execution);
 }
 
-struct execution *execution_start(struct loop *loop, struct pool *pool, const struct order *order,
+struct execution *execution_start(struct loop *loop, struct pool *pool, const struct assignment *assignment,
                                   void (*done)(void *context, struct report *report), void *context) {
     struct execution *execution = xmalloc(sizeof *execution);
     *execution = (struct execution){
         .loop = loop,
         .pool = pool,
-        .order = *order,
+        .assignment = *assignment,
         .done = done,
         .context = context,
         .request = {on_granted, execution},
         .report = {.output_limit =
-                       (uint64_t)fmin(order->limits.of[LIMIT_OUTPUT_MB] * BYTES_PER_MB, UINT32_MAX)},
+                       (uint64_t)fmin(assignment->limits.of[LIMIT_OUTPUT_MB] * BYTES_PER_MB, UINT32_MAX)},
     };
     request_cell(execution);
     return execution;
 }
 
 void execution_let_run(struct execution *execution) {
-    execution->order.held = false;
-    if (!execution->cell || execution->breach)
+    execution->assignment.head_start = false;
+    if (!execution->cell || execution->stop_reason)
         return;
     let_run(execution);
     /* The job is charged for being prepared, but not for a slow answer from Redis. */

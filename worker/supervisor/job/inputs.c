@@ -1,8 +1,8 @@
 #include "worker/supervisor/job/inputs.h"
 
 #include "base/io.h"
-#include "worker/supervisor/job/breach.h"
 #include "worker/supervisor/job/memory_file.h"
+#include "worker/supervisor/job/stop_reason.h"
 #include "worker/supervisor/job/window.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 static void gather_next(struct inputs *inputs);
 
 static const struct job_frame *current(const struct inputs *inputs) {
-    return &inputs->orders->job->frames[inputs->count];
+    return &inputs->runner->job->frames[inputs->count];
 }
 
 static void give_up(struct inputs *inputs, int result, struct span why) {
@@ -23,7 +23,7 @@ static void give_up(struct inputs *inputs, int result, struct span why) {
         outcome_refuse(
             inputs->outcome, STATUS_LIMIT, "MemoryLimit", message,
             "The code is not at fault. Give the worker more shared memory or disk, and replay the job.");
-    } else if (result == SUPPLY_WORKERS_FAULT) {
+    } else if (result == LOAD_WORKERS_FAULT) {
         outcome_refuse(
             inputs->outcome, STATUS_CRASHED, "Crash", message,
             "The code is not at fault: the worker failed as it got the frames ready. Replay the job.");
@@ -33,9 +33,9 @@ static void give_up(struct inputs *inputs, int result, struct span why) {
     inputs->done(inputs->context, false);
 }
 
-static void on_supplied(void *context, int fd, const char *why) {
+static void on_loaded(void *context, int fd, const char *why) {
     struct inputs *inputs = context;
-    inputs->whole_supply = inputs->window_supply = NULL;
+    inputs->whole_load = inputs->window_load = NULL;
     if (fd < 0) {
         give_up(inputs, fd, span_of(why));
         return;
@@ -48,30 +48,30 @@ static void on_cut(void *context, struct report *report) {
     struct inputs *inputs = context;
     close_fd(&inputs->whole);
     if (report->outcome.status != STATUS_OK) {
-        give_up(inputs, report->outcome.status == STATUS_INVALID ? -EINVAL : SUPPLY_WORKERS_FAULT,
+        give_up(inputs, report->outcome.status == STATUS_INVALID ? -EINVAL : LOAD_WORKERS_FAULT,
                 wire_get_str(wire_read(buf_span(&report->outcome.error)), "message"));
         return;
     }
-    supply_provide(inputs->window_supply, inputs->cut);
+    frame_load_provide(inputs->window_load, inputs->cut);
     inputs->cut = -1;
 }
 
-static void on_whole_supplied(void *context, int fd, const char *why) {
+static void on_whole_loaded(void *context, int fd, const char *why) {
     struct inputs *inputs = context;
-    inputs->whole_supply = NULL;
+    inputs->whole_load = NULL;
     inputs->whole = fd;
     if (fd < 0)
         give_up(inputs, fd, span_of(why));
     else if ((inputs->cut = memory_file_new()) < 0)
-        give_up(inputs, SUPPLY_WORKERS_FAULT, span_of(strerror(-inputs->cut)));
+        give_up(inputs, LOAD_WORKERS_FAULT, span_of(strerror(-inputs->cut)));
     else
-        window_cut(inputs->orders, current(inputs), NULL, fd, inputs->cut, on_cut, inputs);
+        window_cut(inputs->runner, current(inputs), NULL, fd, inputs->cut, on_cut, inputs);
 }
 
 static void make_window(void *context) {
     struct inputs *inputs = context;
-    inputs->whole_supply = supply_start(inputs->supplier, &inputs->ids[inputs->count],
-                                        &(struct supply_hooks){NULL, on_whole_supplied, inputs});
+    inputs->whole_load = frame_load_start(inputs->loader, &inputs->ids[inputs->count],
+                                          &(struct frame_load_hooks){NULL, on_whole_loaded, inputs});
 }
 
 static struct hash current_key(const struct inputs *inputs) {
@@ -79,11 +79,11 @@ static struct hash current_key(const struct inputs *inputs) {
     return window_is_whole(current(inputs)) ? *id : window_key(id, current(inputs));
 }
 
-/* Up to the first that the cache lacks. */
+/* Opens frames up to the first that the cache lacks, and says whether it opened them all. */
 static bool open_cached(struct inputs *inputs) {
-    for (; inputs->count < inputs->orders->job->frame_count; inputs->count++) {
+    for (; inputs->count < inputs->runner->job->frame_count; inputs->count++) {
         struct hash key = current_key(inputs);
-        if ((inputs->fds[inputs->count] = cache_open(inputs->supplier->cache, &key)) < 0)
+        if ((inputs->fds[inputs->count] = cache_open(inputs->loader->cache, &key)) < 0)
             return false;
     }
     return true;
@@ -96,12 +96,12 @@ static void gather_next(struct inputs *inputs) {
     }
     bool whole = window_is_whole(current(inputs));
     struct hash key = current_key(inputs);
-    struct supply_hooks hooks = {whole ? NULL : make_window, on_supplied, inputs};
-    *(whole ? &inputs->whole_supply : &inputs->window_supply) = supply_start(inputs->supplier, &key, &hooks);
+    struct frame_load_hooks hooks = {whole ? NULL : make_window, on_loaded, inputs};
+    *(whole ? &inputs->whole_load : &inputs->window_load) = frame_load_start(inputs->loader, &key, &hooks);
 }
 
 static void begin(struct inputs *inputs) {
-    inputs->fds = xcalloc(inputs->orders->job->frame_count, sizeof *inputs->fds);
+    inputs->fds = xcalloc(inputs->runner->job->frame_count, sizeof *inputs->fds);
     inputs->whole = inputs->cut = -1;
 }
 
@@ -118,8 +118,8 @@ bool inputs_open_cached(struct inputs *inputs) {
 void inputs_free(struct inputs *inputs) {
     if (!inputs->fds)
         return;
-    supply_cancel(inputs->whole_supply);
-    supply_cancel(inputs->window_supply);
+    frame_load_cancel(inputs->whole_load);
+    frame_load_cancel(inputs->window_load);
     close_fd(&inputs->whole);
     close_fd(&inputs->cut);
     for (size_t i = 0; i < inputs->count; i++)

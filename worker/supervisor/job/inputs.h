@@ -2,13 +2,13 @@
  */
 #pragma once
 
-#include "worker/frames/supply.h"
-#include "worker/supervisor/job/orders.h"
+#include "worker/frames/load.h"
+#include "worker/supervisor/job/cell_runner.h"
 
-/* The first six members are the owner's to set. */
+/* The owner sets the members above the gap, and leaves the rest zero. */
 struct inputs {
-    struct supplier *supplier;
-    struct orders *orders;
+    struct frame_loader *loader;
+    struct cell_runner *runner;
     const struct hash *ids;
     struct outcome *outcome; /* gets the reason where a frame cannot be had */
     void (*done)(void *context, bool complete);
@@ -16,14 +16,15 @@ struct inputs {
 
     int *fds;
     size_t count; /* gathered so far */
-    struct supply *whole_supply;
-    struct supply *window_supply;
+    struct frame_load *whole_load;
+    struct frame_load *window_load;
     int whole; /* the frame that a window is being cut from */
     int cut;
 };
 
 /* `done` runs before this returns where the cache has them all. */
 void inputs_gather(struct inputs *inputs);
-/* In place of that: true where the cache has them all. It fetches nothing, and `done` does not run. */
+/* An alternative to inputs_gather, which says whether the cache has them all. It fetches nothing, and `done`
+ * does not run. */
 bool inputs_open_cached(struct inputs *inputs);
 void inputs_free(struct inputs *inputs);

@@ -15,7 +15,7 @@ enum {
 };
 
 struct lookahead {
-    struct orders *orders;
+    struct cell_runner *runner;
     const int *frames;
     struct outcome *outcome;
     int64_t suspect_line;
@@ -87,9 +87,11 @@ static int keep_value(struct lookahead *check, const struct outcome *outcome) {
     return fd;
 }
 
-/* Calls the glue on the values so far and the frames. `args` lacks only its `frames`. */
-static void consult(struct lookahead *check, const char *name, struct buf *args, orders_callback *done) {
-    const struct job *job = check->orders->job;
+/* Calls a function of `paddock_cell.calls` with the values so far and the frames. `args` lacks only its
+ * `frames`. */
+static void call_with_values(struct lookahead *check, const char *name, struct buf *args,
+                             cell_runner_callback *done) {
+    const struct job *job = check->runner->job;
     wire_put_str(args, "frames");
     wire_put_array(args, job->frame_count);
     for (size_t i = 0; i < job->frame_count; i++) {
@@ -102,8 +104,8 @@ static void consult(struct lookahead *check, const char *name, struct buf *args,
     int inputs[COUNT_OF(check->values) + JOB_MAX_FRAMES];
     memcpy(inputs, check->values, check->value_count * sizeof(int));
     memcpy(inputs + check->value_count, check->frames, job->frame_count * sizeof(int));
-    orders_call(check->orders, name, buf_span(args), inputs, check->value_count + job->frame_count, -1, done,
-                check);
+    cell_runner_call(check->runner, name, buf_span(args), inputs, check->value_count + job->frame_count, -1,
+                     done, check);
 }
 
 static void on_judged(void *context, struct report *report) {
@@ -129,7 +131,7 @@ static void judge(struct lookahead *check) {
     wire_put_str(&args, "failures");
     wire_put_array(&args, check->cut_count);
     buf_add_span(&args, buf_span(&check->failures));
-    consult(check, "lookahead_judge", &args, on_judged);
+    call_with_values(check, "lookahead_judge", &args, on_judged);
 }
 
 static void close_cut_frames(struct lookahead *check) {
@@ -167,7 +169,7 @@ static void on_frame_cut(void *context, struct report *report) {
 
 /* Cuts are not cached: each job has its own, and they would push out frames that others need. */
 static void prepare_rerun(struct lookahead *check) {
-    const struct job *job = check->orders->job;
+    const struct job *job = check->runner->job;
     while (check->cut_frame_count < job->frame_count) {
         size_t i = check->cut_frame_count++;
         check->cut_frames[i] = check->timed[i] ? memory_file_new() : check->frames[i];
@@ -175,12 +177,12 @@ static void prepare_rerun(struct lookahead *check) {
             return;
         if (!check->timed[i])
             continue;
-        window_cut(check->orders, &(struct job_frame){.lag_s = job->frames[i].lag_s},
+        window_cut(check->runner, &(struct job_frame){.lag_s = job->frames[i].lag_s},
                    &check->cuts[check->value_count - FIRST_CUT], check->frames[i], check->cut_frames[i],
                    on_frame_cut, check);
         return;
     }
-    orders_run_job(check->orders, check->cut_frames, true, on_rerun, check);
+    cell_runner_run_job(check->runner, check->cut_frames, true, on_rerun, check);
 }
 
 static void on_planned(void *context, struct report *report) {
@@ -196,7 +198,7 @@ static void on_planned(void *context, struct report *report) {
     if (check->cut_count == 0)
         give_up(check, "", wire_get_str(plan, "reason"));
     else
-        orders_run_job(check->orders, check->frames, true, on_rerun, check);
+        cell_runner_run_job(check->runner, check->frames, true, on_rerun, check);
 }
 
 static void plan(void *context) {
@@ -205,14 +207,14 @@ static void plan(void *context) {
         return;
     CLEANUP(buf_free) struct buf args = {0};
     wire_put_map(&args, 1);
-    consult(check, "lookahead_plan", &args, on_planned);
+    call_with_values(check, "lookahead_plan", &args, on_planned);
 }
 
-struct lookahead *lookahead_start(struct orders *orders, const int *frames, struct outcome *outcome,
+struct lookahead *lookahead_start(struct cell_runner *runner, const int *frames, struct outcome *outcome,
                                   int64_t suspect_line, void (*done)(void *context), void *context) {
     struct lookahead *check = xmalloc(sizeof *check);
-    *check = (struct lookahead){orders, frames, outcome, suspect_line, done, context};
-    timer_start(&check->timer, orders->loop, 0, plan, check);
+    *check = (struct lookahead){runner, frames, outcome, suspect_line, done, context};
+    timer_start(&check->timer, runner->loop, 0, plan, check);
     return check;
 }
 

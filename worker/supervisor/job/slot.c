@@ -1,9 +1,31 @@
 #include "worker/supervisor/job/slot.h"
 
+#include "base/log.h"
 #include "schemas/frame.h"
 #include "schemas/value.h"
-#include "worker/supervisor/job/breach.h"
+#include "worker/supervisor/job/stop_reason.h"
 #include "worker/supervisor/job/window.h"
+
+/* The states that may follow each state. Any state may also be followed by SLOT_FREE. */
+static const unsigned next_states[] = {
+    [SLOT_FREE] = 1U << SLOT_HEAD_START | 1U << SLOT_GATHERING,
+    [SLOT_HEAD_START] = 1U << SLOT_ENDED_EARLY | 1U << SLOT_RUNNING,
+    [SLOT_ENDED_EARLY] = 0,
+    [SLOT_GATHERING] = 1U << SLOT_RUNNING,
+    [SLOT_RUNNING] = 1U << SLOT_CHECKING,
+    [SLOT_CHECKING] = 0,
+};
+
+static void set_state(struct slot *slot, enum slot_state state) {
+    if (state != SLOT_FREE && !(next_states[slot->state] & 1U << state))
+        log_event(LOG_ERROR, "slot.wrong_state", "a slot went from state %d to %d, which is a bug in paddock",
+                  slot->state, state);
+    slot->state = state;
+}
+
+bool slot_is_claimed(const struct slot *slot) {
+    return slot->state == SLOT_GATHERING || slot->state == SLOT_RUNNING || slot->state == SLOT_CHECKING;
+}
 
 int slot_vet(const struct policy_set *policies, const struct job *job, const struct policy **ret,
              struct error *err) {
@@ -30,9 +52,9 @@ static void put_isolation(struct buf *out, const struct policy *policy, int land
 
 static void put_provenance(struct buf *out, const struct slot *slot) {
     const struct job *job = &slot->lease->job;
-    const struct orders *orders = &slot->orders;
+    const struct cell_runner *runner = &slot->runner;
     struct pool *pool =
-        orders->pool ? orders->pool : pools_choose(orders->pools, orders->policy, span_of(NULL));
+        runner->pool ? runner->pool : pools_choose(runner->pools, runner->policy, span_of(NULL));
     wire_put_map(out, 9);
     wire_put_str(out, "code");
     wire_put_str(out, hash_of(job->code).text);
@@ -43,11 +65,11 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
         window_put_reference(out, &slot->lease->frame_ids[i], &job->frames[i]);
     }
     wire_put_str(out, "policy");
-    wire_put_str(out, orders->policy->name);
+    wire_put_str(out, runner->policy->name);
     wire_put_str(out, "policy_hash");
-    wire_put_str(out, orders->policy->hash.text);
+    wire_put_str(out, runner->policy->hash.text);
     wire_put_str(out, "limits");
-    limits_put(out, &orders->limits);
+    limits_put(out, &runner->limits);
     wire_put_str(out, "seed");
     wire_put_int(out, job->seed);
     wire_put_str(out, "versions");
@@ -55,7 +77,7 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
     wire_put_str(out, "worker");
     wire_put_str(out, slot->shared->worker);
     wire_put_str(out, "isolation");
-    put_isolation(out, orders->policy, slot->shared->landlock_abi);
+    put_isolation(out, runner->policy, slot->shared->landlock_abi);
 }
 
 static void finish(void *context) {
@@ -63,7 +85,7 @@ static void finish(void *context) {
     struct lease *lease = slot->lease;
     if (lease->job.check_lookahead && slot->outcome.lookahead.len == 0)
         lookahead_skip(&slot->outcome, span_of("the job did not end ok, so there is no value to compare"));
-    if (slot->orders.policy)
+    if (slot->runner.policy)
         put_provenance(&slot->outcome.provenance, slot);
     CLEANUP(outcome_free) struct outcome outcome = slot->outcome;
     slot->outcome = (struct outcome){0};
@@ -89,23 +111,29 @@ static void on_ran(void *context, struct report *report) {
     const struct job *job = &slot->lease->job;
     slot->outcome = report->outcome;
     report->outcome = (struct outcome){0};
-    if (slot->orders.held) /* it was rejected, or did not parse: slot_start will say so */
+    if (slot->state == SLOT_HEAD_START) {
+        set_state(slot, SLOT_ENDED_EARLY);
         return;
+    }
     if (slot->outcome.status == STATUS_OK && job->keep[0])
         check_keepable(&slot->outcome);
-    if (slot->outcome.status == STATUS_OK && job->check_lookahead)
-        slot->lookahead = lookahead_start(&slot->orders, slot->inputs.fds, &slot->outcome,
+    if (slot->outcome.status == STATUS_OK && job->check_lookahead) {
+        set_state(slot, SLOT_CHECKING);
+        slot->lookahead = lookahead_start(&slot->runner, slot->inputs.fds, &slot->outcome,
                                           report->suspect_line, finish, slot);
-    else
+    } else {
         finish(slot);
+    }
 }
 
 static void on_gathered(void *context, bool complete) {
     struct slot *slot = context;
-    if (complete)
-        orders_run_job(&slot->orders, slot->inputs.fds, false, on_ran, slot);
-    else
+    if (complete) {
+        set_state(slot, SLOT_RUNNING);
+        cell_runner_run_job(&slot->runner, slot->inputs.fds, false, on_ran, slot);
+    } else {
         finish(slot);
+    }
 }
 
 static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
@@ -115,31 +143,28 @@ static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
     /* Another worker, set up differently, may have admitted it; and a replay may have changed its limits. */
     if (slot_vet(shared->policies, &lease->job, &policy, err) < 0)
         return -EINVAL;
-    slot->orders = (struct orders){shared->loop, shared->pools, &lease->job, policy,
-                                   limits_overlay(policy->limits, lease->job.limits)};
+    slot->runner = (struct cell_runner){shared->loop, shared->pools, &lease->job, policy,
+                                        limits_overlay(policy->limits, lease->job.limits)};
     slot->inputs =
-        (struct inputs){shared->supplier, &slot->orders, lease->frame_ids, &slot->outcome, on_gathered, slot};
+        (struct inputs){shared->loader, &slot->runner, lease->frame_ids, &slot->outcome, on_gathered, slot};
     return 0;
 }
 
-bool slot_prepare(struct slot *slot, struct lease *lease) {
+bool slot_head_start(struct slot *slot, struct lease *lease) {
     struct error err;
     if (take_job(slot, lease, &err) < 0 || !inputs_open_cached(&slot->inputs)) {
         slot_clear(slot);
         return false;
     }
-    slot->orders.held = true;
-    on_gathered(slot, true);
+    set_state(slot, SLOT_HEAD_START);
+    cell_runner_head_start(&slot->runner, slot->inputs.fds, on_ran, slot);
     return true;
 }
 
-void slot_start(struct slot *slot, struct lease *lease) {
+static void start_afresh(struct slot *slot, struct lease *lease) {
     struct error err;
-    if (slot->orders.held && slot->orders.execution) {
-        orders_let_run(&slot->orders);
-    } else if (slot->orders.held) {
-        finish(slot);
-    } else if (take_job(slot, lease, &err) < 0) {
+    set_state(slot, SLOT_GATHERING);
+    if (take_job(slot, lease, &err) < 0) {
         outcome_refuse(&slot->outcome, STATUS_INVALID, "InvalidJob", err.text, NULL);
         finish(slot);
     } else {
@@ -147,10 +172,24 @@ void slot_start(struct slot *slot, struct lease *lease) {
     }
 }
 
+void slot_start(struct slot *slot, struct lease *lease) {
+    if (slot->state == SLOT_HEAD_START) {
+        set_state(slot, SLOT_RUNNING);
+        execution_let_run(slot->runner.execution);
+    } else if (slot->state == SLOT_ENDED_EARLY) {
+        finish(slot);
+    } else {
+        start_afresh(slot, lease);
+    }
+}
+
 void slot_clear(struct slot *slot) {
-    orders_free(&slot->orders);
+    cell_runner_free(&slot->runner);
     lookahead_free(slot->lookahead);
+    slot->lookahead = NULL;
     inputs_free(&slot->inputs);
     outcome_free(&slot->outcome);
-    *slot = (struct slot){.shared = slot->shared};
+    slot->outcome = (struct outcome){0};
+    slot->lease = NULL;
+    set_state(slot, SLOT_FREE);
 }

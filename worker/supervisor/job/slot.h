@@ -10,7 +10,7 @@ struct slot_context {
     struct loop *loop;
     const struct policy_set *policies;
     struct pools *pools;
-    struct supplier *supplier;
+    struct frame_loader *loader;
     const char *worker;
     int landlock_abi;
 
@@ -19,11 +19,22 @@ struct slot_context {
     void *context;
 };
 
+enum slot_state {
+    SLOT_FREE,
+    SLOT_HEAD_START,  /* The job is not yet claimed. A cell opens its frames, and scans and compiles it. */
+    SLOT_ENDED_EARLY, /* The head start gave the outcome, such as a syntax error, which waits for the claim.
+                       */
+    SLOT_GATHERING,   /* The job is claimed, and its frames are being fetched or cut. */
+    SLOT_RUNNING,     /* Its code runs. */
+    SLOT_CHECKING,    /* It ended ok, and the look-ahead check runs. */
+};
+
 /* Starts as {.shared = …}. */
 struct slot {
     const struct slot_context *shared;
+    enum slot_state state;
     struct lease *lease; /* NULL while it is free */
-    struct orders orders;
+    struct cell_runner runner;
     struct inputs inputs;
     struct lookahead *lookahead;
     struct outcome outcome;
@@ -35,10 +46,14 @@ int slot_vet(const struct policy_set *policies, const struct job *job, const str
 
 /* Has a cell open the frames of a job that is not yet claimed, and scan and compile it. False, with the slot
  * still free, where a frame would have to be fetched or cut. */
-bool slot_prepare(struct slot *slot, struct lease *lease);
+bool slot_head_start(struct slot *slot, struct lease *lease);
 
-/* In a free slot, or the one where it was prepared. `finished` may run before this returns. */
+/* Runs a claimed job, in a free slot or in the one where it had its head start. `finished` may run before
+ * this returns. */
 void slot_start(struct slot *slot, struct lease *lease);
+
+/* Whether the slot has a job that this worker has claimed. */
+bool slot_is_claimed(const struct slot *slot);
 
 /* Stops the job and frees the slot, with no outcome. */
 void slot_clear(struct slot *slot);

@@ -43,8 +43,8 @@ struct hash window_key(const struct hash *id, const struct job_frame *frame) {
     return hash_of(buf_span(&text));
 }
 
-void window_cut(struct orders *orders, const struct job_frame *frame, const int64_t *cut_ns, int whole,
-                int out, orders_callback *done, void *context) {
+void window_cut(struct cell_runner *runner, const struct job_frame *frame, const int64_t *cut_ns, int whole,
+                int out, cell_runner_callback *done, void *context) {
     CLEANUP(buf_free) struct buf args = {0};
     wire_put_map(&args, BOUND_FIELDS + 1);
     put_bounds(&args, frame);
@@ -53,5 +53,5 @@ void window_cut(struct orders *orders, const struct job_frame *frame, const int6
         wire_put_int(&args, *cut_ns);
     else
         wire_put_nil(&args);
-    orders_call(orders, "window", buf_span(&args), &whole, 1, out, done, context);
+    cell_runner_call(runner, "window", buf_span(&args), &whole, 1, out, done, context);
 }

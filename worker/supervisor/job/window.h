@@ -1,8 +1,8 @@
-/* Windows: the rows and columns of a frame that a job may see. A cell that runs only the glue cuts them into
+/* Windows: the rows and columns of a frame that a job may see. A cell that runs no job code cuts them into
  * a new frame, so that what is withheld never enters the job's memory. */
 #pragma once
 
-#include "worker/supervisor/job/orders.h"
+#include "worker/supervisor/job/cell_runner.h"
 
 bool window_is_whole(const struct job_frame *frame);
 
@@ -13,5 +13,5 @@ struct hash window_key(const struct hash *id, const struct job_frame *frame);
 void window_put_reference(struct buf *out, const struct hash *id, const struct job_frame *frame);
 
 /* Cuts `frame`'s window out of `whole`, into `out`. With `cut_ns`, it also drops what became known later. */
-void window_cut(struct orders *orders, const struct job_frame *frame, const int64_t *cut_ns, int whole,
-                int out, orders_callback *done, void *context);
+void window_cut(struct cell_runner *runner, const struct job_frame *frame, const int64_t *cut_ns, int whole,
+                int out, cell_runner_callback *done, void *context);

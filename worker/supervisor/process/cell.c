@@ -41,7 +41,7 @@ void cells_await_removal(struct loop *loop) {
 }
 
 static void close_streams(struct cell *cell) {
-    channel_shut(&cell->channel);
+    child_socket_close(&cell->socket);
     close_fd(&cell->pipes[0]);
     close_fd(&cell->pipes[1]);
 }
@@ -85,7 +85,7 @@ static void take_hello(struct cell *cell, struct span payload) {
 /* No job code has run yet, so these messages are our own. */
 static void read_as_spare(void *context) {
     struct cell *cell = context;
-    for (struct span bytes = channel_receive(&cell->channel); inbox_next_short(&cell->inbox, &bytes);) {
+    for (struct span bytes = child_socket_receive(&cell->socket); inbox_next_short(&cell->inbox, &bytes);) {
         struct span payload = buf_span(&cell->inbox.payload);
         uint32_t kind = cell->inbox.header.kind;
         if (kind == CELL_HELLO && cell->state == CELL_FORKING && payload.len == sizeof(int32_t))
@@ -101,25 +101,26 @@ static void on_readable(void *context) {
     struct cell *cell = context;
     if (cell->state != CELL_RUNNING) {
         read_as_spare(cell);
-        if (!channel_is_open(&cell->channel))
+        if (!child_socket_is_open(&cell->socket))
             cell->state = CELL_DEAD;
     }
-    cell->hooks.stirred(cell->hooks.context, cell);
+    cell->hooks.on_event(cell->hooks.context, cell);
 }
 
-static void stir(void *context) {
+static void tell_owner(void *context) {
     struct cell *cell = context;
-    cell->hooks.stirred(cell->hooks.context, cell);
+    cell->hooks.on_event(cell->hooks.context, cell);
 }
 
-/* The reaper is walking its list, so the holder hears of this later. */
+/* Reads the cell's pid, if it has sent it. children.c is walking its list of children, and the owner might
+ * discard the cell, so the owner is told later. */
 static void identify(void *context) {
     struct cell *cell = context;
     read_as_spare(cell);
-    if (!channel_is_open(&cell->channel))
+    if (!child_socket_is_open(&cell->socket))
         cell->state = CELL_DEAD;
     if (cell->state != CELL_FORKING)
-        timer_start(&cell->timer, cell->loop, 0, stir, cell);
+        timer_start(&cell->timer, cell->loop, 0, tell_owner, cell);
 }
 
 static void on_exited(void *context, int status, const struct rusage *usage) {
@@ -130,14 +131,14 @@ static void on_exited(void *context, int status, const struct rusage *usage) {
     if (cell->discarded)
         cell_free(cell);
     else
-        stir(cell);
+        tell_owner(cell);
 }
 
 static int open_streams(struct cell *cell, int theirs[3]) {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
         return -errno;
-    channel_init(&cell->channel, cell->loop, sockets[0], on_readable, cell);
+    child_socket_init(&cell->socket, cell->loop, sockets[0], on_readable, cell);
     theirs[0] = sockets[1];
     for (int i = 0; i < 2; i++) {
         int pipe[2];
@@ -180,7 +181,8 @@ int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root
 }
 
 void cell_warm(struct cell *cell) {
-    if (cell->state == CELL_COLD && channel_send(&cell->channel, CELL_WARM, (struct span){0}, NULL, 0) == 0)
+    if (cell->state == CELL_COLD &&
+        child_socket_send(&cell->socket, CELL_WARM, (struct span){0}, NULL, 0) == 0)
         cell->state = CELL_WARMING;
 }
 
@@ -212,7 +214,7 @@ void cell_discard(struct cell *cell) {
         return;
     }
     cell->discarded = true;
-    watch_change(&cell->channel.watch, EPOLLONESHOT);
-    cell->channel.readable = kill_now;
+    watch_change(&cell->socket.watch, EPOLLONESHOT);
+    cell->socket.readable = kill_now;
     timer_start(&cell->timer, cell->loop, KILL_DELAY_MS, kill_now, cell);
 }

@@ -15,10 +15,10 @@ enum cell_state {
 
 struct cell;
 
-/* Whoever holds the cell: first its pool, then an execution. */
+/* Set by the cell's owner, which is first its pool and then an execution. */
 struct cell_hooks {
-    /* A spare's state changed; or, while it runs, its socket has bytes, which are the holder's to read. */
-    void (*stirred)(void *context, struct cell *cell);
+    /* The cell's state changed, or it is running and its socket has bytes for the owner to read. */
+    void (*on_event)(void *context, struct cell *cell);
     void *context;
 };
 
@@ -26,7 +26,7 @@ struct cell {
     struct loop *loop;
     enum cell_state state;
     struct cell_hooks hooks;
-    struct channel channel;
+    struct child_socket socket;
     int pipes[2]; /* its stdout and stderr */
     char *scratch;
 
@@ -50,7 +50,8 @@ int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root
 
 void cell_warm(struct cell *cell);
 
-/* So far, and also after its death. The memory leaves out what it was born sharing with its zygote. */
+/* The cell's usage so far; both also work after its death. The memory leaves out what it inherited from its
+ * zygote. */
 int64_t cell_cpu_ns(const struct cell *cell);
 double cell_peak_memory_mb(const struct cell *cell);
 

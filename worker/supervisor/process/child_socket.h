@@ -5,7 +5,7 @@
 #include "base/loop.h"
 #include "worker/messages.h"
 
-struct channel {
+struct child_socket {
     int fd;
     struct watch watch;
     struct buf unsent;
@@ -16,20 +16,20 @@ struct channel {
 };
 
 /* Takes `fd`. */
-void channel_init(struct channel *channel, struct loop *loop, int fd, void (*readable)(void *context),
-                  void *context);
-void channel_shut(struct channel *channel);
+void child_socket_init(struct child_socket *socket, struct loop *loop, int fd,
+                       void (*readable)(void *context), void *context);
+void child_socket_close(struct child_socket *socket);
 
 /* Sends what the socket takes now, and the rest when it can. The descriptors go at once or not at all, so
  * they stay the caller's: with some, it fails with -EAGAIN where the socket is full. It fails with -EPIPE
  * where the other end is gone. */
-int channel_send(struct channel *channel, enum cell_message kind, struct span payload, const int *fds,
-                 size_t fd_count);
+int child_socket_send(struct child_socket *socket, enum cell_message kind, struct span payload,
+                      const int *fds, size_t fd_count);
 
-/* Gives the bytes that wait, which live until the next call on any channel. It gives none where none wait,
- * and at the end of the stream also closes the channel. */
-struct span channel_receive(struct channel *channel);
+/* Gives the bytes that wait, which live until the next call on any child socket. It gives none where none
+ * wait, and at the end of the stream also closes the socket. */
+struct span child_socket_receive(struct child_socket *socket);
 
-static inline bool channel_is_open(const struct channel *channel) {
-    return channel->watch.loop;
+static inline bool child_socket_is_open(const struct child_socket *socket) {
+    return socket->watch.loop;
 }

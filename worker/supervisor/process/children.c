@@ -45,8 +45,9 @@ static struct child *find(pid_t pid) {
     return child;
 }
 
-/* A cell can say its pid and die before we have read a word. Reaping it as a stranger would leave us holding
- * a pid that is free for reuse, so the dead one stays a zombie while the nameless are asked. */
+/* A cell can say its pid and die before we have read a word. If we reaped it and read its pid afterwards, we
+ * would hold a pid that is free for reuse. So the dead process stays a zombie while each child with no known
+ * pid reads its socket. */
 static struct child *find_or_identify(pid_t pid) {
     if (find(pid))
         return find(pid);

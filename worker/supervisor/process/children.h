@@ -10,7 +10,8 @@
 
 struct child {
     pid_t pid; /* 0 until it is known */
-    /* Asked of each child with no pid yet when a stranger has died: the last chance to set `pid`. */
+    /* Called for each child with no pid yet when an unknown process has died. It is the last chance to set
+     * `pid`. */
     void (*identify)(void *context);
     /* The child is forgotten before this is called. */
     void (*exited)(void *context, int status, const struct rusage *usage);

@@ -8,8 +8,8 @@ enum {
     MOST_FAILURES = 6, /* in a row, with no cell between them */
     FIRST_RETRY_MS = 25,
     /* A zygote that was stopped, or that hangs in an import, would hold its jobs' leases for ever. */
-    START_PATIENCE_MS = 300 * 1000,
-    FORK_PATIENCE_MS = 30 * 1000,
+    START_TIMEOUT_MS = 300 * 1000,
+    FORK_TIMEOUT_MS = 30 * 1000,
 };
 
 struct pool {
@@ -24,7 +24,7 @@ struct pool {
     bool warm;
     int failures;
     struct timer retry;
-    struct timer patience;
+    struct timer timeout;
     struct cell *cells; /* forking and spare, the latest to change first */
     struct pool_request *waiting;
 };
@@ -52,7 +52,7 @@ static void stop_zygote(struct pool *pool) {
     zygote_stop(pool->zygote);
     pool->zygote = NULL;
     pool->ready = false;
-    timer_stop(&pool->patience);
+    timer_stop(&pool->timeout);
     for (struct cell *cell = pool->cells, *next; cell; cell = next) {
         next = cell->next;
         if (cell->state == CELL_FORKING) {
@@ -91,14 +91,14 @@ static void on_zygote_lost(void *context, const char *why) {
     note_failure(pool, why);
 }
 
-static void on_impatience(void *context) {
+static void on_zygote_timeout(void *context) {
     stop_zygote(context);
     note_failure(context, "the zygote does not answer");
 }
 
 static void on_zygote_ready(void *context, struct span description) {
     struct pool *pool = context;
-    timer_stop(&pool->patience);
+    timer_stop(&pool->timeout);
     pool->description.len = 0;
     buf_add_span(&pool->description, description);
     pool->ready = true;
@@ -113,7 +113,7 @@ static size_t count_cells(const struct pool *pool, bool only_forking) {
     return count;
 }
 
-static void on_cell_stirred(void *context, struct cell *cell) {
+static void on_cell_event(void *context, struct cell *cell) {
     struct pool *pool = context;
     unlink_cell(pool, cell);
     if (cell->state == CELL_DEAD) {
@@ -126,8 +126,14 @@ static void on_cell_stirred(void *context, struct cell *cell) {
         pool->failures = 0;
     }
     if (pool->ready && count_cells(pool, true) == 0)
-        timer_stop(&pool->patience);
+        timer_stop(&pool->timeout);
     serve(pool);
+}
+
+/* Makes the scratch folders again after a tmp cleaner removed them, and says whether it did. */
+static bool restore_scratch(const struct pool *pool) {
+    folder_restore(pool->options.shared_scratch);
+    return folder_restore(pool->options.own_scratch);
 }
 
 static void fork_spares(struct pool *pool) {
@@ -136,17 +142,17 @@ static void fork_spares(struct pool *pool) {
     for (size_t count = count_cells(pool, false); count < (size_t)pool->options.spares; count++) {
         struct cell *cell;
         struct error err;
-        struct cell_hooks hooks = {on_cell_stirred, pool};
-        int result = cell_fork(pool->loop, pool->zygote, pool->options.scratch_root, hooks, &cell, &err);
-        if (result == -ENOENT && pool->options.restore_scratch(pool->options.scratch_owner))
-            result = cell_fork(pool->loop, pool->zygote, pool->options.scratch_root, hooks, &cell, &err);
+        struct cell_hooks hooks = {on_cell_event, pool};
+        int result = cell_fork(pool->loop, pool->zygote, pool->options.own_scratch->path, hooks, &cell, &err);
+        if (result == -ENOENT && restore_scratch(pool))
+            result = cell_fork(pool->loop, pool->zygote, pool->options.own_scratch->path, hooks, &cell, &err);
         if (result < 0) {
             if (result != -EAGAIN) /* the zygote has a backlog, and each of its cells brings us back here */
                 note_failure(pool, err.text);
             return;
         }
         link_cell(pool, cell);
-        timer_start(&pool->patience, pool->loop, FORK_PATIENCE_MS, on_impatience, pool);
+        timer_start(&pool->timeout, pool->loop, FORK_TIMEOUT_MS, on_zygote_timeout, pool);
     }
 }
 
@@ -189,7 +195,7 @@ void pool_start(struct pool *pool) {
     if (zygote_start(pool->loop, buf_span(&pool->configuration), &hooks, &pool->zygote, &err) < 0)
         note_failure(pool, err.text);
     else
-        timer_start(&pool->patience, pool->loop, START_PATIENCE_MS, on_impatience, pool);
+        timer_start(&pool->timeout, pool->loop, START_TIMEOUT_MS, on_zygote_timeout, pool);
 }
 
 void pool_retire(struct pool *pool) {

@@ -1,15 +1,16 @@
 /* A zygote and its spare cells. It restarts a zygote that dies. */
 #pragma once
 
+#include "worker/frames/folder.h"
 #include "worker/supervisor/process/cell.h"
 
 struct pool;
 
 struct pool_options {
-    struct span configuration;            /* the payload of ZYGOTE_CONFIGURE; copied */
-    const char *scratch_root;             /* must outlive the pool */
-    bool (*restore_scratch)(void *owner); /* makes a removed `scratch_root` again, and says whether it did */
-    void *scratch_owner;
+    struct span configuration; /* the payload of ZYGOTE_CONFIGURE; copied */
+    /* Cells get their folders in the second, which lies in the first. Both must outlive the pool. */
+    const struct folder *shared_scratch;
+    const struct folder *own_scratch;
     int spares;
 
     /* Where the pool cannot give cells, its requests go to this one. Without one, they wait for ever. */
@@ -20,7 +21,7 @@ struct pool_options {
     void *context;
 };
 
-/* A wish for a cell, owned by whoever makes it. */
+/* A request for a cell, owned by whoever makes it. */
 struct pool_request {
     void (*granted)(void *context, struct cell *cell);
     void *context;

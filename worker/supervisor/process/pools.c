@@ -2,7 +2,6 @@
 
 #include "base/io.h"
 #include "base/log.h"
-#include "worker/frames/folder.h"
 
 #include <stdlib.h>
 
@@ -77,20 +76,13 @@ static void on_full_changed(void *context, const char *fatal) {
         log_event(LOG_WARNING, "zygote.lean_only", "%s; each job will import those libraries itself", fatal);
 }
 
-static bool restore_scratch(void *owner) {
-    const struct pools *pools = owner;
-    folder_restore(&pools->shared_scratch);
-    return folder_restore(&pools->own_scratch);
-}
-
 static struct pool *make_pool(struct pools *pools, const struct policy *policy, struct pool *lean) {
     CLEANUP(buf_free) struct buf configuration = {0};
     put_configuration(&configuration, pools, policy, lean);
     return pool_new(pools->loop, &(struct pool_options){
                                      .configuration = buf_span(&configuration),
-                                     .scratch_root = pools->own_scratch.path,
-                                     .restore_scratch = restore_scratch,
-                                     .scratch_owner = pools,
+                                     .shared_scratch = &pools->shared_scratch,
+                                     .own_scratch = &pools->own_scratch,
                                      .spares = pools->options.spares,
                                      .fallback = lean,
                                      .changed = lean ? on_full_changed : pools->options.changed,

@@ -19,20 +19,20 @@ struct pools_options {
     bool huge_pages;
     bool no_tuning;
 
-    /* As a pool's, for the lean ones. */
+    /* As in `struct pool_options`. It is called for the lean pools only. */
     void (*changed)(void *context, const char *fatal);
     void *context;
 
     /* What must be hidden from cells besides each other's folders: the frame cache and the config, or NULL.
      */
     const char *private_paths[2];
-    struct secret_files secret_files; /* the same */
+    struct secret_files secret_files; /* These are hidden too. */
 };
 
-/* Needs children_start. */
+/* Call children_start first. */
 int pools_new(struct loop *loop, const struct pools_options *options, struct pools **ret, struct error *err);
 
-/* Once no execution runs. It waits for every child, and so includes children_finish. */
+/* Call it once no execution runs. It calls children_finish, and so waits for every child. */
 void pools_free(struct pools *pools);
 
 bool pools_are_ready(const struct pools *pools);

@@ -16,7 +16,7 @@
 struct zygote {
     struct zygote_hooks hooks;
     struct child child;
-    struct channel channel;
+    struct child_socket socket;
     struct inbox inbox;
     struct watch output;
     char *broken; /* why it said that it cannot start */
@@ -92,7 +92,8 @@ static void on_output(void *context, uint32_t events) {
 
 static void on_message(void *context) {
     struct zygote *zygote = context;
-    for (struct span bytes = channel_receive(&zygote->channel); inbox_next_short(&zygote->inbox, &bytes);) {
+    for (struct span bytes = child_socket_receive(&zygote->socket);
+         inbox_next_short(&zygote->inbox, &bytes);) {
         struct span payload = buf_span(&zygote->inbox.payload);
         if (zygote->inbox.header.kind == ZYGOTE_READY) {
             zygote->hooks.ready(zygote->hooks.context, payload);
@@ -137,8 +138,9 @@ int zygote_start(struct loop *loop, struct span configuration, const struct zygo
     zygote->child = (struct child){.pid = pid, .exited = on_exited, .context = zygote};
     child_adopt(&zygote->child);
     watch_start(&zygote->output, loop, pipe[0], EPOLLIN, on_output, zygote);
-    channel_init(&zygote->channel, loop, sockets[0], on_message, zygote);
-    channel_send(&zygote->channel, ZYGOTE_CONFIGURE, configuration, NULL, 0); /* if this fails, it has died */
+    child_socket_init(&zygote->socket, loop, sockets[0], on_message, zygote);
+    child_socket_send(&zygote->socket, ZYGOTE_CONFIGURE, configuration, NULL,
+                      0); /* if this fails, it has died */
     *ret = zygote;
     return 0;
 }
@@ -148,7 +150,7 @@ void zygote_stop(struct zygote *zygote) {
         return;
     child_signal(&zygote->child, SIGKILL);
     child_forget(&zygote->child);
-    channel_shut(&zygote->channel);
+    child_socket_close(&zygote->socket);
     close_output(zygote);
     inbox_free(&zygote->inbox);
     free(zygote->broken);
@@ -156,5 +158,5 @@ void zygote_stop(struct zygote *zygote) {
 }
 
 int zygote_fork(struct zygote *zygote, const char *scratch, const int fds[3]) {
-    return channel_send(&zygote->channel, ZYGOTE_FORK, span_of(scratch), fds, 3);
+    return child_socket_send(&zygote->socket, ZYGOTE_FORK, span_of(scratch), fds, 3);
 }

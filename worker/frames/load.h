@@ -6,7 +6,7 @@
 #include "queue/redis/endpoint.h"
 #include "worker/frames/cache.h"
 
-struct supplier {
+struct frame_loader {
     struct loop *loop;
     struct cache *cache;
     const struct endpoint *endpoint;
@@ -14,27 +14,27 @@ struct supplier {
     int threads; /* that are still at work, and use all of the above */
 };
 
-struct supply;
+struct frame_load;
 
 enum {
-    SUPPLY_WORKERS_FAULT = -ECHILD, /* it is out of descriptors, or may not write in its cache */
+    LOAD_WORKERS_FAULT = -ECHILD, /* it is out of descriptors, or may not write in its cache */
 };
 
-struct supply_hooks {
+struct frame_load_hooks {
     /* NULL for a stored frame, whose id is the key. Else it is the caller's turn to make the bytes, and then
-     * to call supply_provide or supply_cancel. */
+     * to call frame_load_provide or frame_load_cancel. */
     void (*make)(void *context);
-    /* `fd` is the caller's, or a negative errno with `why`: -ENOSPC for want of room, SUPPLY_WORKERS_FAULT,
-     * or another where the frame is missing or wrong. The supply is gone. */
+    /* `fd` is the caller's, or a negative errno with `why`: -ENOSPC for want of room, LOAD_WORKERS_FAULT,
+     * or another where the frame is missing or wrong. The load is gone. */
     void (*done)(void *context, int fd, const char *why);
     void *context;
 };
 
 /* The hooks run from the loop. Try cache_open first, which is quicker where it works. */
-struct supply *supply_start(struct supplier *supplier, const struct hash *key,
-                            const struct supply_hooks *hooks);
+struct frame_load *frame_load_start(struct frame_loader *loader, const struct hash *key,
+                                    const struct frame_load_hooks *hooks);
 
 /* Takes `fd`, and copies its whole content into the cache. */
-void supply_provide(struct supply *supply, int fd);
+void frame_load_provide(struct frame_load *load, int fd);
 
-void supply_cancel(struct supply *supply);
+void frame_load_cancel(struct frame_load *load);

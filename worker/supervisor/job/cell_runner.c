@@ -1,0 +1,111 @@
+#include "worker/supervisor/job/cell_runner.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+enum {
+    CALL_BASE_MB = 1024,
+    CALL_MB_PER_INPUT_MB = 8, /* strings grow a good deal as they become Python objects */
+    CALL_LEAST_S = 300,
+};
+
+static void on_done(void *context, struct report *report) {
+    struct cell_runner *runner = context;
+    runner->execution = NULL;
+    runner->done(runner->context, report);
+}
+
+static void start(struct cell_runner *runner, struct pool *pool, struct assignment assignment,
+                  cell_runner_callback *done, void *context) {
+    assignment.payload = buf_span(&runner->payload);
+    assignment.fds = (const void *)runner->fds.data;
+    assignment.fd_count = runner->fds.len / sizeof(int);
+    assignment.policy = runner->policy;
+    runner->done = done;
+    runner->context = context;
+    runner->execution = execution_start(runner->loop, pool, &assignment, on_done, runner);
+}
+
+static struct assignment pack_job(struct cell_runner *runner, const int *frames, bool quiet) {
+    const struct job *job = runner->job;
+    struct buf *out = &runner->payload;
+    out->len = runner->fds.len = 0;
+    wire_put_map(out, 7);
+    wire_put_str(out, "code");
+    wire_put_text(out, job->code);
+    wire_put_str(out, "policy");
+    wire_put_str(out, runner->policy->name);
+    wire_put_str(out, "seed");
+    wire_put_int(out, job->seed);
+    wire_put_str(out, "frames");
+    wire_put_array(out, job->frame_count);
+    for (size_t i = 0; i < job->frame_count; i++)
+        wire_put_text(out, job->frames[i].variable);
+    wire_put_str(out, "limits");
+    limits_put(out, &runner->limits);
+    wire_put_str(out, "quiet");
+    wire_put_bool(out, quiet);
+    wire_put_str(out, "params");
+    wire_put_packed(out, job->params);
+    buf_add(&runner->fds, frames, job->frame_count * sizeof(int));
+
+    runner->pool = pools_choose(runner->pools, runner->policy, job->code);
+    return (struct assignment){.kind = CELL_JOB, .code = job->code, .limits = runner->limits};
+}
+
+void cell_runner_run_job(struct cell_runner *runner, const int *frames, bool quiet,
+                         cell_runner_callback *done, void *context) {
+    struct assignment assignment = pack_job(runner, frames, quiet);
+    start(runner, runner->pool, assignment, done, context);
+}
+
+void cell_runner_head_start(struct cell_runner *runner, const int *frames, cell_runner_callback *done,
+                            void *context) {
+    struct assignment assignment = pack_job(runner, frames, false);
+    assignment.head_start = true;
+    start(runner, runner->pool, assignment, done, context);
+}
+
+static struct limits call_limits(const struct policy *policy, const int *inputs, size_t count) {
+    double mb = CALL_BASE_MB;
+    for (size_t i = 0; i < count; i++) {
+        struct stat info = {0};
+        fstat(inputs[i], &info);
+        mb += CALL_MB_PER_INPUT_MB * ceil((double)info.st_size / BYTES_PER_MB);
+    }
+    return (struct limits){{
+        [LIMIT_MEMORY_MB] = mb,
+        [LIMIT_OUTPUT_MB] = mb,
+        [LIMIT_CPU_S] = fmax(policy->limits.of[LIMIT_CPU_S], CALL_LEAST_S),
+        [LIMIT_WALL_S] = fmax(policy->limits.of[LIMIT_WALL_S], CALL_LEAST_S),
+    }};
+}
+
+void cell_runner_call(struct cell_runner *runner, const char *name, struct span args, const int *inputs,
+                      size_t count, int out, cell_runner_callback *done, void *context) {
+    struct limits limits = call_limits(runner->policy, inputs, count);
+    struct buf *payload = &runner->payload;
+    payload->len = runner->fds.len = 0;
+    wire_put_map(payload, 4);
+    wire_put_str(payload, "call");
+    wire_put_str(payload, name);
+    wire_put_str(payload, "args");
+    wire_put_packed(payload, args);
+    wire_put_str(payload, "inputs");
+    wire_put_int(payload, (int64_t)count);
+    wire_put_str(payload, "limits");
+    limits_put(payload, &limits);
+    buf_add(&runner->fds, inputs, count * sizeof(int));
+    if (out >= 0)
+        buf_add(&runner->fds, &out, sizeof out);
+
+    struct pool *lean = pools_choose(runner->pools, runner->policy, (struct span){0});
+    start(runner, lean, (struct assignment){.kind = CELL_CALL, .limits = limits}, done, context);
+}
+
+void cell_runner_free(struct cell_runner *runner) {
+    execution_cancel(runner->execution);
+    buf_free(&runner->payload);
+    buf_free(&runner->fds);
+    *runner = (struct cell_runner){0};
+}

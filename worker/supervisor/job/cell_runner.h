@@ -1,0 +1,42 @@
+/* Runs one job's assignments, each in a new cell and one at a time: the job's code, and calls of paddock's
+ * own Python functions, which cut windows and compare values. */
+#pragma once
+
+#include "schemas/job.h"
+#include "worker/supervisor/job/execution.h"
+#include "worker/supervisor/process/pools.h"
+
+/* The owner sets the members above the gap, and leaves the rest zero. */
+struct cell_runner {
+    struct loop *loop;
+    struct pools *pools;
+    const struct job *job;
+    const struct policy *policy;
+    struct limits limits;
+
+    struct pool *pool; /* that the job's code last ran in */
+    struct execution *execution;
+    struct buf payload;
+    struct buf fds;
+    void (*done)(void *context, struct report *report);
+    void *context;
+};
+
+typedef void cell_runner_callback(void *context, struct report *report);
+
+/* Runs the job's code on these frames, one per `job->frames`. `quiet` skips the preview and the artifacts. */
+void cell_runner_run_job(struct cell_runner *runner, const int *frames, bool quiet,
+                         cell_runner_callback *done, void *context);
+
+/* Like cell_runner_run_job, but the cell only compiles the code until execution_let_run is called on
+ * `runner->execution`. */
+void cell_runner_head_start(struct cell_runner *runner, const int *frames, cell_runner_callback *done,
+                            void *context);
+
+/* Calls `paddock_cell.calls.CALLS[name]` with packed `args`. It may write to `out`, unless that is -1. Its
+ * limits come from the policy and the size of the inputs, not from the job, whose code does not run. */
+void cell_runner_call(struct cell_runner *runner, const char *name, struct span args, const int *inputs,
+                      size_t count, int out, cell_runner_callback *done, void *context);
+
+/* Cancels what runs, and leaves `runner` as {0}. */
+void cell_runner_free(struct cell_runner *runner);
