@@ -17,7 +17,7 @@ from paddock.codec import export, values
 CLIENT = Path(__file__).resolve().parents[2] / "client"
 
 
-def glue(*words, stdin):
+def run_helper(*words, stdin):
     command = [sys.executable, "-m", "paddock._cli", *words]
     env = {**os.environ, "PYTHONPATH": str(CLIENT)}
     return subprocess.run(command, input=stdin, capture_output=True, env=env, timeout=120)
@@ -76,7 +76,7 @@ def test_long_lists_are_cut_with_a_count():
 
 
 def test_json_gives_one_strict_document_a_line():
-    done = glue("json", stdin=packed({"a": float("nan")}, pd.Series([1.5], name="s")) + b"\x92\x01")
+    done = run_helper("json", stdin=packed({"a": float("nan")}, pd.Series([1.5], name="s")) + b"\x92\x01")
     first, second = map(json.loads, done.stdout.splitlines())
     assert first == {"a": None} and second["data"] == [1.5]
     assert done.returncode == 2 and b"cut short" in done.stderr

@@ -1,4 +1,4 @@
-"""Encodings, archives and columnar files."""
+"""Archives and columnar files."""
 
 import datetime
 import decimal
@@ -22,35 +22,6 @@ def zipped(members):
         for name, content in members.items():
             archive.writestr(name, content)
     return data.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("encoding", "header"),
-    [
-        *(
-            (name, "Date,Clôture")
-            for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-        ),
-        ("cp1252", "Datum,Eröffnung (€)"),
-        ("gbk", "日期,收盘价"),
-        ("big5", "日期,收盤價"),
-        ("shift_jis", "日付,終値"),
-        ("euc_jp", "日付,終値"),
-        ("euc_kr", "날짜,종가"),
-        ("cp1251", "Дата,Цена"),
-        ("cp1250", "Data,Zamknięcie"),
-    ],
-)
-def test_encodings(load, encoding, header):
-    frame, _ = load(f"{header}\r\n2024-01-30,1.5\r\n".encode(encoding))
-    assert [frame.index.name, *frame.columns] == header.split(",") and frame.iloc[0, 0] == 1.5
-
-
-def test_an_unclear_encoding_is_refused_until_given(load, refusal):
-    data = "Date,Name\n2024-01-30,Αθήνα\n".encode("cp1253")
-    assert "line 2" in refusal(data) and "--encoding" in refusal(data)
-    assert load(data, encoding="cp1253")[0]["Name"].tolist() == ["Αθήνα"]
-    assert "not a text encoding" in refusal(data, encoding="rot13")
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def _index_by_column(original: pd.DataFrame, options: Options, report: Report) -
         index, remarks, cells = _in_zone(pd.DatetimeIndex(first), options.tz), list[str](), None
     else:
         cells = timecolumn.join([_as_text(frame.iloc[:, i]) for i in chosen], [names[i] for i in chosen])
-        index, remarks = times.parse(cells, options, _place)
+        index, remarks, _ = times.parse(cells, options, _place)
     report.note(", ".join([f"time from {' and '.join(quoted(names[i]) for i in chosen)}", *remarks]))
     rest = frame.iloc[:, [i for i in range(len(names)) if i not in chosen]]
 

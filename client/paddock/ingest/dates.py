@@ -1,6 +1,7 @@
 """From calendar fields to dates, settling day against month."""
 
 import datetime
+import enum
 from collections.abc import Callable
 
 import numpy as np
@@ -11,31 +12,39 @@ from .report import IngestError
 from .stamps import Fields
 
 FIRST_YEAR, LAST_YEAR = 1678, 2261  # what nanoseconds in 64 bits can hold
-DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day first", "month first", "year first"
+
+
+class Order(enum.StrEnum):
+    DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day first", "month first", "year first"
+
+
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = Order
 FLAGS = {DAY_FIRST: "--dayfirst", MONTH_FIRST: "--monthfirst", YEAR_FIRST: "--time-format (as %y/%m/%d)"}
 
 
-def resolve(fields: Fields, options: Options, cite: Callable[[int], str]) -> tuple[np.ndarray, list[str]]:
-    """Returns days, NaT where there is no such date, and remarks on how they were read."""
+def resolve(
+    fields: Fields, options: Options, cite: Callable[[int], str]
+) -> tuple[np.ndarray, list[str], Order | None]:
+    """Returns days, NaT where there is no such date, remarks on how they were read, and the order chosen."""
     remarks = [f"two-digit years up to {_last_short_year()}"] if fields.short_year.any() else []
     if not fields.unordered.any():
-        return _days(fields, DAY_FIRST), remarks
+        return _days(fields, DAY_FIRST), remarks, None
     if options.dayfirst or options.monthfirst:
         order = DAY_FIRST if options.dayfirst else MONTH_FIRST
-        return _days(fields, order), [order, *remarks]
+        return _days(fields, order), [order, *remarks], order
     orders = [DAY_FIRST, MONTH_FIRST]
     if fields.short_year[fields.unordered].all():
         orders.append(YEAR_FIRST)
     readings = {order: _days(fields, order) for order in orders}
     order, reason = _settle(readings, cite)
-    return readings[order], [order + reason, *remarks]
+    return readings[order], [order + reason, *remarks], order
 
 
 def _last_short_year() -> int:
     return datetime.date.today().year + 10
 
 
-def _days(fields: Fields, order: str) -> np.ndarray:
+def _days(fields: Fields, order: Order) -> np.ndarray:
     year, month, day, swap = fields.year, fields.month, fields.day, fields.unordered
     if order == MONTH_FIRST:
         month, day = np.where(swap, day, month), np.where(swap, month, day)
@@ -50,7 +59,7 @@ def _days(fields: Fields, order: str) -> np.ndarray:
     return days
 
 
-def _settle(readings: dict[str, np.ndarray], cite: Callable[[int], str]) -> tuple[str, str]:
+def _settle(readings: dict[Order, np.ndarray], cite: Callable[[int], str]) -> tuple[Order, str]:
     failed = {order: np.isnat(days) for order, days in readings.items()}
     hopeless = np.logical_and.reduce(list(failed.values()))
     possible = {order: readings[order][~hopeless] for order in readings if (failed[order] == hopeless).all()}
@@ -76,8 +85,8 @@ def _settle(readings: dict[str, np.ndarray], cite: Callable[[int], str]) -> tupl
     )
 
 
-def _is_far_fetched(year_first: np.ndarray, readings: dict[str, np.ndarray]) -> bool:
-    """Few files put a two-digit year first. Not where 29/01/24, 30/01/24 would be years, or years ahead."""
+def _is_far_fetched(year_first: np.ndarray, readings: dict[Order, np.ndarray]) -> bool:
+    """Whether reading the year first would put the rows a year apart (29/01/24, 30/01/24) or in the future."""
     soon = np.datetime64(datetime.date.today()) + np.timedelta64(2 * 366, "D")
     if not any((days < soon).all() for order, days in readings.items() if order != YEAR_FIRST):
         return False
@@ -90,7 +99,7 @@ def _is_ordered(days: np.ndarray) -> bool:
     return len(days) >= 3 and bool((steps > 0).all() or (steps < 0).all())
 
 
-def _by_spacing(distinct: dict[str, np.ndarray]) -> str | None:
+def _by_spacing(distinct: dict[Order, np.ndarray]) -> Order | None:
     """The one reading with an exact rhythm, or else the one with far smaller holes than the others."""
     ascending = {order: np.sort(days) for order, days in distinct.items()}
     if min(map(len, ascending.values())) < 4:

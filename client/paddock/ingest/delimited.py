@@ -52,9 +52,8 @@ class Table:
             return self._values()
         names = [self._names[i] for i in self._time]
         cells = timecolumn.join([trimmed(self._columns.pop(i)) for i in self._time], names)
-        index, remarks = times.parse(cells, self._options, self._place)
+        index, remarks, order = times.parse(cells, self._options, self._place)
         self._report.note(", ".join([f"time from {' and '.join(map(quoted, names))}", *remarks]))
-        order = remarks[0].partition(",")[0] if remarks else None
         if order in (DAY_FIRST, MONTH_FIRST):  # other columns of dates follow what the index proved
             dayfirst = order == DAY_FIRST
             self._options = dataclasses.replace(self._options, dayfirst=dayfirst, monthfirst=not dayfirst)
@@ -168,7 +167,7 @@ class Table:
             return cells
         written = trimmed(cells)
         try:
-            parsed, _ = times.parse(
+            parsed, *_ = times.parse(
                 written, dataclasses.replace(self._options, time_format=None), self._place
             )
         except IngestError:

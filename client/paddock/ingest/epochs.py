@@ -14,8 +14,10 @@ _YEAR = 365.25 * 86400
 _NAT = np.iinfo(np.int64).min
 
 
-def parse(cells: np.ndarray, unit: str | None, cite: Callable[[int], str]) -> tuple[pd.DatetimeIndex, str]:
-    """`cells` are plain numbers, or empty. Returns times with no zone, and a remark."""
+def parse(
+    cells: np.ndarray, unit: str | None, cite: Callable[[int], str]
+) -> tuple[pd.DatetimeIndex, list[str]]:
+    """`cells` are plain numbers, or empty. Returns times with no zone, and the UNITS that they were in."""
     present = cells != ""
     values = np.where(present, cells, "nan").astype(float)
     largest = np.nanmax(np.abs(values), initial=0)
@@ -23,15 +25,15 @@ def parse(cells: np.ndarray, unit: str | None, cite: Callable[[int], str]) -> tu
     if unit == "excel" or (unit is None and 30_000 <= largest < 60_000 and np.nanmin(values) > 60):
         millis = np.round((values - 25_569) * 86_400_000)
         times = pd.to_datetime(np.where(np.abs(millis) < 9e12, millis, np.nan), unit="ms")
-        return pd.DatetimeIndex(times.to_numpy("M8[ns]")), "spreadsheet day numbers"
+        return pd.DatetimeIndex(times.to_numpy("M8[ns]")), ["excel"]
     if unit is None and largest < 1e8:
         raise _unclear(cite(int(present.argmax())))
     scale = np.full(len(cells), NANOS[unit]) if unit else _scales(values, cite)
     present &= np.abs(values) * scale < 9.2e18
     nanos = np.full(len(cells), _NAT)
     nanos[present] = _exact(cells[present], scale[present])
-    names = " and ".join(name for name, size in NANOS.items() if (scale[present] == size).any())
-    return pd.DatetimeIndex(nanos.view("M8[ns]")), f"epoch {names}"
+    units = [name for name, size in NANOS.items() if (scale[present] == size).any()]
+    return pd.DatetimeIndex(nanos.view("M8[ns]")), units
 
 
 def _unclear(cell: str) -> IngestError:

@@ -30,7 +30,7 @@ class Parser:
                 rows += len(chunk)
                 self._report.progress("parsing", rows, len(self.body.lines))
         except pd.errors.ParserError as error:
-            if "EOF inside string" in str(error):
+            if self.body.data.count(b'"') % 2:
                 raise IngestError(f"line {self.body.lines[-1]}: a quote is never closed") from None
             raise IngestError(f"the rows cannot be parsed: {quoted(error, 120)}") from None
         if wanted and rows != len(self.body.lines):

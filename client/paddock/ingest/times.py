@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,17 +12,21 @@ from .options import Options
 from .report import IngestError, quoted
 from .shapes import Shapes
 
-Parsed = tuple[pd.DatetimeIndex, list[str]]
+
+class Parsed(NamedTuple):
+    times: pd.DatetimeIndex  # NaT where a cell holds no time
+    remarks: list[str]  # on how the cells were read
+    order: dates.Order | None = None  # how dates such as 01/02/2024 were read, if there were any
 
 
 def parse(cells: np.ndarray, options: Options, place: Callable[[int], str]) -> Parsed:
-    """`cells` are trimmed strings. Returns times, NaT where a cell is none, and remarks on the reading."""
+    """`cells` are trimmed strings, and `place` names a row for messages."""
 
     def cite(row: int) -> str:
         return f"{place(row)}: {quoted(cells[row])}"
 
     if options.time_format and options.time_format not in epochs.UNITS:
-        return _formatted(cells, options.time_format, options.tz), []
+        return Parsed(_formatted(cells, options.time_format, options.tz), [])
     if options.time_format or stamps.is_plain_number(next(filter(None, cells), "")):
         return _counted(cells, options, cite)
     return _written(cells, options, cite)
@@ -53,11 +58,11 @@ def _written(cells: np.ndarray, options: Options, cite: Callable[[int], str]) ->
             f"{cite(row)} is a {one}, but {cite(other_row)} is a {other}; "
             "choose one with --time-format and --skip-bad-rows"
         )
-    days, remarks = dates.resolve(fields, options, cite)
+    days, remarks, order = dates.resolve(fields, options, cite)
     remarks += [f"each {period} dated its first day" for period in fields.periods if period != "day"]
     wall = pd.DatetimeIndex(days.astype("M8[ns]") + fields.nanos.view("m8[ns]"))
     times, more = zones.place(wall, fields, options.tz, cite)
-    return times, remarks + more
+    return Parsed(times, remarks + more, order)
 
 
 def _counted(cells: np.ndarray, options: Options, cite: Callable[[int], str]) -> Parsed:
@@ -70,12 +75,13 @@ def _counted(cells: np.ndarray, options: Options, cite: Callable[[int], str]) ->
         packed = np.array([cell.removesuffix(".0") for cell in counts], dtype=object)
         if _is_packed(packed[packed != ""]):
             return _written(packed, options, cite)
-    times, remark = epochs.parse(counts, options.time_format, cite)
-    if remark.startswith("epoch"):
-        if options.tz:
-            return times.tz_localize("UTC").tz_convert(options.tz), [remark]
-        return times, [f"{remark}, as UTC with no zone attached (--tz attaches one)"]
-    return (zones.localize(times, options.tz) if options.tz else times), [remark]
+    times, units = epochs.parse(counts, options.time_format, cite)
+    if units == ["excel"]:
+        return Parsed(zones.localize(times, options.tz) if options.tz else times, ["spreadsheet day numbers"])
+    remark = f"epoch {' and '.join(units)}"
+    if options.tz:
+        return Parsed(times.tz_localize("UTC").tz_convert(options.tz), [remark])
+    return Parsed(times, [f"{remark}, as UTC with no zone attached (--tz attaches one)"])
 
 
 def _is_packed(cells: np.ndarray) -> bool:
