@@ -1,4 +1,7 @@
-"""What to return in place of an object that has no plain form. Only names are read, so no property runs."""
+"""Advice on what a job should return in place of an object that cannot be sent.
+
+Only the names of an object's attributes are read, so that none of its properties runs.
+"""
 
 import types
 from collections.abc import Iterable, Iterator
@@ -8,7 +11,7 @@ from .text import shorten
 _MOST_NAMED = 6
 _OF_A_FIT = ("params", "pvalues", "tvalues", "rsquared", "aic", "summary()")
 _OF_AN_ESTIMATOR = ("predict(X)", "transform(X)", "score(X, y)")
-# The fitted attributes that say most, ahead of the others.
+# The most useful attributes of a fitted estimator. They are suggested before its others.
 _TELLING = (
     "best_params_",
     "best_score_",
@@ -30,8 +33,16 @@ _BY_MODULE = {
 ANYTHING_PLAIN = "return numbers, strings, lists, dicts, dataclasses, arrays, Series or DataFrames"
 
 
+class Advised(Exception):
+    """An error whose message is a `problem` and, where there is any, the `advice` on what to do instead."""
+
+    def __init__(self, problem: str, advice: str | None = None) -> None:
+        super().__init__(f"{problem}; {advice}" if advice else problem)
+        self.problem, self.advice = problem, advice
+
+
 def comes_from(value: object, *modules: str) -> bool:
-    """Test by name, since importing these libraries would cost more than most jobs do."""
+    """Whether the value's class or a base is from one of the modules. None of them is imported."""
     return any(str(kind.__module__).startswith(modules) for kind in type(value).__mro__)
 
 

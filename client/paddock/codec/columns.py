@@ -39,7 +39,7 @@ def _write_freq(freq: Any) -> bytes | None:
     known = freq is not None and type(freq).__name__ in pd.offsets.__all__
     try:
         return objects.dumps(times.offset_parts(freq)) if known else None
-    except ValueError:  # an option with no stored form, such as a dateutil weekday; the stamps stay whole
+    except ValueError:  # An option such as a dateutil weekday cannot be stored. Only the frequency is lost.
         return None
 
 

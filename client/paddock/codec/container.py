@@ -7,6 +7,8 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from .advice import Advised
+
 MAGIC = b"PDKF"
 VERSION = 1
 ALIGNMENT = 64
@@ -18,8 +20,8 @@ Piece = bytes | bytearray | memoryview
 Spec = dict[str, Any]
 
 
-class LayoutError(ValueError):
-    """The bytes are no valid layout, or the object has none."""
+class LayoutError(Advised, ValueError):
+    """The bytes are not a valid layout, or the object cannot be stored as one."""
 
 
 def require(condition: object, problem: str) -> None:
@@ -55,7 +57,7 @@ class Writer:
     def finish(self, header: Spec) -> list[Piece]:
         packed = msgpack.packb({**header, "buffers": self._extents})
         if len(packed) > MAX_HEADER_BYTES:
-            raise LayoutError(f"its header would pass {MAX_HEADER_BYTES >> 20} MiB; use fewer columns")
+            raise LayoutError(f"its header would pass {MAX_HEADER_BYTES >> 20} MiB", "use fewer columns")
         head = _PREFIX.pack(MAGIC, VERSION, len(packed)) + packed
         return [head.ljust(_aligned(len(head)), b"\0"), *self._pieces]
 
@@ -63,7 +65,7 @@ class Writer:
 def _pieces_of(array: np.ndarray) -> list[Piece]:
     if not array.nbytes:
         return []
-    # Some rows of a frame are not contiguous as a block, but each column of them is.
+    # A slice of a frame's rows is not contiguous as a block, but each of its columns is.
     by_column = array.ndim == 2 and not array.flags.c_contiguous and array[0].nbytes >= _COLUMN_PIECE_BYTES
     parts = array if by_column else [array]
     return [np.ascontiguousarray(part).reshape(-1).view(np.uint8).data for part in parts]
@@ -88,7 +90,7 @@ def read_header(view: memoryview) -> tuple[Spec, int]:
 
 
 class Reader:
-    """Hands out each buffer once, so that a small forgery cannot unfold into a huge object."""
+    """Hands out each buffer only once, so that a small forged layout cannot expand into a huge object."""
 
     def __init__(self, data: memoryview, extents: Iterable[tuple[int, int]], trusted: bool) -> None:
         self.trusted = trusted

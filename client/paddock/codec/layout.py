@@ -102,7 +102,9 @@ def _write_blocks(frame: pd.DataFrame, writer: Writer) -> list[Spec]:
         try:
             specs.append({**columns.write_column(groups[key][0][1], writer), "place": key})
         except LayoutError as error:
-            raise LayoutError(f"has a column {_name(frame.columns[key])!r} that {error}") from None
+            raise LayoutError(
+                f"has a column {_name(frame.columns[key])!r} that {error.problem}", error.advice
+            ) from None
     return specs
 
 

@@ -108,11 +108,11 @@ def _tagged(value: Any, depth: int) -> Any:
     if tag is not None:
         return [tag, *[_tagged(part, depth + 1) for part in _FORMS[tag][1](value)]]
     if isinstance(value, pd.DataFrame | pd.Series):
-        raise LayoutError(f"holds a {kind.__name__} as an item; use pd.concat, or return a dict of them")
+        raise LayoutError(f"holds a {kind.__name__} as an item", "use pd.concat, or return a dict of them")
     try:
         return _tagged(tuple(value) if isinstance(value, tuple) else plain.simplify(value), depth + 1)
     except plain.NoPlainForm as error:
-        raise LayoutError(f"holds an item that {error}") from None
+        raise LayoutError(f"holds an item that {error.problem}", error.advice) from None
 
 
 def _untagged(item: Any, depth: int) -> Any:

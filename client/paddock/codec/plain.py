@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .advice import comes_from, instead_of
+from .advice import Advised, comes_from, instead_of
 
 TABLES = (pd.DataFrame, pd.Series, np.ndarray)
 
 
-class NoPlainForm(TypeError):
-    """Its text names the type and says what to return in its place."""
+class NoPlainForm(Advised, TypeError):
+    """The object cannot be turned into plain data."""
 
 
 def is_chart(value: object) -> bool:
@@ -87,7 +87,7 @@ def _duration_text(value: Any) -> str | None:
 
 def _contents(buffer: io.BytesIO | io.StringIO) -> bytes | str:
     if buffer.closed:
-        raise NoPlainForm(f"is a closed {type(buffer).__name__}; take .getvalue() before it is closed")
+        raise NoPlainForm(f"is a closed {type(buffer).__name__}", "take .getvalue() before it is closed")
     return buffer.getvalue()
 
 
@@ -151,7 +151,7 @@ def _simplify_by_shape(value: Any) -> Any:
         return _STATSMODELS[type(value).__name__](value)
     if comes_from(value, "pandas.io.formats.style"):
         return value.data
-    raise NoPlainForm(f"has type {type(value).__name__}, which cannot be sent; {instead_of(value)}")
+    raise NoPlainForm(f"has type {type(value).__name__}, which cannot be sent", instead_of(value))
 
 
 def _public_data(value: object) -> dict[str, Any]:
@@ -162,7 +162,7 @@ def _fields(*names: str) -> Callable[[Any], dict[str, Any]]:
     return lambda value: {name: getattr(value, name) for name in names if hasattr(value, name)}
 
 
-# Its results that are only a record of numbers. A fitted model is more than that, and is not here.
+# The results of statsmodels that are only a record of numbers. A fitted model is not one of them.
 _STATSMODELS: dict[str, Callable[[Any], Any]] = {
     "ContrastResults": _fields("statistic", "pvalue", "effect", "sd", "df_num", "df_denom"),
     "DecomposeResult": _fields("observed", "trend", "seasonal", "resid"),

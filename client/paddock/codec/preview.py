@@ -1,4 +1,4 @@
-"""A value as short text for a prompt. Its cost follows the size of the text, never that of the value."""
+"""A value as short text for a prompt. The work depends on the size of the text, not of the value."""
 
 import dataclasses
 import datetime as dt
@@ -29,7 +29,7 @@ def preview(value: Any) -> str:
         text = value[: MAX_CHARACTERS + 1] if isinstance(value, str) else _render(value, MAX_CHARACTERS, 0)
     except MemoryError:
         raise
-    except Exception:  # a job's own classes can raise anything, and a preview is never worth the value
+    except Exception:  # a job's own classes can raise anything, and a failed preview must not lose the value
         text = f"<{type(value).__name__}>"
     return shorten(printable(text), MAX_CHARACTERS)
 

@@ -25,7 +25,9 @@ def zone_name(zone: dt.tzinfo) -> str:
         return name
     offset = zone.utcoffset(None)
     if offset is None or offset.seconds % 60:
-        raise LayoutError(f"has the time zone {zone!r}, which has no name; use tz_convert with an IANA name")
+        raise LayoutError(
+            f"has the time zone {zone!r}, which has no name", "use tz_convert with an IANA name"
+        )
     return dt.datetime(2000, 1, 1, tzinfo=dt.timezone(offset)).isoformat()[-6:] if offset else "UTC"
 
 

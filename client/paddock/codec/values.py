@@ -31,32 +31,34 @@ Piece = bytes | bytearray | memoryview
 
 
 class Unsendable(TypeError):
-    """The value cannot be sent. The message says where in it and why, and ends with `advice`."""
+    """The value cannot be sent. The message joins the `place` in it, the `problem` there and the `advice`."""
 
-    def __init__(self, place: str, problem: str) -> None:
-        problem = valid_utf8(problem if "; " in problem else f"{problem}; {ANYTHING_PLAIN}")
-        super().__init__(f"{valid_utf8(place)} {problem}")
-        self.advice = problem.rpartition("; ")[2]
+    def __init__(self, place: str, problem: str, advice: str | None = None) -> None:
+        self.place, self.problem = valid_utf8(place), valid_utf8(problem)
+        self.advice = valid_utf8(advice or ANYTHING_PLAIN)
+        super().__init__(f"{self.place} {self.problem}; {self.advice}")
 
 
 class _Refusal(Exception):
-    """Gathers the path on its way out, so that values which can be sent pay nothing for it."""
+    """Becomes an Unsendable. Each container adds its step to the path as the exception passes through it."""
 
-    def __init__(self, problem: str | None, formless: bool = False) -> None:
-        self.problem = problem  # None: too deep
-        self.formless = formless  # an object of a type that has no plain form
+    def __init__(self, problem: str | None, advice: str | None = None, formless: bool = False) -> None:
+        self.problem, self.advice = problem, advice  # no problem means that the value is nested too deeply
+        self.formless = formless  # the object's type has no plain form
         self.steps: list[tuple[object, str]] = []  # (container, step into it), innermost first
 
     def explained(self) -> Unsendable:
         path, seen = "result", set()
+        problem, advice = self.problem, self.advice
+        if problem is None:
+            problem, advice = f"is nested over {MAX_DEPTH} levels deep", "return something flatter"
         for container, step in reversed(self.steps):
             if id(container) in seen:
-                self.problem = f"is a {type(container).__name__} that contains itself; break the cycle"
+                problem, advice = f"is a {type(container).__name__} that contains itself", "break the cycle"
                 break
             seen.add(id(container))
             path += step
-        problem = self.problem or f"is nested over {MAX_DEPTH} levels deep; return something flatter"
-        return Unsendable(shorten(path, 200), problem)
+        return Unsendable(shorten(path, 200), problem, advice)
 
 
 class _Output:
@@ -80,7 +82,7 @@ class _Output:
         if type(value) is str:
             self._tail += self._packer.pack(valid_utf8(value))
         elif value.bit_length() > _MAX_BITS:
-            raise _Refusal(f"is an int of over {MAX_DIGITS:,} digits; return its logarithm or a remainder")
+            raise _Refusal(f"is an int of over {MAX_DIGITS:,} digits", "return its logarithm or a remainder")
         else:  # str() refuses long integers; Decimal does not
             self._extension(EXT_INTEGER, [str(decimal.Decimal(value)).encode()])
 
@@ -120,7 +122,7 @@ class _Output:
         for key, item in items.items():
             packed = self._key(key, depth)
             if packed in seen:
-                raise _Refusal(f"has two keys that are both sent as {shorten(repr(key), 60)}; rename one")
+                raise _Refusal(f"has two keys that are both sent as {shorten(repr(key), 60)}", "rename one")
             seen.add(packed)
             body._tail += packed if as_map else b"\x92" + packed
             body._child(item, original, key, depth)
@@ -134,11 +136,11 @@ class _Output:
         try:
             output.write(key, depth + 1)
         except _Refusal as refusal:
-            raise _Refusal(refusal.problem and f"has a key that {refusal.problem}") from None
+            raise _Refusal(refusal.problem and f"has a key that {refusal.problem}", refusal.advice) from None
         return b"".join(output.pieces)
 
     def _other(self, value: Any, depth: int) -> None:
-        layout, plain = _pandas_glue()
+        layout, plain = _pandas_modules()
         try:
             if isinstance(value, plain.TABLES) and not isinstance(value, plain.np.ma.MaskedArray):
                 if plain.is_chart(value):
@@ -150,7 +152,7 @@ class _Output:
                 return
             simpler = plain.simplify(value)
         except (plain.NoPlainForm, layout.LayoutError) as error:
-            raise _Refusal(str(error), formless=isinstance(error, plain.NoPlainForm)) from None
+            raise _Refusal(error.problem, error.advice, isinstance(error, plain.NoPlainForm)) from None
         if type(simpler) in (dict, list, tuple):
             self._container(simpler, value, depth)
         else:
@@ -159,7 +161,7 @@ class _Output:
     def _extension(self, code: int, pieces: list[Piece]) -> None:
         size = sum(map(len, pieces))
         if size > _MAX_EXT_BYTES:
-            raise _Refusal("is larger than 4 GiB; return a summary or a part of it")
+            raise _Refusal("is larger than 4 GiB", "return a summary or a part of it")
         self._tail += struct.pack(">BIb", 0xC9, size, code)
         for piece in pieces:
             if len(piece) < _SHARE_FROM:
@@ -170,7 +172,8 @@ class _Output:
 
 
 @functools.cache
-def _pandas_glue() -> tuple[Any, Any]:
+def _pandas_modules() -> tuple[Any, Any]:
+    """The modules that import pandas. They load on first use, so that plain values need no pandas."""
     from . import layout, plain
 
     return layout, plain
@@ -184,10 +187,10 @@ def _is_of_a_library(value: Any) -> bool:
 def pack(value: Any, lenient: bool = False) -> list[Piece]:
     """Give byte buffers that, joined, are one msgpack value. Large ones share the value's memory.
 
-    `lenient` is for a last expression. A library's own object, as `model.fit()` gives, is then no value at
-    all, and the preview says so.
+    `lenient` is for a last expression. If that is a library's own object, such as `model.fit()` gives, it is
+    then sent as nil instead of being refused.
     """
-    if "matplotlib" in sys.modules and type(value) in (list, tuple) and _pandas_glue()[1].is_chart(value):
+    if "matplotlib" in sys.modules and type(value) in (list, tuple) and _pandas_modules()[1].is_chart(value):
         value = None  # a plotting call was the last expression
     output = _Output(msgpack.Packer())
     try:
@@ -213,7 +216,7 @@ def _unpack(data: Piece, depth: int) -> Any:
 
 def open_table(data: Piece) -> Any:
     """The body of a table's or an array's extension. Raises ImportError where pandas is absent."""
-    layout, _ = _pandas_glue()
+    layout, _ = _pandas_modules()
     return layout.decode(data)
 
 
@@ -275,7 +278,7 @@ def to_jsonable(value: Any) -> Any:
         return _json_array(value)
     if kind is msgpack.ExtType:
         return {"type": "extension", "code": value.code, "data": to_jsonable(value.data)}
-    _, plain = _pandas_glue()
+    _, plain = _pandas_modules()
     return _json_table(value) if isinstance(value, plain.TABLES) else to_jsonable(plain.simplify(value))
 
 
