@@ -9,7 +9,7 @@ _CODEC = (
     "advice arrays columns container export layout objects plain preview strings text timeaxis times "
     "values window"
 )
-_REDIS = "dial endpoint link mailbox more scripts waiting"
+_REDIS = "dial endpoint link mailbox scripts"
 _NEW_NAMES = {
     **{f"paddock.glue.{name}": f"paddock.codec.{name}" for name in _CODEC.split()},
     **{f"paddock.{name}": f"paddock._redis.{name}" for name in _REDIS.split()},
@@ -17,6 +17,7 @@ _NEW_NAMES = {
     "paddock.digest": "paddock.codec.digest",
     "paddock.glue.display": "paddock._cli.display",
     "paddock.glue.ingest": "paddock.ingest",
+    "paddock.more": "paddock.codec.replies",
     "paddock.runtime": "paddock._runtime",
 }
 

@@ -11,7 +11,6 @@ from typing import Any, Self, Unpack
 from . import dead, frames, jobs
 from ._redis import endpoint
 from ._redis.link import Link
-from ._redis.waiting import Receiver, deadline_of
 from ._runtime import Asyncio, Runtime
 from .batch import Meter, Progress, Replies
 from .dead import DeadLetter
@@ -19,6 +18,7 @@ from .errors import Error
 from .frames import FrameInfo
 from .jobs import Cancelled, Job, JobOptions
 from .reply import Reply
+from .waiting import Receiver, deadline_of
 
 PATIENCE_S = 60
 _MOST_JOBS = 1_000_000  # in one `map` or `sweep`

@@ -9,7 +9,8 @@ import msgpack
 from ._redis.link import Link
 from .errors import Error, NotFound
 from .jobs import Job
-from .reply import Record, Reply
+from .records import Record
+from .reply import Reply
 
 _PAGE = 200
 _LIMITS = ("memory_mb", "cpu_s", "wall_s", "output_mb")

@@ -1,15 +1,11 @@
 """A reply as text for a prompt or a terminal, and as HTML for a notebook. The job's own text stays text."""
 
-from __future__ import annotations
-
 import base64
 from html import escape
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .codec.text import printable, shorten
-
-if TYPE_CHECKING:
-    from .reply import Event, JobError, Lookahead, Reply
+from .records import Event, JobError, Lookahead, ReplyData
 
 _MOST_EVENTS = 12
 _LEAST_LIMIT = 100
@@ -52,7 +48,7 @@ def _lookahead_text(check: Lookahead) -> str:
     return f"{check.verdict}{where}" + (f": {check.reason}" if check.reason else "")
 
 
-def _parts(reply: Reply) -> list[_Part]:
+def _parts(reply: ReplyData) -> list[_Part]:
     """What there is to tell, the most useful first."""
     error, check = reply.error, reply.lookahead
     # A rejection's error is its events joined. Elsewhere an event may say what the error or the verdict does.
@@ -84,7 +80,7 @@ def _section(part: _Part, room: int) -> str:
     return f"\n{part.title}:" + ("\n" if "\n" in text or part.title == "events" else " ") + text
 
 
-def feedback(reply: Reply, limit: int) -> str:
+def feedback(reply: ReplyData, limit: int) -> str:
     if limit < _LEAST_LIMIT:
         raise ValueError(f"feedback needs a limit of at least {_LEAST_LIMIT} characters")
     head = f"status: {shorten(printable(reply.status), 20)}"
@@ -98,13 +94,13 @@ def feedback(reply: Reply, limit: int) -> str:
     return head + "".join(sections[part.title] for part in parts)
 
 
-def one_line(reply: Reply) -> str:
+def one_line(reply: ReplyData) -> str:
     gist = _error_text(reply.error) if reply.error else reply.preview
     gist = shorten(printable(gist.partition("\n")[0][:200]), 100)
     return f"<Reply {reply.status} {reply.run}:{reply.iteration}:{reply.id}{gist and ' '}{gist}>"
 
 
-def html(reply: Reply) -> str:
+def html(reply: ReplyData) -> str:
     colour = "#1a7f37" if reply.ok else "#cf222e"
     where = f"{reply.run} · iteration {reply.iteration} · {reply.id} · {reply.usage.run_ms or 0:,.1f} ms"
     blocks = [f'<b style="color:{colour}">{escape(reply.status)}</b> <small>{escape(where)}</small>']

@@ -1,13 +1,7 @@
 """What the client raises. A job that goes wrong raises nothing: its reply says so."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .jobs import Job
-    from .reply import Reply
+from typing import Any
 
 
 class Error(Exception):
@@ -16,8 +10,9 @@ class Error(Exception):
     One that ends a wait loses nothing: `Client.wait` takes each of `jobs`.
     """
 
-    jobs: Sequence[Job] = ()  # still unanswered
-    replies: Sequence[Reply] = ()  # those of a `map` or `sweep` that did come
+    # Every layer raises these errors, so this module cannot import the classes of these items.
+    jobs: Sequence[Any] = ()  # each `Job` that is still unanswered
+    replies: Sequence[Any] = ()  # each `Reply` of a `map` or `sweep` that did come
 
 
 class Unavailable(Error, ConnectionError):
@@ -27,9 +22,11 @@ class Unavailable(Error, ConnectionError):
 class RedisRefused(Error):
     """Redis answered with an error, as when it is full or its ACL forbids a command."""
 
+    code: str = ""  # the first word of Redis's error, such as OOM or NOPERM
+
 
 class NotFound(Error, LookupError):
-    """There is no such frame or dead letter."""
+    """There is no such frame, dead letter or job, or the job's reply has expired."""
 
 
 class Timeout(Error, TimeoutError):

@@ -11,11 +11,11 @@ import msgpack
 
 from ._redis.link import Link
 from .errors import Error, NotFound, RedisRefused
-from .reply import Record
+from .records import Record
 
 _CHUNK_BYTES = (1 << 20) - 64  # as in queue/upload.h, which says why
 _UPLOAD_S = 600  # the life of a broken upload's chunks
-_UNNAMED_S = 3600  # a job holds its frames once a worker has read it; until then, this does
+_UNNAMED_S = 3600  # how long a frame with no name waits for a worker to read the job that uses it
 
 Piece = bytes | bytearray | memoryview
 
@@ -64,7 +64,7 @@ def _chunks(pieces: list[Piece]) -> Iterator[bytes]:
 
 
 async def put(link: Link, name: str, table: Any, progress: Callable[[int, int], None]) -> str:
-    """Uploads the frame unless Redis has it. With no name it is held just long enough for a job."""
+    """Uploads the frame unless Redis has it. One with no name expires unless a job uses it."""
     if not _is_table(table):
         raise TypeError(f"a frame must be a pandas DataFrame or Series, not {type(table).__name__}")
     pieces, id, summary = await link.runtime.compute(_encode, table)
@@ -144,9 +144,9 @@ async def get(link: Link, ref: str, run: str, progress: Callable[[int, int], Non
 
 async def remove(link: Link, name: str) -> None:
     epoch = link.epoch
-    if (
-        not await link.query("frame_remove", name) and epoch == link.epoch
-    ):  # else a first try may have done it
+    removed = await link.query("frame_remove", name)
+    # After a lost connection the script ran twice, and the first run may have removed the name.
+    if not removed and epoch == link.epoch:
         raise NotFound(f"there is no frame {name!r:.150} in queue '{link.queue}'")
     while await link.query("frame_collect"):
         pass

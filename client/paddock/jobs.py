@@ -13,7 +13,7 @@ from typing import Any, Literal, TypedDict
 from ._redis.link import Link
 from .codec import values
 from .codec.digest import digests
-from .reply import Record
+from .records import Record
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _MOST_BYTES = 8 << 20

@@ -19,7 +19,7 @@ import paddock
 from harness import PADDOCK, ROOT, Queue, RedisServer, Worker, children, cli, is_alive, wait_for
 from harness.machine import PATIENCE_S, environment
 from harness.operations import GATED, gates
-from paddock.mcp.frames import Shelf
+from paddock.mcp.frames import OfferedFrames
 from paddock.mcp.plan import Plan
 
 HAS_SDK = importlib.util.find_spec("mcp") is not None
@@ -275,13 +275,13 @@ def test_a_files_hold_on_a_shared_redis_is_renewed(queue):
     queue.redis.zadd(expiry, {id: 0})
     plan = Plan("", queue.url, queue.name, "", {}, {"x": {"ref": id}}, hold_s=1)
 
-    async def hold():
+    async def renew_files():
         async with paddock.connect_async(queue.url, queue=queue.name) as client:
-            holding = asyncio.create_task(Shelf(client, plan).hold())
+            renewing = asyncio.create_task(OfferedFrames(client, plan).renew_files())
             await asyncio.to_thread(wait_for, lambda: queue.redis.zscore(expiry, id), "the renewal")
-            holding.cancel()
+            renewing.cancel()
 
-    asyncio.run(hold())
+    asyncio.run(renew_files())
 
 
 def test_many_frames_come_in_pages(queue):

@@ -26,7 +26,7 @@ class _Entry:
     bounds: Window
 
 
-class Shelf:
+class OfferedFrames:
     def __init__(self, client: AsyncClient, plan: Plan) -> None:
         self._client = client
         self._plan = plan
@@ -44,7 +44,7 @@ class Shelf:
             except (NotFound, ValueError) as error:
                 raise ValueError(f"cannot offer the frame {name}: {error}") from None
 
-    async def hold(self) -> None:
+    async def renew_files(self) -> None:
         """Keeps the operator's files, which have no names, in a shared Redis until this is cancelled."""
         ids = [window["ref"] for window in self._plan.frames.values() if ":" in window["ref"]]
         while hold_s := self._plan.hold_s:

@@ -17,7 +17,7 @@ from mcp.server.stdio import stdio_server
 
 from ..aio import AsyncClient
 from ..errors import Unavailable
-from .frames import Shelf
+from .frames import OfferedFrames
 from .plan import Plan
 from .tools import Tools
 
@@ -102,10 +102,10 @@ async def _converse(server: Server, protocol: TextIO, services: socket.socket | 
 
 async def serve(plan: Plan, protocol: TextIO, services: socket.socket | None) -> None:
     async with AsyncClient(plan.url, queue=plan.queue, patience=_PATIENCE_S) as client:
-        shelf = Shelf(client, plan)
-        await shelf.check()
-        holding = asyncio.create_task(shelf.hold())
+        frames = OfferedFrames(client, plan)
+        await frames.check()
+        renewing = asyncio.create_task(frames.renew_files())
         try:
-            await _converse(_server(Tools(client, plan, shelf), plan.version), protocol, services)
+            await _converse(_server(Tools(client, plan, frames), plan.version), protocol, services)
         finally:
-            holding.cancel()
+            renewing.cancel()

@@ -15,7 +15,7 @@ from ..aio import AsyncClient
 from ..codec.text import shorten
 from ..errors import Error
 from ..reply import Reply
-from .frames import Shelf
+from .frames import OfferedFrames
 from .plan import Plan
 
 _MOST_TEXT = 8000
@@ -102,11 +102,11 @@ def _can_show(png: bytes) -> bool:
 
 
 class Tools:
-    def __init__(self, client: AsyncClient, plan: Plan, shelf: Shelf) -> None:
+    def __init__(self, client: AsyncClient, plan: Plan, frames: OfferedFrames) -> None:
         self._client = client
         self._plan = plan
-        self._shelf = shelf
-        # Not the client's own run, under which the shelf looks names up: a `keep` must not shadow those.
+        self._frames = frames
+        # Not the client's own run, under which frame names are looked up: a `keep` must not shadow those.
         self._run = f"mcp-{secrets.token_hex(8)}"
         self._iterations = itertools.count()
         self.declared = {tool.name: tool for tool in _declare(plan)}
@@ -118,7 +118,7 @@ class Tools:
                 return await self._run_code(**arguments)
             if name == "list-frames":
                 return _result(await self._list_frames(**arguments))
-            return _result(await self._shelf.describe(**arguments))
+            return _result(await self._frames.describe(**arguments))
         except (Error, ValueError, TypeError) as error:
             return _result(str(error), failed=True)
 
@@ -139,7 +139,7 @@ class Tools:
 
     async def _list_frames(self, after: str = "") -> str:
         lines: list[str] = []
-        async for line in self._shelf.lines(after):
+        async for line in self._frames.lines(after):
             if len(lines) == _MOST_LISTED:
                 lines.append(f'More follow: pass after="{lines[-1].partition(":")[0]}".')
                 break
@@ -156,10 +156,10 @@ class Tools:
         check_lookahead: bool = False,
     ) -> types.CallToolResult:
         if keep is not None:
-            self._shelf.check_keep(keep)
+            self._frames.check_keep(keep)
         names = {name: name for name in self._plan.frames} | (frames or {})
         fields = {
-            "frames": {variable: await self._shelf.window(name) for variable, name in names.items()},
+            "frames": {variable: await self._frames.window(name) for variable, name in names.items()},
             "params": params,
             "seed": seed,
             "keep": keep,
@@ -185,7 +185,7 @@ class Tools:
         # Code that read the kept frame would pass the check, with the leak inside its data.
         if reply.lookahead and reply.lookahead.verdict == "leak":
             return "not kept, since it looks ahead"
-        self._shelf.keep(name, id)
+        self._frames.keep(name, id)
         return f'kept: to use it, pass frames={{"VARIABLE": "{name}"}}'
 
     async def _reply(self, code: str, fields: dict[str, Any]) -> Reply:

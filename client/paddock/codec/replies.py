@@ -1,4 +1,4 @@
-"""Joins the parts of a large reply.
+"""Decodes a reply, and joins the parts of a large one.
 
 Each copy of a large table costs more in page faults than in copying. So the parts go straight into one
 buffer, and a value that is a single table or array then uses that buffer as it is.
@@ -9,12 +9,21 @@ import mmap
 import re
 from typing import Any
 
-from ..codec import values
-from ..reply import unpack
+import msgpack
+
+from . import values
 
 # A map of up to 15 fields, of which the first is the value: an ext 32 of type 1 or 2.
 _LEADING_TABLE = re.compile(rb"([\x81-\x8f])\xa5value\xc9(.{4})([\x01\x02])", re.DOTALL)
 _PADDING = 64 - 13  # before those 13 bytes, so that the table's buffers are aligned
+
+
+def unpack(packed: bytes | memoryview) -> dict[str, Any]:
+    """A reply, or its `more`. A value that cannot be read must not take the other fields with it."""
+    try:
+        return values.unpack(packed)
+    except ValueError as error:
+        return msgpack.unpackb(packed, strict_map_key=False, unicode_errors="replace") | {"value": error}
 
 
 class Joiner:

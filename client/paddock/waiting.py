@@ -11,14 +11,14 @@ import warnings
 from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any
 
-from .. import jobs as outgoing
-from ..errors import Error, NotFound, NoWorker, NoWorkerWarning, RedisRefused, Timeout
-from ..jobs import Job, Ledger
-from ..reply import Reply, unpack
-from .connection import says
-from .link import Link
-from .mailbox import Mailbox, block_seconds
-from .more import Joiner
+from . import jobs as outgoing
+from ._redis.connection import says
+from ._redis.link import Link
+from ._redis.mailbox import Mailbox, block_seconds
+from .codec.replies import Joiner, unpack
+from .errors import Error, NotFound, NoWorker, NoWorkerWarning, RedisRefused, Timeout
+from .jobs import Job, Ledger
+from .reply import Reply
 
 _UNKNOWN, _ID_TAKEN = 0, 2  # from await.lua
 _LOOK_AT_ONCE = 200
