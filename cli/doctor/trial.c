@@ -1,7 +1,7 @@
 #include "cli/doctor/trial.h"
 
 #include "base/paths.h"
-#include "worker/supervisor/job/orders.h"
+#include "worker/supervisor/job/cell_runner.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct runner {
+struct examiner {
     struct loop *loop;
     struct pools *pools;
     struct policy_set policies;
@@ -53,85 +53,87 @@ static bool has_event(const struct outcome *outcome, const char *rule) {
 }
 
 static void on_done(void *context, struct report *report) {
-    struct runner *runner = context;
+    struct examiner *examiner = context;
     const struct outcome *outcome = &report->outcome;
-    struct finding *finding = runner->finding;
+    struct finding *finding = examiner->finding;
     if (outcome->status == STATUS_OK) {
         *finding = (struct finding){VERDICT_OPEN, {"the job did it"}};
     } else {
-        bool as_meant = outcome->status == runner->probe->status && has_event(outcome, runner->probe->rule);
+        bool as_meant =
+            outcome->status == examiner->probe->status && has_event(outcome, examiner->probe->rule);
         finding->verdict = as_meant ? VERDICT_ENFORCED : VERDICT_UNKNOWN;
         error_set(&finding->detail, "%s: %.*s", status_names[outcome->status],
                   SPAN_ARGS(wire_get_str(wire_read(buf_span(&outcome->error)), "message")));
     }
-    runner->probe = NULL;
+    examiner->probe = NULL;
 }
 
 static void on_changed(void *context, const char *fatal) {
-    struct runner *runner = context;
-    if (fatal && !runner->fatal)
-        runner->fatal = xstrdup(fatal);
+    struct examiner *examiner = context;
+    if (fatal && !examiner->fatal)
+        examiner->fatal = xstrdup(fatal);
 }
 
-static int run_in_cell(struct runner *runner, const struct probe *probe, struct finding *finding,
+static int run_in_cell(struct examiner *examiner, const struct probe *probe, struct finding *finding,
                        struct error *err) {
-    const struct policy *policy = policy_set_find(&runner->policies, probe->policy, err);
+    const struct policy *policy = policy_set_find(&examiner->policies, probe->policy, err);
     if (!policy)
         return -EINVAL;
-    CLEANUP(free_pointer) char *program = probe_program(probe, &runner->targets, false);
+    CLEANUP(free_pointer) char *program = probe_program(probe, &examiner->targets, false);
     struct job job = {.code = span_of(program)};
-    struct orders orders = {runner->loop, runner->pools, &job, policy,
-                            limits_overlay(policy->limits, probe->limits)};
-    runner->probe = probe;
-    runner->finding = finding;
-    orders_run_job(&orders, NULL, true, on_done, runner);
-    while (runner->probe && !runner->fatal)
-        loop_turn(runner->loop);
-    orders_free(&orders);
+    struct cell_runner cells = {examiner->loop, examiner->pools, &job, policy,
+                                limits_overlay(policy->limits, probe->limits)};
+    examiner->probe = probe;
+    examiner->finding = finding;
+    cell_runner_run_job(&cells, NULL, true, on_done, examiner);
+    while (examiner->probe && !examiner->fatal)
+        loop_turn(examiner->loop);
+    cell_runner_free(&cells);
     return 0;
 }
 
-static int run_all(struct runner *runner, const struct host_choice *host, struct trial *trial,
+static int run_all(struct examiner *examiner, const struct host_choice *host, struct trial *trial,
                    struct error *err) {
-    if (targets_make(host->scratch_parent, &runner->targets, err) < 0 ||
-        policy_set_load((const char *const *)&runner->targets.folder, 1, &runner->policies, err) < 0)
+    if (targets_make(host->scratch_parent, &examiner->targets, err) < 0 ||
+        policy_set_load((const char *const *)&examiner->targets.folder, 1, &examiner->policies, err) < 0)
         return -EINVAL;
-    run_controls(&runner->targets, trial->findings);
+    run_controls(&examiner->targets, trial->findings);
 
     struct pools_options options = {
-        .policies = &runner->policies,
+        .policies = &examiner->policies,
         .scratch_parent = host->scratch_parent,
         .spares = 1,
         .landlock_abi = host->landlock_abi,
         .changed = on_changed,
-        .context = runner,
+        .context = examiner,
         .private_paths = {host->cache_parent, host->config_path},
         .secret_files = host->secret_files,
     };
-    if (children_start(runner->loop, err) < 0 || pools_new(runner->loop, &options, &runner->pools, err) < 0)
+    if (children_start(examiner->loop, err) < 0 ||
+        pools_new(examiner->loop, &options, &examiner->pools, err) < 0)
         return -EINVAL;
-    while (!pools_are_ready(runner->pools) && !runner->fatal)
-        loop_turn(runner->loop);
-    for (size_t i = 0; i < probe_count && !runner->fatal; i++)
+    while (!pools_are_ready(examiner->pools) && !examiner->fatal)
+        loop_turn(examiner->loop);
+    for (size_t i = 0; i < probe_count && !examiner->fatal; i++)
         if (trial->findings[i].verdict != VERDICT_UNKNOWN &&
-            run_in_cell(runner, &probes[i], &trial->findings[i], err) < 0)
+            run_in_cell(examiner, &probes[i], &trial->findings[i], err) < 0)
             return -EINVAL;
-    if (runner->fatal)
-        return fail(err, ECHILD, "jobs cannot be run: %s", runner->fatal);
-    struct pool *pool = pools_choose(runner->pools, runner->policies.items[0], (struct span){0});
+    if (examiner->fatal)
+        return fail(err, ECHILD, "jobs cannot be run: %s", examiner->fatal);
+    struct pool *pool = pools_choose(examiner->pools, examiner->policies.items[0], (struct span){0});
     buf_add_span(&trial->versions, pool_versions(pool));
     return 0;
 }
 
 int trial_run(const struct host_choice *host, struct trial *ret, struct error *err) {
     *ret = (struct trial){.findings = xcalloc(probe_count, sizeof *ret->findings)};
-    struct runner runner = {.loop = loop_new()};
-    int result = run_all(&runner, host, ret, err);
-    targets_free(&runner.targets); /* first: pools_free waits for every child, the bystander too */
-    pools_free(runner.pools);
-    policy_set_free(&runner.policies);
-    loop_free(runner.loop);
-    free(runner.fatal);
+    struct examiner examiner = {.loop = loop_new()};
+    int result = run_all(&examiner, host, ret, err);
+    targets_free(&examiner.targets); /* first: pools_free waits for every child, the bystander too */
+    pools_free(examiner.pools);
+    policy_set_free(&examiner.policies);
+    loop_free(examiner.loop);
+    free(examiner.fatal);
     return result;
 }
 
