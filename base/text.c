@@ -148,7 +148,7 @@ static size_t least(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
-static size_t edit_distance(struct span word, const char *name) {
+size_t text_distance(struct span word, const char *name) {
     size_t row[LONGEST_COMPARED + 1];
     size_t len = least(word.len, LONGEST_COMPARED);
     for (size_t i = 0; i <= len; i++)
@@ -168,7 +168,7 @@ const char *text_nearest(struct span word, const char *const *names, size_t coun
     const char *best = NULL;
     size_t best_distance = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
-        size_t distance = edit_distance(word, names[i]);
+        size_t distance = text_distance(word, names[i]);
         if (distance < best_distance) {
             best = names[i];
             best_distance = distance;

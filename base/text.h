@@ -33,5 +33,8 @@ void text_add_json(struct buf *out, struct span text);
 /* Reads a number of seconds, or a number and one of s, m, h and d. The caller checks the range. */
 bool text_to_seconds(const char *text, double *ret);
 
+/* How many letters must be added, dropped or changed to turn `word` into `name`. Case does not count. */
+size_t text_distance(struct span word, const char *name);
+
 /* The name with the least edit distance from `word`, for "did you mean". NULL only if `count` is 0. */
 const char *text_nearest(struct span word, const char *const *names, size_t count);

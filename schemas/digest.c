@@ -18,7 +18,7 @@ static int compare_extents(const void *left, const void *right, void *bytes) {
     return memcmp((uint8_t *)bytes + a->start, (uint8_t *)bytes + b->start, a->len);
 }
 
-static bool says_nothing_of_job(struct wire_item key, struct wire_item value) {
+static bool is_left_out_of_job(struct wire_item key, struct wire_item value) {
     return value.type == WIRE_NIL || span_is(key.body, "id") || span_is(key.body, "v");
 }
 
@@ -27,7 +27,7 @@ static void put_sorted_map(struct buf *out, struct wire_item map, bool is_job) {
     CLEANUP(free_pointer) struct extent *extents = xcalloc(map.count + 1, sizeof *extents);
     size_t count = 0;
     for (struct wire_item key, value; wire_next_pair(&map.body, &key, &value);) {
-        if (is_job && says_nothing_of_job(key, value))
+        if (is_job && is_left_out_of_job(key, value))
             continue;
         size_t start = pairs.len;
         put_canonical(&pairs, key);

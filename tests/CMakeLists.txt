@@ -9,3 +9,5 @@ foreach(source ${unit_tests})
   target_link_libraries(${name} PRIVATE cli PkgConfig::cmocka)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+target_compile_definitions(test_common_cases PRIVATE COMMON_CASES="${CMAKE_CURRENT_SOURCE_DIR}/common_cases.json")

@@ -1,5 +1,5 @@
-/* The settings of Redis that the queue's promise rests on. An ACL or a hosted service may refuse to show
- * them. */
+/* Logs the settings of Redis under which a job can be lost or answered twice. An ACL or a hosted service may
+ * refuse to show them. */
 #include "queue/consumer/parts.h"
 
 #include "base/log.h"
@@ -16,28 +16,34 @@ static void on_memory(void *context, int result, const redisReply *info, const c
             SPAN_ARGS(policy));
 }
 
-static void on_fsync(void *context, int result, const redisReply *setting, const char *why) {
-    if (result == 0 && setting->elements == 2 && !span_is(answer_span(setting->element[1]), "always"))
-        log_event(
-            LOG_INFO, "redis.persistence",
-            "Redis's appendfsync is %.*s: a crash of its host loses the last jobs and replies that it took",
-            SPAN_ARGS(answer_span(setting->element[1])));
+/* A setting of the append-only file, and what can go wrong while it has another value than the safe one. */
+struct setting {
+    const char *name, *safe_value, *risk;
+};
+
+static struct setting append_only_settings[] = {
+    {"appendfsync", "always", "a crash of its host loses the last jobs and replies that it took"},
+    {"aof-load-truncated", "no",
+     "a crash in the middle of a write can later repeat a reply. Set it to no, and run redis-check-aof --fix "
+     "before Redis starts"},
+};
+
+static void on_setting(void *context, int result, const redisReply *answer, const char *why) {
+    const struct setting *setting = context;
+    if (result < 0 || answer->elements != 2)
+        return;
+    struct span value = answer_span(answer->element[1]);
+    if (!span_is(value, setting->safe_value))
+        log_event(LOG_INFO, "redis.persistence", "Redis's %s is %.*s: %s", setting->name, SPAN_ARGS(value),
+                  setting->risk);
 }
 
-static void on_truncation(void *context, int result, const redisReply *setting, const char *why) {
-    if (result == 0 && setting->elements == 2 && span_is(answer_span(setting->element[1]), "yes"))
-        log_event(
-            LOG_INFO, "redis.persistence",
-            "Redis's aof-load-truncated is yes: a crash in the middle of a write can later repeat a reply. "
-            "Set it to no, and run redis-check-aof --fix before Redis starts");
-}
-
-static void ask_setting(struct link *link, const char *name, link_callback *done) {
+static void ask_setting(struct link *link, struct setting *setting) {
     struct request request = {0};
     request_add_str(&request, "CONFIG");
     request_add_str(&request, "GET");
-    request_add_str(&request, name);
-    link_send(link, &request, done, NULL);
+    request_add_str(&request, setting->name);
+    link_send(link, &request, on_setting, setting);
 }
 
 static void on_persistence(void *link, int result, const redisReply *info, const char *why) {
@@ -47,8 +53,8 @@ static void on_persistence(void *link, int result, const redisReply *info, const
             LOG_INFO, "redis.persistence",
             "Redis's appendonly is off: a crash of Redis loses the jobs and replies since its last snapshot");
     } else if (enabled.data) {
-        ask_setting(link, "appendfsync", on_fsync);
-        ask_setting(link, "aof-load-truncated", on_truncation);
+        for (size_t i = 0; i < COUNT_OF(append_only_settings); i++)
+            ask_setting(link, &append_only_settings[i]);
     }
 }
 

@@ -6,20 +6,27 @@
 #include <string.h>
 
 enum {
-    PATIENCE_MS = 3000,
+    TIMEOUT_MS = 3000,
     MOST_REDIRECTS = 4
 };
 
-/* One server, logged in to. */
+/* Does what the queue's scripts do and a server that imitates Redis may not: it declares flags, uses a key that
+ * it was not given, and calls two Lua libraries. That key never exists, so it also fails while the slot moves. */
+static const char trial_script[] = "#!lua flags=no-writes\n"
+                                   "redis.call('EXISTS', KEYS[1] .. ':absent')\n"
+                                   "return cmsgpack.pack(struct.pack('B', 1))";
+
+/* A connection to one server, while the dial finds out what that server is. */
 struct visit {
     const struct endpoint *endpoint;
     struct address address;
-    struct channel *channel;
+    struct redis_socket *socket;
     redisReply *hello;
+    bool slot_moving;
 };
 
 static void visit_end(struct visit *visit) {
-    channel_close(&visit->channel);
+    redis_socket_close(&visit->socket);
     answer_free(&visit->hello);
 }
 
@@ -28,7 +35,7 @@ static int ask(struct visit *visit, const char *const *words, redisReply **ret, 
     CLEANUP(request_free) struct request request = {0};
     for (; *words; words++)
         request_add_str(&request, *words);
-    return channel_call(visit->channel, &request, PATIENCE_MS, ret, err);
+    return redis_socket_call(visit->socket, &request, TIMEOUT_MS, ret, err);
 }
 
 static const redisReply *element(const redisReply *answer, size_t i) {
@@ -43,31 +50,35 @@ static struct span hello_field(const struct visit *visit, const char *name) {
 }
 
 static long long span_number(struct span text) {
-    return text.data ? strtoll((const char *)text.data, NULL, 10)
-                     : 0; /* hiredis ends its strings with a NUL */
+    /* hiredis ends its strings with a NUL. */
+    return text.data ? strtoll((const char *)text.data, NULL, 10) : 0;
 }
 
 static int refused_login(const redisReply *answer, struct error *err) {
-    if (answer_is_error(answer, "NOAUTH"))
+    if (answer_has_code(answer, "NOAUTH"))
         return fail(err, ENOTCONN, "it needs a password (NOAUTH)");
-    if (answer_is_error(answer, "WRONGPASS"))
+    if (answer_has_code(answer, "WRONGPASS"))
         return fail(err, ENOTCONN, "it refused the user name or the password (WRONGPASS)");
     /* A server that does not know the command quotes its arguments, the password among them. */
-    return fail(err, ENOTCONN, "it refused HELLO: %.*s", (int)strcspn(answer->str, "'`\""), answer->str);
+    int shown = (int)strcspn(answer->str, "'`\"");
+    if (answer_has_code(answer, "ERR") && answer_check(answer, err) == -EREMOTE)
+        return fail(err, EPROTONOSUPPORT, "paddock needs Redis 7.0 or later, and it refused HELLO: %.*s", shown,
+                    answer->str);
+    return fail(err, ENOTCONN, "it refused HELLO: %.*s", shown, answer->str);
 }
 
 /* HELLO needs no permission, and tells the server's version, mode and role. */
 static int log_in(struct visit *visit, const struct login *login, struct error *err) {
     const struct address *address = visit->address.port ? &visit->address : NULL;
-    int r = channel_open(visit->endpoint, address, PATIENCE_MS, &visit->channel, err);
+    int r = redis_socket_open(visit->endpoint, address, TIMEOUT_MS, &visit->socket, err);
     if (r < 0)
         return r;
     const char *auth = login->user || login->password ? "AUTH" : NULL;
     const char *user = login->user ? login->user : "default",
                *password = login->password ? login->password : "";
     r = ask(visit, (const char *[]){"HELLO", "2", auth, user, password, NULL}, &visit->hello, err);
-    /* Redis hangs up with hardly a word on a client that has TLS wrong. */
-    if (r < 0 && address && !strstr(err->text, "no answer"))
+    /* Where the client's TLS settings are wrong, Redis closes the connection and does not say why. */
+    if (r == -ENOTCONN && address)
         error_set(err, "%s: %s", err->text,
                   visit->endpoint->tls ? "it may want a client certificate (ssl_certfile)"
                                        : "if this port serves TLS, use rediss://");
@@ -76,7 +87,8 @@ static int log_in(struct visit *visit, const struct login *login, struct error *
     return visit->hello->type == REDIS_REPLY_ERROR ? refused_login(visit->hello, err) : 0;
 }
 
-static int tell(struct visit *visit, const char *const *words, struct error *err) {
+/* For a command whose answer matters only if it is an error. */
+static int run_command(struct visit *visit, const char *const *words, struct error *err) {
     CLEANUP(answer_free) redisReply *answer = NULL;
     int r = ask(visit, words, &answer, err);
     return r < 0 || answer_check(answer, err) < 0 ? -ENOTCONN : 0;
@@ -89,8 +101,7 @@ static bool cluster_address(const struct visit *visit, struct span host, long lo
     return address_set(ret, host.len == 0 || span_is(host, "?") ? span_of(visit->address.host) : host, port);
 }
 
-/* Notes the Cluster's other nodes, to ask them if this one dies. Without the permission, the URL's must do.
- */
+/* Notes the Cluster's other nodes, to ask them if this one dies. If the ACL forbids it, only the URL's are known. */
 static int learn_nodes(struct visit *visit, struct error *err) {
     CLEANUP(answer_free) redisReply *slots = NULL;
     int r = ask(visit, (const char *[]){"CLUSTER", "SLOTS", NULL}, &slots, err);
@@ -105,7 +116,7 @@ static int learn_nodes(struct visit *visit, struct error *err) {
     return r;
 }
 
-/* "MOVED slot host:port" */
+/* Points the visit at the node that "MOVED slot host:port" names, and returns -EXDEV. */
 static int redirect(struct visit *visit, const redisReply *moved, struct error *err) {
     const char *host = strrchr(moved->str, ' ') + 1, *colon = strrchr(host, ':');
     struct address next;
@@ -120,15 +131,33 @@ static int check_kind(const struct visit *visit, struct error *err) {
     if (span_is(mode, "sentinel"))
         return fail(err, ENOTCONN, "it is a Sentinel: use redis+sentinel://host:port/service");
     if (span_number(version) < 7)
-        return fail(err, ENOTCONN, "it is version %.*s, and paddock needs Redis 7.0 or later",
+        return fail(err, EPROTONOSUPPORT, "it is version %.*s, and paddock needs Redis 7.0 or later",
                     SPAN_ARGS(version));
     if (visit->address.learnt && !span_is(mode, "cluster"))
         return fail(err, ENOTCONN, "it has left the Cluster");
     return 0;
 }
 
-/* -EXDEV, with the visit's address changed, where the Cluster keeps the queue on another node. */
-static int enter(struct visit *visit, const char *queue, struct error *err) {
+/* The trial script also shows whether the queue's slot is here, the data is loaded and the ACL allows the keys. */
+static int try_script(struct visit *visit, const char *queue, struct error *err) {
+    CLEANUP(free_pointer) char *key = xasprintf("paddock:{%s}:in", queue);
+    CLEANUP(answer_free) redisReply *answer = NULL;
+    int r = ask(visit, (const char *[]){"EVAL", trial_script, "1", key, NULL}, &answer, err);
+    if (r < 0)
+        return r;
+    if (answer_has_code(answer, "MOVED"))
+        return redirect(visit, answer, err);
+    visit->slot_moving = answer_is_slot_moving(answer);
+    r = visit->slot_moving ? 0 : answer_check(answer, err);
+    if (r == -EREMOTE && !answer_has_code(answer, "NOPERM"))
+        return fail(err, EPROTONOSUPPORT,
+                    "paddock needs Lua scripts with flags, undeclared keys, cmsgpack and struct, and it refused a "
+                    "trial of them: %s", answer->str);
+    return r;
+}
+
+/* Returns -EXDEV, with the visit's address changed, where the Cluster keeps the queue on another node. */
+static int reach_queue(struct visit *visit, const char *queue, struct error *err) {
     int r = log_in(visit, &visit->endpoint->login, err);
     if (r == 0)
         r = check_kind(visit, err);
@@ -136,30 +165,18 @@ static int enter(struct visit *visit, const char *queue, struct error *err) {
         r = learn_nodes(visit, err);
     if (r == 0 && visit->endpoint->db > 0) {
         CLEANUP(free_pointer) char *db = xasprintf("%d", visit->endpoint->db);
-        r = tell(visit, (const char *[]){"SELECT", db, NULL}, err);
+        r = run_command(visit, (const char *[]){"SELECT", db, NULL}, err);
     }
-    if (r < 0)
-        return r;
-
-    /* Any command on a key of the queue shows whether the slot is here, the data is loaded and the ACL allows
-     * it. */
-    CLEANUP(free_pointer) char *key = xasprintf("paddock:{%s}:in", queue);
-    CLEANUP(answer_free) redisReply *answer = NULL;
-    r = ask(visit, (const char *[]){"EXISTS", key, NULL}, &answer, err);
-    if (r < 0)
-        return r;
-    if (answer_is_error(answer, "MOVED "))
-        return redirect(visit, answer, err);
-    if (answer_check(answer, err) < 0)
-        return -ENOTCONN;
-    if (span_is(hello_field(visit, "role"), "replica"))
+    if (r == 0)
+        r = try_script(visit, queue, err);
+    if (r == 0 && span_is(hello_field(visit, "role"), "replica"))
         return fail(err, ENOTCONN, "it is a replica, not the primary");
-    return 0;
+    return r;
 }
 
-static struct dialled keep(struct visit *visit, struct address primary) {
-    struct dialled dialled = {visit->channel, primary};
-    visit->channel = NULL;
+static struct dialled take_socket(struct visit *visit, struct address primary) {
+    struct dialled dialled = {visit->socket, primary, visit->slot_moving};
+    visit->socket = NULL;
     return dialled;
 }
 
@@ -167,10 +184,10 @@ static int dial_primary(const struct endpoint *endpoint, struct address *address
                         struct dialled *ret, struct error *err) {
     for (int i = 0; i <= MOST_REDIRECTS; i++) {
         CLEANUP(visit_end) struct visit visit = {endpoint, *address};
-        int r = enter(&visit, queue, err);
+        int r = reach_queue(&visit, queue, err);
         *address = visit.address;
         if (r == 0)
-            *ret = keep(&visit, *address);
+            *ret = take_socket(&visit, *address);
         if (r != -EXDEV)
             return r;
     }
@@ -202,9 +219,9 @@ static int dial_by_sentinel(const struct endpoint *endpoint, struct address *add
         *address = primary;
         return dial_primary(endpoint, address, queue, ret, err);
     }
-    r = tell(&sentinel, (const char *[]){"SUBSCRIBE", "+switch-master", NULL}, err);
+    r = run_command(&sentinel, (const char *[]){"SUBSCRIBE", "+switch-master", NULL}, err);
     if (r == 0)
-        *ret = keep(&sentinel, primary);
+        *ret = take_socket(&sentinel, primary);
     return r;
 }
 
@@ -213,6 +230,7 @@ static int dial_hosts(const struct endpoint *endpoint, const char *queue, struct
     struct address list[HOSTS_MAX], failed[HOSTS_MAX];
     size_t count = hosts_copy(endpoint->hosts, list), failures = 0;
     CLEANUP(buf_free) struct buf reasons = {0};
+    int code = EPROTONOSUPPORT;
     for (size_t i = 0; i < count; i++) {
         struct address reached = list[i];
         int r = (endpoint->service ? dial_by_sentinel : dial_primary)(endpoint, &reached, queue, ret, err);
@@ -223,11 +241,13 @@ static int dial_hosts(const struct endpoint *endpoint, const char *queue, struct
             return 0;
         }
 
+        if (r != -EPROTONOSUPPORT)
+            code = ENOTCONN;
         size_t same = 0;
         while (same < failures && !address_equal(&failed[same], &reached))
             same++;
-        /* Two servers that point at one dead primary mean that no failover has happened yet. The others would
-         * say the same, each at the cost of a timeout. */
+        /* Where a second Cluster node redirects to the same dead primary, no failover has happened yet. The other
+         * nodes would do so too, and each would cost a timeout. */
         if (same < failures && !address_equal(&reached, &list[i]) && !endpoint->service)
             break;
         if (same < failures)
@@ -237,17 +257,26 @@ static int dial_hosts(const struct endpoint *endpoint, const char *queue, struct
             buf_printf(&reasons, "%s%s: ", reasons.len ? "; " : "", address_text(&reached).text);
         buf_add_str(&reasons, err->text);
     }
-    return fail(err, ENOTCONN, "%s", buf_str(&reasons));
+    return fail(err, code, "%s", buf_str(&reasons));
 }
 
 int dial(const struct endpoint *endpoint, const char *queue, struct dialled *ret, struct error *err) {
     int r = endpoint->socket_path ? dial_primary(endpoint, &(struct address){0}, queue, ret, err)
                                   : dial_hosts(endpoint, queue, ret, err);
-    return r < 0 ? fail(err, ENOTCONN, "cannot use Redis at %s: %s", endpoint_describe(endpoint), err->text)
-                 : 0;
+    if (r == 0)
+        return 0;
+    return fail(err, r == -EPROTONOSUPPORT ? EPROTONOSUPPORT : ENOTCONN, "cannot use Redis at %s: %s",
+                endpoint_describe(endpoint), err->text);
 }
 
-/* Owns all that its thread reads, because nothing can interrupt a DNS lookup when the caller goes away. */
+int dial_refuse_unfit_server(const struct endpoint *endpoint, const char *queue, struct error *err) {
+    struct dialled dialled = {0};
+    int r = dial(endpoint, queue, &dialled, err);
+    redis_socket_close(&dialled.socket);
+    return r == -EPROTONOSUPPORT ? r : 0;
+}
+
+/* It owns all that its thread reads. A DNS lookup cannot be interrupted, so the thread may outlive the caller. */
 struct dialling {
     struct endpoint *endpoint;
     char *queue;
@@ -267,7 +296,7 @@ static void finish(void *context) {
     if (dialling->done)
         dialling->done(dialling->context, dialling->dialled, dialling->err.text);
     else
-        channel_close(&dialling->dialled.channel);
+        redis_socket_close(&dialling->dialled.socket);
     endpoint_free(dialling->endpoint);
     free(dialling->queue);
     free(dialling);

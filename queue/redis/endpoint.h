@@ -26,7 +26,7 @@ static inline const char *tls_files_key(const struct tls_files *files) {
 /* Threads may share it: only `hosts`, which has a lock, changes after parsing. */
 struct endpoint {
     char *socket_path;   /* for unix://, which has no hosts */
-    struct hosts *hosts; /* Sentinels if there is a `service` */
+    struct hosts *hosts; /* These are Sentinels if there is a `service`. */
     char *service;
     int db;
     struct login login;
@@ -38,14 +38,14 @@ struct endpoint {
 };
 
 /* All that a connection needs is in the URL: redis://, rediss://, unix:///path and redis+sentinel://, with
- * query parameters for TLS files and a password file. A Cluster needs no mention. Errors show no secret. */
+ * query parameters for TLS files and a password file. A Cluster is recognised on connecting. Errors show no secret. */
 int endpoint_parse(const char *url, struct endpoint **ret, struct error *err);
 void endpoint_free(struct endpoint *endpoint);
 
-/* Keeps it alive, for a thread that may outlast its owner, until one more endpoint_free. */
+/* Takes another reference, for a thread that may outlive the owner. endpoint_free drops one. */
 struct endpoint *endpoint_hold(const struct endpoint *endpoint);
 
-/* The files that hold its passwords and its TLS key. Those that it does without are NULL. */
+/* The files that hold its passwords and its TLS key. A path is NULL where there is no such file. */
 struct secret_files {
     const char *paths[3];
 };

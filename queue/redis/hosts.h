@@ -1,4 +1,4 @@
-/* The servers that may know where a queue is, the most promising first. Safe on any thread.
+/* The servers that may know where a queue is, in the order in which to try them. Any thread may use the list.
  *
  * All of a process's connections share one list, so a new one benefits from what the others learnt: which
  * Sentinel answers, and which Cluster nodes exist besides those in the URL. */
@@ -28,7 +28,7 @@ struct address_text address_text(const struct address *address);
 struct hosts *hosts_new(void);
 void hosts_free(struct hosts *hosts);
 
-/* Adds it last unless it is known. A full list gives up its last learnt address. */
+/* Adds it at the end, unless it is already there. A full list first drops its last learnt address. */
 void hosts_add(struct hosts *hosts, const struct address *address);
 
 /* Moves it to the front if it `answered`, else to the back. */

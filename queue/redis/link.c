@@ -27,9 +27,9 @@ struct link {
     struct link_options options;
     char *queue;
 
-    struct dialled dialled; /* has a channel while the link is up */
+    struct dialled dialled; /* has a socket while the link is up */
     struct watch watch;
-    struct lookout *lookout;
+    struct sentinel_watch *sentinel_watch;
     int64_t up_since_ms;
 
     struct dialling *dialling;
@@ -37,10 +37,10 @@ struct link {
     int delay_ms;
 
     struct call *first, *last; /* awaiting answers, oldest first */
-    struct call *writing;      /* the first with bytes unsent */
+    struct call *writing;      /* the first of them that is not yet wholly sent */
     struct timer silence;
 
-    /* Failures are told from a timer, so that no callback runs inside link_send or link_reset. */
+    /* Failures are reported from a timer, so that no callback runs inside link_send or link_reset. */
     struct timer report;
     bool went_down;
     struct error why;
@@ -49,10 +49,10 @@ struct link {
 static void start_dial(void *context);
 
 bool link_is_up(const struct link *link) {
-    return link->dialled.channel;
+    return link->dialled.socket;
 }
 
-static void tell_change(struct link *link, const char *why) {
+static void report_change(struct link *link, const char *why) {
     if (link->options.changed)
         link->options.changed(link->options.context, why);
 }
@@ -74,7 +74,7 @@ static void fail_calls(struct link *link, int result, const char *why) {
     }
 }
 
-/* The jitter keeps a fleet of workers from calling on a restarted Redis all at once. */
+/* The jitter keeps a fleet of workers from connecting to a restarted Redis all at once. */
 static void dial_later(struct link *link) {
     uint16_t chance;
     random_bytes(&chance, sizeof chance);
@@ -90,15 +90,15 @@ static void report_failures(void *context) {
         return;
     link->went_down = false;
     dial_later(link);
-    tell_change(link, link->why.text);
+    report_change(link, link->why.text);
 }
 
 static void hang_up(struct link *link) {
     watch_stop(&link->watch);
     timer_stop(&link->silence);
-    channel_close(&link->dialled.channel);
-    lookout_free(link->lookout);
-    link->lookout = NULL;
+    redis_socket_close(&link->dialled.socket);
+    sentinel_watch_free(link->sentinel_watch);
+    link->sentinel_watch = NULL;
 }
 
 void link_reset(struct link *link, const char *why) {
@@ -115,9 +115,9 @@ void link_reset(struct link *link, const char *why) {
 
 static void on_silence(void *context);
 
-/* Only the oldest call's progress counts. The kernel takes the bytes of later ones even from a dead
- * connection. */
-static void note_progress(struct link *link) {
+/* Restarts the timer that detects a dead connection. Only the oldest call's progress may do that, since the
+ * kernel accepts the bytes of new calls even when the connection is dead. */
+static void restart_silence_timer(struct link *link) {
     if (link->first && link_is_up(link))
         timer_start(&link->silence, link->loop,
                     (int64_t)link->options.silence_ms + link->first->request.block_ms, on_silence, link);
@@ -125,13 +125,13 @@ static void note_progress(struct link *link) {
         timer_stop(&link->silence);
 }
 
-/* Returns whether the oldest call moved. */
+/* Returns whether any byte of the oldest call was written. */
 static bool write_calls(struct link *link) {
     bool moved = false;
     while (link->writing && link_is_up(link)) {
         struct error err;
         struct span *unsent = &link->writing->unsent;
-        ssize_t sent = channel_write(link->dialled.channel, *unsent, &err);
+        ssize_t sent = redis_socket_write(link->dialled.socket, *unsent, &err);
         if (sent < 0) {
             link_reset(link, err.text);
             return false;
@@ -161,7 +161,7 @@ static void enqueue(struct link *link, struct call *call) {
         write_calls(link);
     }
     if (link->first == call)
-        note_progress(link);
+        restart_silence_timer(link);
 }
 
 void link_send(struct link *link, struct request *request, link_callback *done, void *context) {
@@ -191,11 +191,11 @@ static void take_answer(struct link *link, const redisReply *answer) {
 /* Returns whether any byte came. */
 static bool read_answers(struct link *link) {
     struct error err;
-    ssize_t got = channel_read(link->dialled.channel, &err);
+    ssize_t got = redis_socket_read(link->dialled.socket, &err);
     int r = got < 0 ? -ENOTCONN : 0;
     while (r == 0 && link_is_up(link)) {
         CLEANUP(answer_free) redisReply *answer = NULL;
-        r = channel_next_answer(link->dialled.channel, &answer, &err);
+        r = redis_socket_next_answer(link->dialled.socket, &answer, &err);
         if (!answer)
             break;
         take_answer(link, answer);
@@ -210,7 +210,7 @@ static bool move_bytes(struct link *link, uint32_t events) {
     if (events & EPOLLOUT)
         moved |= write_calls(link);
     if (moved)
-        note_progress(link);
+        restart_silence_timer(link);
     return moved;
 }
 
@@ -219,7 +219,7 @@ static void on_ready(void *context, uint32_t events) {
 }
 
 static void on_silence(void *context) {
-    /* It may be this process that stood still, with the answer waiting in the socket. */
+    /* This process may itself have been stopped, so look in the socket before blaming Redis. */
     if (!move_bytes(context, EPOLLIN | EPOLLOUT))
         link_reset(context, "it fell silent");
 }
@@ -233,11 +233,16 @@ static void on_primary_named(void *context, const struct address *primary) {
 static void on_dialled(void *context, struct dialled dialled, const char *why) {
     struct link *link = context;
     link->dialling = NULL;
-    if (!dialled.channel) {
+    /* Every script would fail. Staying down until the move ends reports one outage instead of many. */
+    if (dialled.slot_moving) {
+        redis_socket_close(&dialled.socket);
+        why = "the queue's Cluster slot is being moved";
+    }
+    if (!dialled.socket) {
         dial_later(link);
         if (strcmp(why, link->why.text) != 0) {
             error_set(&link->why, "%s", why);
-            tell_change(link, why);
+            report_change(link, why);
         }
         return;
     }
@@ -248,12 +253,12 @@ static void on_dialled(void *context, struct dialled dialled, const char *why) {
     link->dialled = dialled;
     link->up_since_ms = now_ms();
     link->writing = link->first;
-    watch_start(&link->watch, link->loop, channel_fd(dialled.channel),
+    watch_start(&link->watch, link->loop, redis_socket_fd(dialled.socket),
                 link->first ? EPOLLIN | EPOLLOUT : EPOLLIN, on_ready, link);
-    note_progress(link);
+    restart_silence_timer(link);
     if (link->options.endpoint->service)
-        link->lookout = lookout_new(link->loop, link->options.endpoint, on_primary_named, link);
-    tell_change(link, NULL);
+        link->sentinel_watch = sentinel_watch_new(link->loop, link->options.endpoint, on_primary_named, link);
+    report_change(link, NULL);
 }
 
 static void start_dial(void *context) {

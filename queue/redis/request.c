@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The head holds the count of arguments, so it is written last. Room left for it in front of them lets the
- * whole request go out in one write, with no second copy. */
+/* A request starts with the count of its arguments, which is known only at the end. Room is left for that head
+ * in front of the arguments, so that the whole request goes out in one write and is never copied. */
 enum {
     HEAD_ROOM = 96
 };
@@ -74,7 +74,7 @@ struct span request_bytes(struct request *request) {
 }
 
 bool request_needs_script(struct request *request, const redisReply *answer) {
-    if (!request->script || !answer_is_error(answer, "NOSCRIPT"))
+    if (!request->script || !answer_has_code(answer, "NOSCRIPT"))
         return false;
     struct request whole = {.count = request->count, .block_ms = request->block_ms};
     request_add_str(&whole, "EVAL");
@@ -83,59 +83,4 @@ bool request_needs_script(struct request *request, const redisReply *answer) {
     request_free(request);
     *request = whole;
     return true;
-}
-
-void answer_free(redisReply **answer) {
-    if (*answer)
-        freeReplyObject(*answer);
-    *answer = NULL;
-}
-
-struct span answer_span(const redisReply *answer) {
-    bool has_bytes = answer && (answer->type == REDIS_REPLY_STRING || answer->type == REDIS_REPLY_STATUS ||
-                                answer->type == REDIS_REPLY_ERROR);
-    return has_bytes ? span_at(answer->str, answer->len) : (struct span){0};
-}
-
-struct span answer_info(const redisReply *info, const char *line_start) {
-    const char *found = answer_span(info).data ? strstr(info->str, line_start) : NULL;
-    if (!found)
-        return (struct span){0};
-    found += strlen(line_start);
-    return span_at(found, strcspn(found, "\r\n"));
-}
-
-bool answer_is_error(const redisReply *answer, const char *words) {
-    return answer->type == REDIS_REPLY_ERROR && strncmp(answer->str, words, strlen(words)) == 0;
-}
-
-/* Errors about the server's state, rather than about the command. */
-static const char *const passing_errors[] = {
-    "MOVED ",
-    "ASK ",
-    "TRYAGAIN",
-    "CLUSTERDOWN",
-    "READONLY",
-    "MASTERDOWN",
-    "UNBLOCKED", /* a primary was demoted under a blocking command */
-    "LOADING",
-    "BUSY ",
-    "MISCONF",
-    "NOREPLICAS",
-    "NOAUTH",
-    "ERR Script attempted to access a non local key", /* the queue's slot is moving */
-    "ERR Script attempted to access a key while the cluster is down",
-    "ERR Script attempted to execute a write command while the cluster is down",
-};
-
-int answer_check(const redisReply *answer, struct error *err) {
-    if (answer->type != REDIS_REPLY_ERROR)
-        return 0;
-    if (answer_is_error(answer, "OOM"))
-        return fail(err, ENOSPC, "Redis is out of memory: %s", answer->str);
-    int code = EREMOTE;
-    for (size_t i = 0; i < COUNT_OF(passing_errors); i++)
-        if (answer_is_error(answer, passing_errors[i]))
-            code = ENOTCONN;
-    return fail(err, code, "Redis answered: %s", answer->str);
 }

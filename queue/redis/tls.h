@@ -17,6 +17,6 @@ void tls_free(SSL *tls);
 /* With -EAGAIN, sets the poll events to wait for. */
 int tls_handshake(SSL *tls, short *ret_events, struct error *err);
 
-/* Reads at most one record. With `len` of 16 KiB or more, no byte stays behind unseen by poll. */
+/* Reads at most one record. Give it 16 KiB or more, or OpenSSL may keep bytes back that poll cannot see. */
 ssize_t tls_read(SSL *tls, void *out, size_t len, struct error *err);
 ssize_t tls_write(SSL *tls, struct span bytes, struct error *err);

@@ -47,13 +47,11 @@ static void mends_each_invalid_byte(void **state) {
     assert_string_equal(buf_str(&out), "é" REPLACEMENT "x" REPLACEMENT REPLACEMENT);
 }
 
-static void printable_text_cannot_steer_a_terminal(void **state) {
-    struct span text = BYTES("é\x1b[2J\0\r\x7f\xc2\x9b\xe2\x80\xae\xe2\x81\xa6\x9b\n\t");
-    CLEANUP(buf_free) struct buf line = {0}, lines = {0};
-    text_add_printable(&line, text, false);
-    text_add_printable(&lines, text, true);
-    assert_string_equal(buf_str(&line), "é\\x1b[2J\\x00\\x0d\\x7f\\x9b\\u202e\\u2066\\x9b\\n\\t");
-    assert_string_equal(buf_str(&lines), "é\\x1b[2J\\x00\\x0d\\x7f\\x9b\\u202e\\u2066\\x9b\n\t");
+/* tests/common_cases.json has the cases that the Python client shares. */
+static void printable_text_can_be_one_line_and_escapes_invalid_bytes(void **state) {
+    CLEANUP(buf_free) struct buf line = {0};
+    text_add_printable(&line, span_of("é\x9b\xff\n\t"), false);
+    assert_string_equal(buf_str(&line), "é\\x9b\\xff\\n\\t");
 }
 
 /* Jansson is the judge, both of UTF-8 and of JSON. */
@@ -97,7 +95,7 @@ int main(void) {
         cmocka_unit_test(knows_the_edges_of_utf8),
         cmocka_unit_test(cuts_between_characters),
         cmocka_unit_test(mends_each_invalid_byte),
-        cmocka_unit_test(printable_text_cannot_steer_a_terminal),
+        cmocka_unit_test(printable_text_can_be_one_line_and_escapes_invalid_bytes),
         cmocka_unit_test(random_bytes_come_back_from_json_as_mended_text),
         cmocka_unit_test(suggests_the_nearest_name),
     };

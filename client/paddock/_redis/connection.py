@@ -1,5 +1,6 @@
 """One redis-py connection to one server, with the same errors from every release of redis-py."""
 
+import functools
 import ssl
 from typing import Any
 
@@ -10,44 +11,77 @@ from ..errors import RedisRefused, Unavailable
 from .endpoint import Address, Endpoint, Login
 
 _CONNECT_S = 3
-_NO_LOGIN = ("Authentication required", "HELLO must be called with")
 
-# redis-py takes the code off the errors that it has a class for, and has more of them with each release.
-_CODES = {
-    "AskError": "ASK",
-    "BusyLoadingError": "LOADING",
-    "ClusterDownError": "CLUSTERDOWN",
-    "MasterDownError": "MASTERDOWN",
-    "MovedError": "MOVED",
-    "NoPermissionError": "NOPERM",
-    "NoScriptError": "NOSCRIPT",
-    "OutOfMemoryError": "OOM",
-    "ReadOnlyError": "READONLY",
-    "TryAgainError": "TRYAGAIN",
+_LOGIN_ERRORS = {
+    "NOAUTH": "it needs a password (NOAUTH)",
+    "WRONGPASS": "it refused the user name or the password (WRONGPASS)",
 }
 
-# Errors about the server's state, rather than about the command.
-_PASSING = (
-    *("MOVED ", "ASK ", "TRYAGAIN", "CLUSTERDOWN", "READONLY", "MASTERDOWN", "UNBLOCKED"),
-    *("LOADING", "BUSY ", "MISCONF", "NOREPLICAS"),
-    "Script attempted to access a non local key",
-    "Script attempted to access a key while the cluster is down",
-    "Script attempted to execute a write command while the cluster is down",
+# Errors that are about the server's state, not about the command, and so will pass: (code, words).
+# A Cluster's errors lose their codes inside a script, and come out as ERR. Only those are told by their
+# words, and by the part that Redis and Valkey share. tests/common_cases.json has each server's whole text.
+_SLOT_MOVING = (
+    ("ASK", ""),
+    ("TRYAGAIN", ""),
+    ("ERR", "a non local key"),
+    ("ERR", "during rehashing of the slot"),
+    ("ERR", "a slot being trimmed"),
+)
+_OTHER_TEMPORARY = (
+    ("CLUSTERDOWN", ""),
+    ("ERR", "while the cluster is down"),
+    ("ERR", "a slot not served"),
+    ("READONLY", ""),
+    ("MASTERDOWN", ""),
+    ("ERR", "on a stale replica"),
+    ("UNBLOCKED", ""),  # The primary became a replica during a blocking command.
+    ("LOADING", ""),
+    ("BUSY", ""),
+    ("MISCONF", ""),
+    ("NOREPLICAS", ""),
+    ("ERR", "max number of clients"),
 )
 
 
-def says(error: Exception, words: str) -> bool:
-    """Whether Redis answered with an error that starts with these words."""
-    return str(error).startswith(f"Redis answered: {words}")
+class SlotMoving(Unavailable):
+    """This node is handing the key's Cluster slot to another."""
 
 
-class Channel:
+class Moved(Unavailable):
+    """Another node of the Cluster holds the key."""
+
+    address: Address
+
+
+class ClosedByServer(Unavailable):
+    """The server accepted the connection, and then closed it."""
+
+
+def says(error: RedisRefused, code: str) -> bool:
+    return error.code == code
+
+
+@functools.cache
+def _parser_keeping_lines(default: Any) -> type:
+    """redis-py takes the code off each error that it has a class for. This parser notes the whole line."""
+
+    class Parser(default):
+        def parse_error(self, line: str) -> Exception:
+            error = super().parse_error(line)
+            error.whole_line = line
+            return error
+
+    return Parser
+
+
+class Connection:
     def __init__(self, runtime: Runtime, endpoint: Endpoint, address: Address, login: Login) -> None:
         self.address = address
         self._runtime = runtime
         options: dict[str, Any] = {
             "socket_timeout": runtime.socket_timeout,
             "encoding_errors": "surrogateescape",
+            "parser_class": _parser_keeping_lines(runtime.connections.DefaultParser),
         }
         if login.username or login.password:
             options |= {"username": login.username or "default", "password": login.password}
@@ -63,26 +97,54 @@ class Channel:
             self._connection = runtime.connections.SSLConnection(**tcp, **options)
 
     async def call(self, *command: Any) -> Any:
-        """Raises Unavailable where a later try on a fresh connection may work, else RedisRefused."""
+        """Raises Unavailable where a later try on a new connection may work, else RedisRefused."""
         try:
             return await self._runtime.exchange(self._connection, command)
         except (redis.RedisError, OSError) as error:
-            raise _translate(error) from None
+            # Under asyncio, an error at login comes wrapped in another.
+            line = getattr(error, "whole_line", None) or getattr(error.__cause__, "whole_line", None)
+            raise (_answered_error(line, self.address) if line else _connection_error(error)) from None
 
     async def close(self) -> None:
         await self._runtime.disconnect(self._connection)
 
 
-def _translate(error: Exception) -> Exception:
-    code = _CODES.get(type(error).__name__)
-    if isinstance(error.__context__, ssl.SSLError):  # of which some releases keep only the number
-        error = error.__context__
-    # A server that does not know a command, such as AUTH, quotes its arguments.
-    text = (f"{code} {error}" if code else str(error)).partition(", with args")[0]
-    if text.startswith("WRONGPASS") or "invalid username-password" in text.lower():
-        return Unavailable("it refused the user name or the password (WRONGPASS)")
-    if isinstance(error, redis.AuthenticationError) or text.startswith(_NO_LOGIN):
-        return Unavailable("it needs a password (NOAUTH)")
-    if not code and not isinstance(error, redis.ResponseError):
-        return Unavailable(text.rstrip(".") or "it fell silent")
-    return (Unavailable if text.startswith(_PASSING) else RedisRefused)(f"Redis answered: {text}")
+def _answered_error(line: str, server: Address) -> Exception:
+    # A server that does not know a command, such as AUTH, quotes its arguments, the password among them.
+    line = line.partition(", with args")[0]
+    code = line.partition(" ")[0]
+
+    def is_among(errors: tuple[tuple[str, str], ...]) -> bool:
+        return any(code == known and words in line for known, words in errors)
+
+    if code in _LOGIN_ERRORS:
+        return Unavailable(_LOGIN_ERRORS[code])
+    if is_among(_SLOT_MOVING):
+        return SlotMoving(f"the queue's Cluster slot is being moved: {line}")
+    if code == "MOVED":  # MOVED slot host:port
+        host, _, port = line.rpartition(" ")[2].rpartition(":")
+        moved = Moved(f"Redis answered: {line}")
+        moved.address = cluster_address(server, host, int(port))
+        return moved
+    if is_among(_OTHER_TEMPORARY):
+        return Unavailable(f"Redis answered: {line}")
+    refused = RedisRefused(f"Redis answered: {line}")
+    refused.code = code
+    return refused
+
+
+def _connection_error(error: Exception) -> Unavailable:
+    cause = error if isinstance(error, OSError) else error.__context__
+    if isinstance(cause, ssl.SSLError):
+        closed = isinstance(cause, ssl.SSLEOFError) or getattr(cause, "reason", "") == "TLSV13_ALERT_CERTIFICATE_REQUIRED"
+        error = cause  # Some releases of redis-py keep only its number in their own message.
+    elif isinstance(cause, OSError):
+        closed = isinstance(cause, ConnectionResetError | BrokenPipeError)
+    else:
+        closed = isinstance(error, redis.ConnectionError)
+    return (ClosedByServer if closed else Unavailable)(str(error).rstrip(".") or "it fell silent")
+
+
+def cluster_address(server: Address, host: str, port: int) -> Address:
+    """A node of a Cluster gives no host, or "?", where it means the host by which it was reached."""
+    return Address(server.host if host in ("", "?") else host, port)

@@ -12,11 +12,12 @@ import msgpack
 from .._runtime import Runtime
 from ..errors import RedisRefused, Unavailable
 from . import scripts
-from .connection import Channel, says
+from .connection import Connection
 from .dial import Dialler
 from .endpoint import Endpoint
 
-_MOST_AT_ONCE = 16  # commands that do not block; a thousand tasks must not open a thousand sockets
+# How many commands that do not block may be open, so that a thousand tasks do not open a thousand sockets.
+_MOST_AT_ONCE = 16
 _ASK_SENTINEL_EVERY_S = 1
 
 
@@ -26,9 +27,10 @@ class Link:
         self.endpoint = endpoint
         self.queue = queue
         self.patience = math.inf if patience is None else patience
-        self.epoch = secrets.randbits(48)  # changes with each sign that Redis may have lost writes
+        # Changes whenever Redis may have lost writes: after a broken connection or a failover.
+        self.epoch = secrets.randbits(48)
         self._dialler = Dialler(runtime, endpoint, self.key("in"))
-        self._idle: list[Channel] = []
+        self._idle: list[Connection] = []
         self._owner: object = None
         self._gate = runtime.new_gate(_MOST_AT_ONCE)
         self._primary: object = None  # its address, once it has been reached
@@ -38,10 +40,11 @@ class Link:
         return f"paddock:{{{self.queue}}}:{suffix}"
 
     async def call(self, *command: Any, blocks: bool = False, deadline: float = math.inf) -> Any:
-        """Sends a command, again after a lost connection, so it must be safe to repeat."""
+        """Sends a command. It is sent again after a lost connection, so it must be safe to repeat."""
         give_up, delay = None, 0.0
         while True:
             if self._owner != (owner := self.runtime.owner()):
+                # After a fork, or on another event loop, the old connections must not be used.
                 self._owner, self._idle, self._gate = owner, [], self.runtime.new_gate(_MOST_AT_ONCE)
                 self.epoch += self._primary is not None
             try:
@@ -50,7 +53,7 @@ class Link:
                 async with self._gate:
                     return await self._try(command)
             except Unavailable:
-                await self._distrust()
+                await self._drop_connections()
                 now = time.monotonic()
                 give_up = give_up or min(now + self.patience, deadline)
                 # A Redis that was never there is more likely a wrong URL than an outage. One that was gets a
@@ -66,7 +69,7 @@ class Link:
         try:
             return await self.call("EVALSHA", script.sha, *rest, deadline=deadline)
         except RedisRefused as error:
-            if not says(error, "NOSCRIPT"):
+            if error.code != "NOSCRIPT":
                 raise
         return await self.call("EVAL", script.source, *rest, deadline=deadline)
 
@@ -77,10 +80,10 @@ class Link:
     async def close(self) -> None:
         idle, self._idle = self._idle, []
         if self._owner == self.runtime.owner():
-            for channel in idle:
-                await channel.close()
+            for connection in idle:
+                await connection.close()
 
-    async def _distrust(self) -> None:
+    async def _drop_connections(self) -> None:
         self.epoch += 1
         await self.close()
 
@@ -88,15 +91,15 @@ class Link:
         if self.endpoint.service and self._primary and time.monotonic() > self._ask_sentinel_at:
             await self._follow_sentinel()
         pool = self._idle
-        channel = None
+        connection = None
         with contextlib.suppress(IndexError):  # not `if pool`: another thread may take the last one
-            channel = pool.pop()
-        if not channel:
-            channel = await self._dialler.dial()
-            self._primary = channel.address
+            connection = pool.pop()
+        if not connection:
+            connection = await self._dialler.dial()
+            self._primary = connection.address
         reusable = False
         try:
-            answer = await channel.call(*command)
+            answer = await connection.call(*command)
             reusable = True
             return answer
         except RedisRefused:
@@ -107,17 +110,18 @@ class Link:
         finally:
             # After Ctrl-C or a cancelled task the answer may still come, and the next command would get it.
             if reusable and pool is self._idle:
-                pool.append(channel)
+                pool.append(connection)
             else:
-                await channel.close()
+                await connection.close()
 
     async def _follow_sentinel(self) -> None:
         """A primary that Sentinel has replaced accepts writes, which will be lost, for some seconds more."""
-        self._ask_sentinel_at = time.monotonic() + 15  # stands if no Sentinel answers, which is slow to find
+        # Finding that no Sentinel answers is slow, so in that case the next try comes much later.
+        self._ask_sentinel_at = time.monotonic() + 15
         try:
             named = await self._dialler.named_primary()
         except Unavailable:
             return
         self._ask_sentinel_at = time.monotonic() + _ASK_SENTINEL_EVERY_S
         if named != self._primary:
-            await self._distrust()
+            await self._drop_connections()

@@ -2,7 +2,7 @@
 
 import re
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def valid_utf8(text: str) -> str:
@@ -12,9 +12,14 @@ def valid_utf8(text: str) -> str:
     return str.encode(text, "utf-8", "backslashreplace").decode()
 
 
+def _escape(match: re.Match[str]) -> str:
+    point = ord(match[0])
+    return f"\\x{point:02x}" if point < 0x100 else f"\\u{point:04x}"
+
+
 def printable(text: str) -> str:
-    """Spells out what a terminal would obey. Newlines and tabs stay."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], valid_utf8(text))
+    """Writes control characters as escapes, so that a terminal does not obey them. Newlines and tabs stay."""
+    return _CONTROL.sub(_escape, valid_utf8(text))
 
 
 def shorten(text: str, width: int) -> str:
