@@ -33,13 +33,15 @@ services:
     image: redis:8
     user: redis
     # It first removes a write that a crash cut short. See "What Redis must do" in docs/lifecycle.md.
+    # Leave the host twice `maxmemory`: Redis forks to rewrite its append-only file.
     command:
       - sh
       - -c
       - |
         log=/data/appendonlydir/appendonly.aof.manifest
         [ ! -e $$log ] || echo y | redis-check-aof --fix $$log
-        exec redis-server --requirepass "$$REDISCLI_AUTH" --dir /data --maxmemory-policy noeviction \
+        exec redis-server --requirepass "$$REDISCLI_AUTH" --dir /data \
+          --maxmemory ${PADDOCK_REDIS_MAXMEMORY:-2gb} --maxmemory-policy noeviction \
           --appendonly yes --appendfsync ${PADDOCK_APPENDFSYNC:-always} --aof-load-truncated no
     environment:
       REDISCLI_AUTH: ${PADDOCK_REDIS_PASSWORD}

@@ -34,8 +34,9 @@ struct temporary_error {
     bool slot_moving;
 };
 
-/* A Cluster's errors lose their codes inside a script, and come out as ERR. Only those are told by their words,
- * and by the part that Redis and Valkey share. tests/common_cases.json has each server's whole text. */
+/* A Cluster's errors lose their codes inside a script, and come out as ERR. Only those are told by their
+ * words, and by the part that Redis and Valkey share. tests/common_cases.json has each server's whole text.
+ */
 static const struct temporary_error temporary_errors[] = {
     {"ASK", .slot_moving = true},
     {"TRYAGAIN", .slot_moving = true},

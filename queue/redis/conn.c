@@ -43,8 +43,8 @@ uint64_t conn_epoch(const struct conn *conn) {
 
 static int exchange(struct conn *conn, struct request *request, redisReply **ret, struct error *err) {
     struct redis_socket **socket = &conn->dialled.socket;
-    /* Redis may have restarted, or dropped an idle client, since the last call. Noticing that before the request
-     * is sent avoids a failure that leaves it unknown whether the command ran. */
+    /* Redis may have restarted, or dropped an idle client, since the last call. Noticing that before the
+     * request is sent avoids a failure that leaves it unknown whether the command ran. */
     if (*socket && redis_socket_read(*socket, err) != 0)
         redis_socket_close(socket);
     if (!*socket) {

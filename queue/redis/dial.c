@@ -10,8 +10,9 @@ enum {
     MOST_REDIRECTS = 4
 };
 
-/* Does what the queue's scripts do and a server that imitates Redis may not: it declares flags, uses a key that
- * it was not given, and calls two Lua libraries. That key never exists, so it also fails while the slot moves. */
+/* Does what the queue's scripts do and a server that imitates Redis may not: it declares flags, uses a key
+ * that it was not given, and calls two Lua libraries. That key never exists, so it also fails while the slot
+ * moves. */
 static const char trial_script[] = "#!lua flags=no-writes\n"
                                    "redis.call('EXISTS', KEYS[1] .. ':absent')\n"
                                    "return cmsgpack.pack(struct.pack('B', 1))";
@@ -62,8 +63,8 @@ static int refused_login(const redisReply *answer, struct error *err) {
     /* A server that does not know the command quotes its arguments, the password among them. */
     int shown = (int)strcspn(answer->str, "'`\"");
     if (answer_has_code(answer, "ERR") && answer_check(answer, err) == -EREMOTE)
-        return fail(err, EPROTONOSUPPORT, "paddock needs Redis 7.0 or later, and it refused HELLO: %.*s", shown,
-                    answer->str);
+        return fail(err, EPROTONOSUPPORT, "paddock needs Redis 7.0 or later, and it refused HELLO: %.*s",
+                    shown, answer->str);
     return fail(err, ENOTCONN, "it refused HELLO: %.*s", shown, answer->str);
 }
 
@@ -101,7 +102,8 @@ static bool cluster_address(const struct visit *visit, struct span host, long lo
     return address_set(ret, host.len == 0 || span_is(host, "?") ? span_of(visit->address.host) : host, port);
 }
 
-/* Notes the Cluster's other nodes, to ask them if this one dies. If the ACL forbids it, only the URL's are known. */
+/* Notes the Cluster's other nodes, to ask them if this one dies. If the ACL forbids it, only the URL's are
+ * known. */
 static int learn_nodes(struct visit *visit, struct error *err) {
     CLEANUP(answer_free) redisReply *slots = NULL;
     int r = ask(visit, (const char *[]){"CLUSTER", "SLOTS", NULL}, &slots, err);
@@ -138,7 +140,8 @@ static int check_kind(const struct visit *visit, struct error *err) {
     return 0;
 }
 
-/* The trial script also shows whether the queue's slot is here, the data is loaded and the ACL allows the keys. */
+/* The trial script also shows whether the queue's slot is here, the data is loaded and the ACL allows the
+ * keys. */
 static int try_script(struct visit *visit, const char *queue, struct error *err) {
     CLEANUP(free_pointer) char *key = xasprintf("paddock:{%s}:in", queue);
     CLEANUP(answer_free) redisReply *answer = NULL;
@@ -150,9 +153,11 @@ static int try_script(struct visit *visit, const char *queue, struct error *err)
     visit->slot_moving = answer_is_slot_moving(answer);
     r = visit->slot_moving ? 0 : answer_check(answer, err);
     if (r == -EREMOTE && !answer_has_code(answer, "NOPERM"))
-        return fail(err, EPROTONOSUPPORT,
-                    "paddock needs Lua scripts with flags, undeclared keys, cmsgpack and struct, and it refused a "
-                    "trial of them: %s", answer->str);
+        return fail(
+            err, EPROTONOSUPPORT,
+            "paddock needs Lua scripts with flags, undeclared keys, cmsgpack and struct, and it refused a "
+            "trial of them: %s",
+            answer->str);
     return r;
 }
 
@@ -246,8 +251,8 @@ static int dial_hosts(const struct endpoint *endpoint, const char *queue, struct
         size_t same = 0;
         while (same < failures && !address_equal(&failed[same], &reached))
             same++;
-        /* Where a second Cluster node redirects to the same dead primary, no failover has happened yet. The other
-         * nodes would do so too, and each would cost a timeout. */
+        /* Where a second Cluster node redirects to the same dead primary, no failover has happened yet. The
+         * other nodes would do so too, and each would cost a timeout. */
         if (same < failures && !address_equal(&reached, &list[i]) && !endpoint->service)
             break;
         if (same < failures)
@@ -276,7 +281,8 @@ int dial_refuse_unfit_server(const struct endpoint *endpoint, const char *queue,
     return r == -EPROTONOSUPPORT ? r : 0;
 }
 
-/* It owns all that its thread reads. A DNS lookup cannot be interrupted, so the thread may outlive the caller. */
+/* It owns all that its thread reads. A DNS lookup cannot be interrupted, so the thread may outlive the
+ * caller. */
 struct dialling {
     struct endpoint *endpoint;
     char *queue;

@@ -38,7 +38,8 @@ struct endpoint {
 };
 
 /* All that a connection needs is in the URL: redis://, rediss://, unix:///path and redis+sentinel://, with
- * query parameters for TLS files and a password file. A Cluster is recognised on connecting. Errors show no secret. */
+ * query parameters for TLS files and a password file. A Cluster is recognised on connecting. Errors show no
+ * secret. */
 int endpoint_parse(const char *url, struct endpoint **ret, struct error *err);
 void endpoint_free(struct endpoint *endpoint);
 

@@ -13,7 +13,8 @@ struct link;
 struct link_options {
     const struct endpoint *endpoint; /* must outlive the link */
     const char *queue;
-    int silence_ms; /* The connection is dropped after this long with no progress, plus a request's `block_ms`. */
+    int silence_ms; /* The connection is dropped after this long with no progress, plus a request's
+                       `block_ms`. */
 
     /* `why` is NULL when the link comes up. Otherwise it went down, after its open requests failed, or an
      * attempt to connect failed for a reason other than the last one. */
@@ -21,8 +22,8 @@ struct link_options {
     void *context;
 };
 
-/* `result` is 0 with an answer that lives until the callback returns, or one of conn_call's errors, which `why`
- * explains. The callback runs exactly once, from the loop, and may send more. */
+/* `result` is 0 with an answer that lives until the callback returns, or one of conn_call's errors, which
+ * `why` explains. The callback runs exactly once, from the loop, and may send more. */
 typedef void link_callback(void *context, int result, const redisReply *answer, const char *why);
 
 struct link *link_new(struct loop *loop, const struct link_options *options);

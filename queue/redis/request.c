@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A request starts with the count of its arguments, which is known only at the end. Room is left for that head
- * in front of the arguments, so that the whole request goes out in one write and is never copied. */
+/* A request starts with the count of its arguments, which is known only at the end. Room is left for that
+ * head in front of the arguments, so that the whole request goes out in one write and is never copied. */
 enum {
     HEAD_ROOM = 96
 };

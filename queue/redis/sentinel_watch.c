@@ -53,7 +53,8 @@ static void on_dialled(void *context, struct dialled dialled, const char *why) {
 }
 
 struct sentinel_watch *sentinel_watch_new(struct loop *loop, const struct endpoint *endpoint,
-                            void (*named)(void *context, const struct address *primary), void *context) {
+                                          void (*named)(void *context, const struct address *primary),
+                                          void *context) {
     struct sentinel_watch *watch = xmalloc(sizeof *watch);
     *watch = (struct sentinel_watch){.loop = loop, .endpoint = endpoint, .named = named, .context = context};
     ask_again(watch);

@@ -10,5 +10,6 @@
 /* `named` is given the primary's address at the start, after each failover, and every 15 seconds. It may free
  * the watch. */
 struct sentinel_watch *sentinel_watch_new(struct loop *loop, const struct endpoint *endpoint,
-                            void (*named)(void *context, const struct address *primary), void *context);
+                                          void (*named)(void *context, const struct address *primary),
+                                          void *context);
 void sentinel_watch_free(struct sentinel_watch *watch);

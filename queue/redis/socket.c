@@ -50,8 +50,7 @@ static int connect_to(int fd, const struct sockaddr *address, socklen_t size, in
     return cause ? fail(err, ENOTCONN, "%s", strerror(cause)) : 0;
 }
 
-static int connect_socket(const struct sockaddr *address, socklen_t size, int timeout_ms,
-                          struct error *err) {
+static int connect_socket(const struct sockaddr *address, socklen_t size, int timeout_ms, struct error *err) {
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fail(err, ENOTCONN, "%s", strerror(errno));
@@ -105,7 +104,7 @@ static int start_tls(struct redis_socket *sock, const struct tls_files *files, c
 }
 
 int redis_socket_open(const struct endpoint *endpoint, const struct address *address, int timeout_ms,
-                 struct redis_socket **ret, struct error *err) {
+                      struct redis_socket **ret, struct error *err) {
     int fd = address ? connect_tcp(address, timeout_ms, err)
                      : connect_unix(endpoint->socket_path, timeout_ms, err);
     if (fd < 0)
@@ -114,9 +113,8 @@ int redis_socket_open(const struct endpoint *endpoint, const struct address *add
     *sock = (struct redis_socket){.fd = fd, .reader = redisReaderCreate()};
     if (!sock->reader)
         abort();
-    int r = address && endpoint->tls
-                ? start_tls(sock, &endpoint->tls_files, address->host, timeout_ms, err)
-                : 0;
+    int r =
+        address && endpoint->tls ? start_tls(sock, &endpoint->tls_files, address->host, timeout_ms, err) : 0;
     if (r < 0) {
         redis_socket_close(&sock);
         return r;
@@ -150,9 +148,8 @@ ssize_t redis_socket_write(struct redis_socket *sock, struct span bytes, struct 
     size_t done = 0;
     while (done < bytes.len) {
         struct span rest = span_at(bytes.data + done, bytes.len - done);
-        ssize_t sent = sock->tls
-                           ? tls_write(sock->tls, rest, err)
-                           : socket_result(send(sock->fd, rest.data, rest.len, MSG_NOSIGNAL), err);
+        ssize_t sent = sock->tls ? tls_write(sock->tls, rest, err)
+                                 : socket_result(send(sock->fd, rest.data, rest.len, MSG_NOSIGNAL), err);
         if (sent == -EAGAIN)
             break;
         if (sent < 0)
@@ -167,7 +164,7 @@ ssize_t redis_socket_read(struct redis_socket *sock, struct error *err) {
     ssize_t total = 0, got;
     do {
         got = sock->tls ? tls_read(sock->tls, block, sizeof block, err)
-                           : socket_result(recv(sock->fd, block, sizeof block, 0), err);
+                        : socket_result(recv(sock->fd, block, sizeof block, 0), err);
         /* Answers that came before the connection broke are still parsed. The next call reports the break. */
         if (got < 0)
             return got == -EAGAIN || total > 0 ? total : got;
@@ -183,8 +180,7 @@ ssize_t redis_socket_read(struct redis_socket *sock, struct error *err) {
 int redis_socket_next_answer(struct redis_socket *sock, redisReply **ret, struct error *err) {
     void *answer = NULL;
     /* Asked with nothing to parse, hiredis would still mark an answer as begun. */
-    if (sock->reader->pos < sock->reader->len &&
-        redisReaderGetReply(sock->reader, &answer) != REDIS_OK)
+    if (sock->reader->pos < sock->reader->len && redisReaderGetReply(sock->reader, &answer) != REDIS_OK)
         return fail(err, ENOTCONN, "the server does not speak Redis's protocol: %s", sock->reader->errstr);
     *ret = answer;
     return 0;
@@ -208,7 +204,7 @@ static int send_all(struct redis_socket *sock, struct span bytes, int timeout_ms
 }
 
 int redis_socket_call(struct redis_socket *sock, struct request *request, int timeout_ms, redisReply **ret,
-                 struct error *err) {
+                      struct error *err) {
     redisReply *answer = NULL;
     int r = send_all(sock, request_bytes(request), timeout_ms, err);
     while (r == 0 && (r = redis_socket_next_answer(sock, &answer, err)) == 0 && !answer) {

@@ -1,6 +1,7 @@
 /* One socket to one server, with or without TLS, and the parser of its answers.
  *
- * A call fails with -ETIMEDOUT where the server stays silent for `timeout_ms`, and otherwise with -ENOTCONN. */
+ * A call fails with -ETIMEDOUT where the server stays silent for `timeout_ms`, and otherwise with -ENOTCONN.
+ */
 #pragma once
 
 #include "queue/redis/endpoint.h"

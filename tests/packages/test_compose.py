@@ -73,10 +73,8 @@ def test_the_services_answer_a_job_that_outlived_redis(image, services, tmp_path
 
     with container(image, services["redis"], tmp_path):
         assert "NOAUTH" in system.run("redis-cli", "ping")
-        policy = system.run(
-            "redis-cli", "config", "get", "maxmemory-policy", env=services["redis"]["environment"]
-        )
-        assert policy.split()[1] == "noeviction"
+        memory = system.run("redis-cli", "info", "memory", env=services["redis"]["environment"]).split()
+        assert {"maxmemory_policy:noeviction", f"maxmemory:{2 << 30}"} <= set(memory)
         system.run("paddock", "submit", *job, env=settings)
     # It was killed, and wrote no snapshot: only the append-only file has the job.
     assert not (tmp_path / "dump.rdb").exists()

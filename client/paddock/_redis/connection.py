@@ -136,7 +136,10 @@ def _answered_error(line: str, server: Address) -> Exception:
 def _connection_error(error: Exception) -> Unavailable:
     cause = error if isinstance(error, OSError) else error.__context__
     if isinstance(cause, ssl.SSLError):
-        closed = isinstance(cause, ssl.SSLEOFError) or getattr(cause, "reason", "") == "TLSV13_ALERT_CERTIFICATE_REQUIRED"
+        closed = (
+            isinstance(cause, ssl.SSLEOFError)
+            or getattr(cause, "reason", "") == "TLSV13_ALERT_CERTIFICATE_REQUIRED"
+        )
         error = cause  # Some releases of redis-py keep only its number in their own message.
     elif isinstance(cause, OSError):
         closed = isinstance(cause, ConnectionResetError | BrokenPipeError)

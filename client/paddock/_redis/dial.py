@@ -31,7 +31,7 @@ class Dialler:
         self._endpoint = endpoint
         self._queue_key = queue_key
         # In the order in which to try them. Threads share the list, so it is replaced and never changed.
-        self._hosts = list(endpoint.hosts)  
+        self._hosts = list(endpoint.hosts)
 
     async def dial(self) -> Connection:
         return await self._on_any_host(self._by_sentinel if self._endpoint.service else self._primary)
@@ -130,5 +130,7 @@ class Dialler:
         """Notes the Cluster's other nodes, to ask them if this one dies. The ACL may forbid it."""
         with contextlib.suppress(RedisRefused):
             nodes = [node for slots in await connection.call("CLUSTER", "SLOTS") for node in slots[2:]]
-            learnt = [cluster_address(connection.address, (node[0] or b"").decode(), node[1]) for node in nodes]
+            learnt = [
+                cluster_address(connection.address, (node[0] or b"").decode(), node[1]) for node in nodes
+            ]
             self._hosts = list(dict.fromkeys([*learnt[:_MOST_HOSTS], *self._endpoint.hosts]))
