@@ -13,9 +13,8 @@
 
 struct consumer;
 
-/* A claimed or prepared job. The consumer owns it; it is the worker's to read until it is finished, released,
- * revoked or abandoned.
- */
+/* A claimed or prepared job. The consumer owns it; it is the worker's to read until it is finished, requeued,
+ * revoked or abandoned. */
 struct lease {
     struct job job;         /* with its id, its seed and a replay's limits filled in */
     struct hash *frame_ids; /* one per `job.frames`, as resolved at admission */
@@ -43,7 +42,7 @@ struct consumer_options {
      * False declines. After true, `start` or `abandon` follows with the same lease. */
     bool (*prepare)(void *context, struct lease *lease);
     void (*abandon)(void *context, struct lease *lease);
-    /* Run this job. The worker may finish or release it before it returns. */
+    /* Run this job. The worker may finish or requeue it before it returns. */
     void (*start)(void *context, struct lease *lease);
     /* The job was cancelled, or the lease was lost: stop it. The lease is gone once this returns. */
     void (*revoke)(void *context, struct lease *lease, const char *why);
@@ -61,13 +60,13 @@ void consumer_finish(struct consumer *consumer, struct lease *lease, struct outc
 /* Frees the slot and puts the job back at the front of its run, without using up an attempt. */
 void consumer_requeue(struct consumer *consumer, struct lease *lease);
 
-/* Stops intake and claims for good. Once no lease is held and all is delivered, it signs the worker off. */
+/* Stops intake and claims for good. Once every job's end is delivered, it signs the worker off. */
 void consumer_drain(struct consumer *consumer);
 
 struct consumer_state {
     bool connected;
     bool drained;       /* consumer_drain has run its course: it is safe to free the consumer */
-    size_t undelivered; /* finished or released jobs that Redis has not yet acknowledged */
+    size_t undelivered; /* finished or requeued jobs that Redis has not yet acknowledged */
 
     /* Of the whole queue, as of the last heartbeat. */
     int64_t waiting;

@@ -1,5 +1,4 @@
-/* Parsing messages, and telling the admit script what they hold. */
-#include "queue/consumer/parts.h"
+#include "queue/consumer/admission.h"
 
 #include "base/io.h"
 #include "base/log.h"
@@ -41,14 +40,14 @@ static void add_problem(struct request *request, const struct job *job, const ch
               job->answerable ? "" : " names no reply key, and goes to the dead letters", problem);
 }
 
-/* The values that admit.lua lists as PARSED. `job` gets the id and the seed that are chosen here. True where
- * it is sound. */
-static bool add_message(struct consumer *consumer, struct request *request, struct span message,
-                        struct job *job) {
+/* Adds the values that admit.lua lists as PARSED, from the second on. `job` gets the id and the seed that are
+ * chosen here. True where this worker can run it. */
+static bool add_parsed(const struct core *core, struct request *request, struct span message,
+                       struct job *job) {
     struct error err;
     bool oversized = message.len > JOB_MAX_BYTES;
     bool parsed = job_parse(message, job, &err) == 0;
-    bool sound = parsed && consumer->options.vet(consumer->options.context, job, &err) == 0;
+    bool sound = parsed && core->options.vet(core->options.context, job, &err) == 0;
     if (!job->id[0])
         random_hex(job->id, GENERATED_ID_DIGITS + 1);
     if (job->seed < 0) {
@@ -59,10 +58,6 @@ static bool add_message(struct consumer *consumer, struct request *request, stru
     struct hash digest = parsed ? digest_job(message)
                                 : hash_of(span_at(message.data, oversized ? JOB_MAX_BYTES : message.len));
 
-    if (oversized)
-        request_add_int(request, consumer->intake.oversized);
-    else
-        request_add(request, message);
     request_add_int(request, (int64_t)message.len);
     if (sound)
         request_add_str(request, "");
@@ -80,28 +75,31 @@ static bool add_message(struct consumer *consumer, struct request *request, stru
     return sound;
 }
 
-void admit_messages(struct consumer *consumer, struct buf *messages, size_t count, call_done *done) {
-    bool none_waiting = !consumer->hungry;
-    struct call *call = call_begin(consumer, "admit", NULL);
+void admit_messages(const struct admission *admission, struct buf *messages, size_t count, control_done *done,
+                    void *context) {
+    const struct core *core = admission->control->core;
+    bool none_waiting = !core->should_claim;
+    struct control_call *call = control_begin(admission->control, "admit", NULL);
     call->messages = xcalloc(count, sizeof *messages);
     call->message_count = count;
-    call->done = done;
     CLEANUP(job_free) struct job job = {0};
     bool sound = false;
     for (size_t i = 0; i < count; i++) {
         job_free(&job);
         call->messages[i] = buf_take(&messages[i]);
-        sound = add_message(consumer, &call->request, buf_span(&call->messages[i]), &job);
+        request_add(&call->request, buf_span(&call->messages[i]));
+        sound = add_parsed(core, &call->request, buf_span(&call->messages[i]), &job);
     }
-    call_send(call);
+    control_send(call, done, context);
     if (count == 1 && sound && none_waiting && call->slots > 0)
-        head_start_offer(call, &job);
+        head_start_begin(admission->head_start, call, &job);
 }
 
-void admit_oversized(struct consumer *consumer, struct span message, call_done *done) {
-    struct call *call = call_begin(consumer, "admit", NULL);
-    call->done = done;
+void admit_oversized(const struct admission *admission, struct span message, int64_t oversized_count,
+                     control_done *done, void *context) {
+    struct control_call *call = control_begin(admission->control, "admit", NULL);
     CLEANUP(job_free) struct job job = {0};
-    add_message(consumer, &call->request, message, &job);
-    call_send(call);
+    request_add_int(&call->request, oversized_count);
+    add_parsed(admission->control->core, &call->request, message, &job);
+    control_send(call, done, context);
 }

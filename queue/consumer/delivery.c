@@ -1,17 +1,32 @@
-/* Getting a job's end into Redis, however many tries that takes. */
-#include "queue/consumer/parts.h"
+#include "queue/consumer/delivery.h"
 
 #include "base/log.h"
 #include "base/task.h"
 #include "base/text.h"
 #include "queue/frames.h"
 
+#include <stdlib.h>
+
 enum {
-    /* Up to here an outcome is packed on the loop. Past it, mending and copying could hold up other slots. */
+    /* An outcome up to this size is packed on the loop. A larger one could hold up the other slots. */
     SMALL_BULK = 64 << 10,
     RECENT_CODE_BYTES = 16 << 10,
     REASON_BYTES = 1024,
 };
+
+/* One try at a job's upload or end. */
+struct delivery {
+    struct control *control;
+    struct local_job *job;
+    int upload_result;
+    struct error upload_error;
+};
+
+static struct delivery *delivery_new(struct control *control, struct local_job *job) {
+    struct delivery *delivery = xmalloc(sizeof *delivery);
+    *delivery = (struct delivery){control, job};
+    return delivery;
+}
 
 static void add_reason(struct request *request, const struct outcome *outcome) {
     struct wire_item error = wire_read(buf_span(&outcome->error));
@@ -29,132 +44,134 @@ static void add_events(struct request *request, const struct outcome *outcome) {
     request_add(request, buf_span(&events));
 }
 
-static void add_ending(struct request *request, const struct held *held) {
-    const struct job *job = &held->lease.job;
-    request_add_str(request, status_names[held->outcome.status]);
-    request_add(request, buf_span(&held->reply.bytes));
-    add_reason(request, &held->outcome);
-    request_addf(request, "%.3f", held->outcome.run_ms);
-    add_events(request, &held->outcome);
+static void add_ending(struct request *request, const struct local_job *local) {
+    const struct job *job = &local->lease.job;
+    request_add_str(request, status_names[local->outcome.status]);
+    request_add(request, buf_span(&local->reply.bytes));
+    add_reason(request, &local->outcome);
+    request_addf(request, "%.3f", local->outcome.run_ms);
+    add_events(request, &local->outcome);
     request_add(request, text_cut(job->code, RECENT_CODE_BYTES));
-    request_add_str(request, held->more.name);
-    request_add_int(request, held->more.chunks);
-    request_add_str(request, held->kept.text[0] ? job->keep : "");
-    request_add_str(request, held->kept.text);
+    request_add_str(request, local->more.name);
+    request_add_int(request, local->more.chunks);
+    request_add_str(request, local->kept.text[0] ? job->keep : "");
+    request_add_str(request, local->kept.text);
 }
 
-static void on_ended(struct call *call, const redisReply *result) {
-    struct held *held = call->held;
+static void on_ended(void *context, const redisReply *result) {
+    CLEANUP(free_pointer) struct delivery *delivery = context;
+    struct core *core = delivery->control->core;
+    struct local_job *job = delivery->job;
     if (!result) {
-        held->state = HELD_UNSENT;
+        job->state = LOCAL_END_DUE;
     } else if (span_is(answer_span(result), "missing")) {
-        held->state = HELD_UNSTORED;
-        consumer_retry_later(call->consumer);
+        job->state = LOCAL_UPLOAD_DUE;
+        core_retry_later(core);
     } else {
         if (span_is(answer_span(result), "stale"))
             log_event(LOG_INFO, "lease.stale", "job %s had already ended, or gone to another worker",
-                      held->name);
-        held_free(held);
+                      job->name);
+        local_jobs_remove(&core->jobs, job);
     }
 }
 
-static void send_end(struct held *held) {
-    held->state = HELD_UNSENT;
-    if (!link_is_up(held->consumer->control))
+static void send_end(struct control *control, struct local_job *job) {
+    job->state = LOCAL_END_DUE;
+    if (!link_is_up(control->link))
         return;
-    held->state = HELD_SENT;
-    struct call *call = call_begin(held->consumer, held->released ? "release" : "finish", held);
-    request_add_str(&call->request, held->name);
-    request_add_str(&call->request, held->token);
-    if (!held->released)
-        add_ending(&call->request, held);
-    call->done = on_ended;
-    call_send(call);
+    job->state = LOCAL_END_SENT;
+    struct control_call *call = control_begin(control, job->requeued ? "requeue" : "finish", job);
+    request_add_str(&call->request, job->name);
+    request_add_str(&call->request, job->token);
+    if (!job->requeued)
+        add_ending(&call->request, job);
+    control_send(call, on_ended, delivery_new(control, job));
 }
 
-static void pack(struct held *held) {
-    CLEANUP(free_pointer) char *prefix = upload_key_prefix(held->consumer->options.queue, held->more.name);
+static void pack(struct local_job *job, const char *queue) {
+    CLEANUP(free_pointer) char *prefix = upload_key_prefix(queue, job->more.name);
     struct reply_facts facts = {
-        .job = &held->lease.job,
-        .attempt = held->lease.attempt,
-        .replay = held->lease.replay,
-        .queue_ms = held->lease.queue_ms,
-        .kept = held->kept.text[0] ? held->kept.text : NULL,
+        .job = &job->lease.job,
+        .attempt = job->lease.attempt,
+        .replay = job->lease.replay,
+        .queue_ms = job->lease.queue_ms,
+        .kept = job->kept.text[0] ? job->kept.text : NULL,
         .more_prefix = prefix,
         .chunk_bytes = UPLOAD_CHUNK_BYTES,
     };
-    packed_reply_free(&held->reply);
-    reply_pack(&facts, &held->outcome, &held->reply);
+    packed_reply_free(&job->reply);
+    reply_pack(&facts, &job->outcome, &job->reply);
 }
 
-static bool keeps_value(const struct held *held) {
-    return held->lease.job.keep[0] && held->outcome.status == STATUS_OK;
+static bool keeps_value(const struct local_job *job) {
+    return job->lease.job.keep[0] && job->outcome.status == STATUS_OK;
 }
 
-/* On a thread of its own. */
+/* This runs on a thread of its own. */
 static void upload_parts(void *context) {
-    struct held *held = context;
-    struct conn *conn = conn_new(held->consumer->options.endpoint, held->consumer->options.queue);
+    struct delivery *delivery = context;
+    struct local_job *job = delivery->job;
+    const struct consumer_options *options = &delivery->control->core->options;
+    struct conn *conn = conn_new(options->endpoint, options->queue);
+    struct error *err = &delivery->upload_error;
     int result = 0;
-    if (keeps_value(held))
-        result = frames_stage(conn, wire_read(buf_span(&held->outcome.value)).body, &held->kept,
-                              &held->store_error);
+    if (keeps_value(job))
+        result = frames_stage(conn, wire_read(buf_span(&job->outcome.value)).body, &job->kept, err);
     if (result == 0) {
-        pack(held);
-        result = upload_send(conn, &held->more, held->reply.more, held->reply.more_count, &held->store_error);
+        pack(job, options->queue);
+        result = upload_send(conn, &job->more, job->reply.more, job->reply.more_count, err);
     }
-    held->store_result = result;
+    delivery->upload_result = result;
     conn_free(conn);
 }
 
 static void on_uploaded(void *context) {
-    struct held *held = context;
-    if (held->store_result == 0) {
-        send_end(held);
+    CLEANUP(free_pointer) struct delivery *delivery = context;
+    struct core *core = delivery->control->core;
+    if (delivery->upload_result == 0) {
+        send_end(delivery->control, delivery->job);
         return;
     }
-    held->state = HELD_UNSTORED;
-    consumer_complain(held->consumer, held->store_result, held->store_error.text);
-    consumer_retry_later(held->consumer);
+    delivery->job->state = LOCAL_UPLOAD_DUE;
+    core_log_error(core, delivery->upload_result, delivery->upload_error.text);
+    core_retry_later(core);
 }
 
-static void store(struct held *held) {
-    if (!held->more.name[0]) {
-        held->more = upload_new();
-        held->more.overfill = true;
+static void start_upload(struct control *control, struct local_job *job) {
+    if (!job->more.name[0]) {
+        job->more = upload_new();
+        job->more.overfill = true;
     }
-    held->state = HELD_STORING;
-    task_start(held->consumer->loop, upload_parts, on_uploaded, held);
+    job->state = LOCAL_UPLOADING;
+    task_start(control->core->loop, upload_parts, on_uploaded, delivery_new(control, job));
 }
 
-void consumer_finish(struct consumer *consumer, struct lease *lease, struct outcome *outcome) {
-    struct held *held = (struct held *)lease;
-    held->outcome = *outcome;
+void delivery_finish(struct control *control, struct local_job *job, struct outcome *outcome) {
+    job->outcome = *outcome;
     *outcome = (struct outcome){0};
-    if (!keeps_value(held) && reply_bulk(&held->outcome) <= SMALL_BULK) {
-        pack(held);
-        if (held->reply.more_count == 0) {
-            send_end(held);
+    if (!keeps_value(job) && reply_bulk(&job->outcome) <= SMALL_BULK) {
+        pack(job, control->core->options.queue);
+        if (job->reply.more_count == 0) {
+            send_end(control, job);
             return;
         }
     }
-    store(held);
+    start_upload(control, job);
 }
 
-void consumer_requeue(struct consumer *consumer, struct lease *lease) {
-    struct held *held = (struct held *)lease;
-    held->released = true;
-    send_end(held);
+void delivery_requeue(struct control *control, struct local_job *job) {
+    job->requeued = true;
+    send_end(control, job);
 }
 
-void delivery_retry(struct consumer *consumer) {
-    struct held *held;
-    if (!link_is_up(consumer->control))
+void delivery_retry(struct control *control) {
+    struct local_job *job;
+    if (!link_is_up(control->link))
         return;
-    TAILQ_FOREACH(held, &consumer->held, entry) {
-        if (held->state == HELD_UNSTORED)
-            store(held);
-        else if (held->state == HELD_UNSENT)
-            send_end(held);
+    TAILQ_FOREACH(job, &control->core->jobs, entry) {
+        if (job->state == LOCAL_UPLOAD_DUE)
+            start_upload(control, job);
+        else if (job->state == LOCAL_END_DUE)
+            send_end(control, job);
     }
 }

@@ -1,8 +1,9 @@
-/* Renewing leases, reaping those of others, and noticing that Redis went or came. */
-#include "queue/consumer/parts.h"
+#include "queue/consumer/heartbeat.h"
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "queue/consumer/server_check.h"
+#include "queue/scripts.h"
 #include "schemas/digest.h"
 
 #include <inttypes.h>
@@ -12,25 +13,24 @@ enum {
     LONGEST_BEAT_MS = 1000,
 };
 
-static void revoke_lease(struct consumer *consumer, struct wire_item pair) {
+static void revoke_lease(struct core *core, struct wire_item pair) {
     struct wire_item name, token;
-    struct held *held;
+    struct local_job *job;
     if (!wire_next_pair(&pair.body, &name, &token))
         return;
-    /* One that has ended here is left alone: its finish will be told the same. */
-    TAILQ_FOREACH(held, &consumer->held, entry) {
-        if (held->state == HELD_RUNNING && span_is(name.body, held->name) &&
-            span_is(token.body, held->token)) {
-            consumer->options.revoke(consumer->options.context, &held->lease,
-                                     "it was cancelled, or its lease went to another worker");
-            held_free(held);
-            consumer->hungry = true;
+    /* A job that has already ended here is left alone. Redis will answer its finish with "stale". */
+    TAILQ_FOREACH(job, &core->jobs, entry) {
+        if (job->state == LOCAL_RUNNING && span_is(name.body, job->name) && span_is(token.body, job->token)) {
+            core->options.revoke(core->options.context, &job->lease,
+                                 "it was cancelled, or its lease went to another worker");
+            local_jobs_remove(&core->jobs, job);
+            core->should_claim = true;
             return;
         }
     }
 }
 
-static void log_news(struct consumer *consumer, struct wire_item news) {
+static void log_news(struct heartbeat *heartbeat, struct wire_item news) {
     struct wire_item item;
     for (struct span rest = wire_get(news, "reaped").body; wire_next(&rest, &item);)
         log_event(LOG_WARNING, "lease.reaped", "worker %.*s was lost while holding job %.*s, which %s",
@@ -46,130 +46,134 @@ static void log_news(struct consumer *consumer, struct wire_item news) {
             SPAN_ARGS(other));
 
     int64_t dropped = wire_get(news, "dead_dropped").integer;
-    if (consumer->heartbeat.ever_signed_in && dropped > consumer->heartbeat.dead_dropped)
+    if (heartbeat->ever_signed_in && dropped > heartbeat->dead_dropped)
         log_event(LOG_WARNING, "dlq.full",
                   "the dead-letter queue is full, and dropped its %" PRId64
                   " oldest; replay or purge entries",
-                  dropped - consumer->heartbeat.dead_dropped);
-    consumer->heartbeat.dead_dropped = dropped;
+                  dropped - heartbeat->dead_dropped);
+    heartbeat->dead_dropped = dropped;
 }
 
-static void take_news(struct consumer *consumer, struct wire_item news) {
-    struct heartbeat *heartbeat = &consumer->heartbeat;
+static void take_news(struct heartbeat *heartbeat, struct wire_item news) {
     struct wire_item pair;
     for (struct span rest = wire_get(news, "gone").body; wire_next(&rest, &pair);)
-        revoke_lease(consumer, pair);
-    log_news(consumer, news);
+        revoke_lease(heartbeat->core, pair);
+    log_news(heartbeat, news);
 
     int64_t waiting = wire_get(news, "waiting").integer;
-    consumer->state.waiting = waiting + wire_get(news, "unread").integer;
-    consumer->state.running = wire_get(news, "running").integer;
-    consumer->state.dead_letters = wire_get(news, "dead_letters").integer;
-    consumer->state.oldest_wait_ms = wire_get(news, "oldest_wait_ms").integer;
+    heartbeat->state.waiting = waiting + wire_get(news, "unread").integer;
+    heartbeat->state.running = wire_get(news, "running").integer;
+    heartbeat->state.dead_letters = wire_get(news, "dead_letters").integer;
+    heartbeat->state.oldest_wait_ms = wire_get(news, "oldest_wait_ms").integer;
 
-    /* These two make up for a worker that died with a wake-up, or a message, in its hands. */
-    consumer->hungry |= waiting > 0;
+    /* A worker may have died just after it took a wake-up, or moved a message to `triage`. So claim whenever
+     * jobs wait, and sweep when two beats in a row find messages there. */
+    heartbeat->core->should_claim |= waiting > 0;
     bool triage = wire_get(news, "triage").integer > 0;
     if (triage && heartbeat->triage_seen)
-        intake_sweep(consumer);
+        intake_sweep(heartbeat->intake);
     heartbeat->triage_seen = triage && !heartbeat->triage_seen;
 
-    heartbeat->again |= wire_get(news, "has_garbage").integer;
-    heartbeat->signed_in = heartbeat->ever_signed_in = true;
-    consumer_advance(consumer);
+    heartbeat->due_at_once |= wire_get(news, "has_garbage").integer;
+    heartbeat->core->signed_in = heartbeat->ever_signed_in = true;
+    core_advance(heartbeat->core);
 }
 
 static void beat(void *context);
 
 static void on_beat(void *context, int result, const redisReply *answer, const char *why) {
-    struct consumer *consumer = context;
-    struct heartbeat *heartbeat = &consumer->heartbeat;
+    struct heartbeat *heartbeat = context;
     heartbeat->in_flight = false;
-    if (consumer->closing)
+    if (heartbeat->core->closing)
         return;
     if (result == 0) {
-        take_news(consumer, wire_read(answer_span(answer)));
+        take_news(heartbeat, wire_read(answer_span(answer)));
     } else {
-        heartbeat->signed_in = false;
-        consumer_complain(consumer, result, why);
+        heartbeat->core->signed_in = false;
+        core_log_error(heartbeat->core, result, why);
     }
-    int64_t period_ms = consumer->options.lease_ms / BEATS_PER_LEASE;
+    int64_t period_ms = heartbeat->core->options.lease_ms / BEATS_PER_LEASE;
     if (period_ms > LONGEST_BEAT_MS)
         period_ms = LONGEST_BEAT_MS;
-    timer_start(&heartbeat->timer, consumer->loop, heartbeat->again ? 0 : period_ms, beat, consumer);
+    timer_start(&heartbeat->timer, heartbeat->core->loop, heartbeat->due_at_once ? 0 : period_ms, beat,
+                heartbeat);
 }
 
 static void on_signed_off(void *context, int result, const redisReply *answer, const char *why) {
-    struct consumer *consumer = context;
-    consumer->state.drained = true;
+    struct heartbeat *heartbeat = context;
+    heartbeat->state.drained = true;
 }
 
-static const char *state_name(const struct consumer *consumer) {
-    if (consumer->draining)
-        return consumer_is_done(consumer) ? "gone" : "draining";
-    return consumer->claiming ? "serving" : "starting";
+static const char *state_name(const struct heartbeat *heartbeat) {
+    if (heartbeat->core->draining)
+        return control_is_drained(heartbeat->control) ? "gone" : "draining";
+    return heartbeat->core->claiming ? "serving" : "starting";
 }
 
-/* Where the link is down the request fails, and so comes round again, or lets a drained worker go. */
+/* This sends even while the link is down. The failure then schedules the next beat, or lets a drained worker
+ * exit. */
 static void beat(void *context) {
-    struct consumer *consumer = context;
-    struct heartbeat *heartbeat = &consumer->heartbeat;
+    struct heartbeat *heartbeat = context;
     heartbeat->in_flight = true;
-    heartbeat->again = false;
+    heartbeat->due_at_once = false;
 
     struct request request = {0};
-    script_begin(&request, "heartbeat", consumer->options.queue);
-    request_add_str(&request, consumer->options.worker);
-    request_add_int(&request, consumer->options.lease_ms);
-    request_add_int(&request, consumer->options.dead_letter_cap);
-    request_add_int(&request, consumer->options.slots);
-    request_add_str(&request, state_name(consumer));
-    request_add(&request, consumer->options.offer);
+    script_begin(&request, "heartbeat", heartbeat->core->options.queue);
+    request_add_str(&request, heartbeat->core->options.worker);
+    request_add_int(&request, heartbeat->core->options.lease_ms);
+    request_add_int(&request, heartbeat->core->options.dead_letter_cap);
+    request_add_int(&request, heartbeat->core->options.slots);
+    request_add_str(&request, state_name(heartbeat));
+    request_add(&request, heartbeat->core->options.offer);
     request_add_str(&request, heartbeat->offer_digest.text);
-    request_add_int(&request, !consumer->draining && now_ms() >= heartbeat->reap_from_ms);
+    request_add_int(&request, !heartbeat->core->draining && now_ms() >= heartbeat->reap_from_ms);
     request_add_int(&request, !heartbeat->ever_signed_in);
-    held_add_all(consumer, &request);
-    link_send(heartbeat->link, &request, consumer_is_done(consumer) ? on_signed_off : on_beat, consumer);
+    local_jobs_add_leases(&heartbeat->core->jobs, &request);
+    link_send(heartbeat->link, &request, control_is_drained(heartbeat->control) ? on_signed_off : on_beat,
+              heartbeat);
 }
 
-void heartbeat_now(struct consumer *consumer) {
-    consumer->heartbeat.again = true;
-    if (!consumer->heartbeat.in_flight)
-        timer_start(&consumer->heartbeat.timer, consumer->loop, 0, beat, consumer);
-}
-
-/* The other links may be waiting on a server that is gone, and would be slow to find that out. */
-static void reset_other_links(struct consumer *consumer, const char *why) {
-    struct link *links[] = {consumer->control, consumer->wake, consumer->intake.link};
-    for (size_t i = 0; i < COUNT_OF(links); i++)
-        if (links[i] && link_is_up(links[i]))
-            link_reset(links[i], why);
+void heartbeat_now(struct heartbeat *heartbeat) {
+    heartbeat->due_at_once = true;
+    if (!heartbeat->in_flight)
+        timer_start(&heartbeat->timer, heartbeat->core->loop, 0, beat, heartbeat);
 }
 
 static void on_changed(void *context, const char *why) {
-    struct consumer *consumer = context;
-    struct heartbeat *heartbeat = &consumer->heartbeat;
-    const char *where = endpoint_describe(consumer->options.endpoint);
-    if (consumer->closing)
+    struct heartbeat *heartbeat = context;
+    const char *where = endpoint_describe(heartbeat->core->options.endpoint);
+    if (heartbeat->core->closing)
         return;
     if (why) {
         log_event(LOG_WARNING, heartbeat->connected ? "redis.lost" : "redis.unreachable", "%s; trying again",
                   why);
         if (heartbeat->connected)
-            reset_other_links(consumer, why);
-        heartbeat->connected = heartbeat->signed_in = false;
+            heartbeat->on_lost(heartbeat->core->context, why);
+        heartbeat->connected = heartbeat->core->signed_in = false;
         return;
     }
     log_event(LOG_INFO, "redis.connected", "connected to %s", where);
     heartbeat->connected = true;
     /* What cut us off may have cut off the others, who need time to come back and renew. */
     if (heartbeat->ever_signed_in)
-        heartbeat->reap_from_ms = now_ms() + consumer->options.lease_ms;
+        heartbeat->reap_from_ms = now_ms() + heartbeat->core->options.lease_ms;
     server_check(heartbeat->link);
-    heartbeat_now(consumer);
+    heartbeat_now(heartbeat);
 }
 
-void heartbeat_start(struct consumer *consumer) {
-    consumer->heartbeat.offer_digest = digest_value(consumer->options.offer);
-    consumer->heartbeat.link = consumer_link(consumer, on_changed);
+void heartbeat_start(struct heartbeat *heartbeat, struct intake *intake,
+                     void (*on_lost)(void *context, const char *why)) {
+    *heartbeat = (struct heartbeat){
+        .core = intake->core,
+        .control = intake->admission.control,
+        .intake = intake,
+        .link = core_new_link(intake->core, on_changed, heartbeat),
+        .on_lost = on_lost,
+        .offer_digest = digest_value(intake->core->options.offer),
+    };
+}
+
+void heartbeat_stop(struct heartbeat *heartbeat) {
+    link_free(heartbeat->link);
+    timer_stop(&heartbeat->timer);
 }

@@ -1,15 +1,14 @@
-/* Reading new messages. Each moves from `in` to `triage`, and leaves that only by being admitted. So whatever
- * goes wrong here, a message is simply let go: a sweep of `triage`, by any worker, finds it again. */
-#include "queue/consumer/parts.h"
+#include "queue/consumer/intake.h"
 
 #include "base/log.h"
+#include "queue/scripts.h"
 
 #include <stdlib.h>
 
 enum {
     FIRST_BATCH = 8,
     MOST_BATCH = 64,
-    BATCH_BYTES = 1 << 20, /* what one script should carry, to stay within a few milliseconds */
+    BATCH_BYTES = 1 << 20, /* A script that carries this much takes a few milliseconds. */
 };
 
 static size_t moved_count(const struct intake *intake) {
@@ -26,51 +25,50 @@ static void drop_moved(struct intake *intake) {
     buf_free(&intake->moved);
 }
 
-static bool is_open(const struct consumer *consumer) {
-    return !consumer->draining && !consumer->closing && consumer->heartbeat.signed_in &&
-           link_is_up(consumer->control);
+static bool may_admit(const struct intake *intake) {
+    return !intake->core->draining && !intake->core->closing && intake->core->signed_in &&
+           link_is_up(intake->admission.control->link);
 }
 
 static void resume(void *context) {
-    struct consumer *consumer = context;
-    consumer->intake.reading = false;
-    intake_advance(consumer);
+    struct intake *intake = context;
+    intake->reading = false;
+    intake_advance(intake);
 }
 
-static void pause_reading(struct consumer *consumer) {
-    if (consumer->intake.link)
-        timer_start(&consumer->intake.pause, consumer->loop, RETRY_MS, resume, consumer);
+static void pause_reading(struct intake *intake) {
+    if (intake->link)
+        timer_start(&intake->pause, intake->core->loop, RETRY_MS, resume, intake);
 }
 
-static void on_spilt(void *context, int result, const redisReply *answer, const char *why) {
+static void on_spilled(void *context, int result, const redisReply *answer, const char *why) {
+    struct intake *intake = context;
     if (result < 0)
-        consumer_complain(context, result, why);
+        core_log_error(intake->core, result, why);
     else
-        intake_sweep(context);
+        intake_sweep(intake);
 }
 
-/* A full Redis refuses to move a message, or even to wait for one, so until it has room we look now and then.
- */
-static void spill(struct consumer *consumer) {
-    if (!consumer->intake.redis_full)
+/* A full Redis refuses BLMOVE. Until it has room, each failed read has a script turn `in` into `triage`. */
+static void spill(struct intake *intake) {
+    if (!intake->redis_full)
         log_event(LOG_WARNING, "redis.full",
                   "Redis is out of memory and refuses new jobs; those that it holds will still run");
-    consumer->intake.redis_full = true;
+    intake->redis_full = true;
     struct request request = {0};
-    script_begin(&request, "spill", consumer->options.queue);
-    link_send(consumer->control, &request, on_spilt, consumer);
+    script_begin(&request, "spill", intake->core->options.queue);
+    link_send(intake->admission.control->link, &request, on_spilled, intake);
 }
 
-static void move_messages(struct consumer *consumer, size_t count);
+static void move_messages(struct intake *intake, size_t count);
 
-static void on_admitted(struct call *call, const redisReply *backlog) {
-    struct consumer *consumer = call->consumer;
-    struct intake *intake = &consumer->intake;
+static void on_admitted(void *context, const redisReply *backlog) {
+    struct intake *intake = context;
     if (!backlog) {
-        intake->sweep_again = true;
-        pause_reading(consumer);
-    } else if (backlog->integer > 1 && is_open(consumer)) {
-        move_messages(consumer,
+        intake->sweep_due = true;
+        pause_reading(intake);
+    } else if (backlog->integer > 1 && may_admit(intake)) {
+        move_messages(intake,
                       (size_t)backlog->integer < intake->batch ? (size_t)backlog->integer : intake->batch);
     } else {
         intake->batch = FIRST_BATCH;
@@ -85,27 +83,27 @@ static size_t next_batch(size_t batch, size_t bytes, size_t count) {
     return fitting < batch ? fitting : batch;
 }
 
-/* Admits the messages in calls of a bounded size. `done` hears of the last. */
-static void admit_batch(struct consumer *consumer, struct buf *messages, size_t count, call_done *done) {
+/* Admits the messages in calls of a bounded size. Only the last call runs `done`. */
+static void admit_batch(struct intake *intake, struct buf *messages, size_t count, control_done *done) {
     size_t first = 0, bytes = 0, total = 0;
     for (size_t i = 0; i < count; i++) {
         bytes += messages[i].len;
         total += messages[i].len;
         if (i + 1 == count || bytes + messages[i + 1].len > BATCH_BYTES) {
-            admit_messages(consumer, messages + first, i + 1 - first, i + 1 == count ? done : NULL);
+            admit_messages(&intake->admission, messages + first, i + 1 - first, i + 1 == count ? done : NULL,
+                           intake);
             first = i + 1;
             bytes = 0;
         }
     }
-    consumer->intake.batch = next_batch(consumer->intake.batch, total, count);
+    intake->batch = next_batch(intake->batch, total, count);
 }
 
 static void on_moved(void *context, int result, const redisReply *answer, const char *why) {
-    struct consumer *consumer = context;
-    struct intake *intake = &consumer->intake;
+    struct intake *intake = context;
     struct span message = result == 0 ? answer_span(answer) : (struct span){0};
     if (message.len > JOB_MAX_BYTES || result == -ENOTCONN) {
-        intake_sweep(consumer);
+        intake_sweep(intake);
     } else if (message.data) {
         struct buf copy = {0};
         buf_add_span(&copy, message);
@@ -115,56 +113,57 @@ static void on_moved(void *context, int result, const redisReply *answer, const 
         return;
 
     if (result == -ENOSPC)
-        spill(consumer);
+        spill(intake);
     else if (result < 0)
-        consumer_complain(consumer, result, why);
+        core_log_error(intake->core, result, why);
     else
         intake->redis_full = false;
 
-    if (moved_count(intake) > 0 && is_open(consumer))
-        admit_batch(consumer, moved_messages(intake), moved_count(intake), on_admitted);
+    if (moved_count(intake) > 0 && may_admit(intake))
+        admit_batch(intake, moved_messages(intake), moved_count(intake), on_admitted);
     else if (result < 0)
-        pause_reading(consumer);
+        pause_reading(intake);
     else
-        resume(consumer);
+        resume(intake);
     drop_moved(intake);
 }
 
-/* With a `count` of 0, waits for one. */
-static void move_messages(struct consumer *consumer, size_t count) {
-    struct intake *intake = &consumer->intake;
+/* Moves `count` messages to `triage`. With a `count` of 0 it waits for one message. */
+static void move_messages(struct intake *intake, size_t count) {
     intake->awaited = count ? count : 1;
     for (size_t i = 0; i < intake->awaited; i++) {
         struct request request = {.block_ms = count ? 0 : BLOCK_S * 1000};
         request_add_str(&request, count ? "LMOVE" : "BLMOVE");
-        request_add_key(&request, consumer->options.queue, "in");
-        request_add_key(&request, consumer->options.queue, "triage");
+        request_add_key(&request, intake->core->options.queue, "in");
+        request_add_key(&request, intake->core->options.queue, "triage");
         request_add_str(&request, "RIGHT");
         request_add_str(&request, "LEFT");
         if (!count)
             request_add_int(&request, BLOCK_S);
-        link_send(intake->link, &request, on_moved, consumer);
+        link_send(intake->link, &request, on_moved, intake);
     }
 }
 
-static void on_swept(struct call *call, const redisReply *result) {
-    call->consumer->intake.sweeping = false;
-    call->consumer->intake.sweep_again = true;
+static void on_swept(void *context, const redisReply *result) {
+    struct intake *intake = context;
+    intake->sweeping = false;
+    intake->sweep_due = true;
 }
 
 static void on_triage_read(void *context, int result, const redisReply *answer, const char *why) {
-    struct consumer *consumer = context;
+    struct intake *intake = context;
     if (result < 0)
-        consumer_complain(consumer, result, why);
-    if (result < 0 || answer->elements == 0 || consumer->intake.oversized < 0 || !is_open(consumer)) {
-        consumer->intake.sweeping = false;
-        consumer_advance(consumer);
+        core_log_error(intake->core, result, why);
+    if (result < 0 || answer->elements == 0 || intake->oversized_count < 0 || !may_admit(intake)) {
+        intake->sweeping = false;
+        core_advance(intake->core);
         return;
     }
     redisReply *const *oldest = &answer->element[answer->elements - 1];
     if (oldest[0]->len > JOB_MAX_BYTES) {
-        consumer->intake.batch = 1;
-        admit_oversized(consumer, answer_span(oldest[0]), on_swept);
+        intake->batch = 1;
+        admit_oversized(&intake->admission, answer_span(oldest[0]), intake->oversized_count, on_swept,
+                        intake);
         return;
     }
     CLEANUP(free_pointer) struct buf *messages = xcalloc(answer->elements, sizeof *messages);
@@ -172,62 +171,60 @@ static void on_triage_read(void *context, int result, const redisReply *answer, 
     do
         buf_add_span(&messages[count], answer_span(*(oldest - count)));
     while (++count < answer->elements && (*(oldest - count))->len <= JOB_MAX_BYTES);
-    admit_batch(consumer, messages, count, on_swept);
+    admit_batch(intake, messages, count, on_swept);
 }
 
 static void on_counter_read(void *context, int result, const redisReply *answer, const char *why) {
-    struct consumer *consumer = context;
-    consumer->intake.oversized = result < 0                 ? -1
-                                 : answer_span(answer).data ? strtoll(answer->str, NULL, 10)
-                                                            : 0;
+    struct intake *intake = context;
+    intake->oversized_count = result < 0 ? -1 : answer_span(answer).data ? strtoll(answer->str, NULL, 10) : 0;
 }
 
-static void sweep(struct consumer *consumer) {
-    consumer->intake.sweeping = true;
-    consumer->intake.sweep_again = false;
+static void sweep(struct intake *intake) {
+    intake->sweeping = true;
+    intake->sweep_due = false;
     struct request request = {0};
     request_add_str(&request, "HGET");
-    request_add_key(&request, consumer->options.queue, "counters");
+    request_add_key(&request, intake->core->options.queue, "counters");
     request_add_str(&request, "oversized");
-    link_send(consumer->control, &request, on_counter_read, consumer);
+    link_send(intake->admission.control->link, &request, on_counter_read, intake);
 
     request_add_str(&request, "LRANGE");
-    request_add_key(&request, consumer->options.queue, "triage");
-    request_add_int(&request, -(int64_t)consumer->intake.batch);
+    request_add_key(&request, intake->core->options.queue, "triage");
+    request_add_int(&request, -(int64_t)intake->batch);
     request_add_int(&request, -1);
-    link_send(consumer->control, &request, on_triage_read, consumer);
+    link_send(intake->admission.control->link, &request, on_triage_read, intake);
 }
 
-void intake_sweep(struct consumer *consumer) {
-    consumer->intake.sweep_again = true;
-    consumer_advance(consumer);
+void intake_sweep(struct intake *intake) {
+    intake->sweep_due = true;
+    core_advance(intake->core);
 }
 
-void intake_advance(struct consumer *consumer) {
-    struct intake *intake = &consumer->intake;
-    if (!is_open(consumer))
+void intake_advance(struct intake *intake) {
+    if (!may_admit(intake))
         return;
-    if (intake->sweep_again && !intake->sweeping && !timer_running(&consumer->retry))
-        sweep(consumer);
+    if (intake->sweep_due && !intake->sweeping && !timer_running(&intake->core->retry))
+        sweep(intake);
     if (!intake->reading && link_is_up(intake->link)) {
         intake->reading = true;
-        move_messages(consumer, 0);
+        move_messages(intake, 0);
     }
 }
 
 static void on_changed(void *context, const char *why) {
-    consumer_advance(context);
+    struct intake *intake = context;
+    core_advance(intake->core);
 }
 
-void intake_start(struct consumer *consumer) {
-    consumer->intake.batch = FIRST_BATCH;
-    consumer->intake.link = consumer_link(consumer, on_changed);
+void intake_start(struct intake *intake, struct admission admission) {
+    *intake = (struct intake){.core = admission.control->core, .admission = admission, .batch = FIRST_BATCH};
+    intake->link = core_new_link(intake->core, on_changed, intake);
 }
 
-void intake_stop(struct consumer *consumer) {
-    struct link *link = consumer->intake.link;
-    consumer->intake.link = NULL;
+void intake_stop(struct intake *intake) {
+    struct link *link = intake->link;
+    intake->link = NULL;
     if (link)
         link_free(link);
-    timer_stop(&consumer->intake.pause);
+    timer_stop(&intake->pause);
 }

@@ -72,7 +72,7 @@ local function admit(job, place)
     if missing then
       return refuse(job, missing, frames_hint())
     end
-    in_hand[job.name] = job.position
+    positions[job.name] = job.position
     accept(job)
   end
 end

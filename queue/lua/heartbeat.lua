@@ -56,7 +56,7 @@ local function reap(job)
   job.lost = job.lost + 1
   if job.lost < MAX_LOST then
     call('HSET', prefix .. 'job:' .. job.name, 'history', history_with(job, 'lost'))
-    requeue(job)
+    return_to_waiting(job)
     return
   end
   local ending = verdict(job, 'failed', 'WorkerLost', MAX_LOST .. ' workers in turn were lost while holding the job',

@@ -1,17 +1,17 @@
 #!lua flags=allow-oom
--- After a lost answer, Redis may hold leases for a worker that never heard of them. This releases those.
--- ARGV, after the worker's: the name and token of each lease that it knows. Result: how many were released.
+-- After a lost answer, Redis may hold leases for a worker that never heard of them. This requeues their jobs.
+-- ARGV, after the worker's: the name and token of each lease that it knows. Result: how many were requeued.
 --include common frames jobs claims
 
-local known, released = {}, 0
+local known, requeued = {}, 0
 for i = OWN_ARGS, #ARGV, 2 do
   known[ARGV[i] .. ' ' .. ARGV[i + 1]] = true
 end
 for _, name in ipairs(call('ZRANGE', prefix .. 'leases', 0, -1)) do
   local lease = read_hash('job:' .. name, {'worker', 'token'})
   if lease.worker == worker.name and not known[name .. ' ' .. lease.token] then
-    release(load_job(name))
-    released = released + 1
+    requeue(load_job(name))
+    requeued = requeued + 1
   end
 end
-return fill_slots(released)
+return fill_slots(requeued)

@@ -5,7 +5,7 @@ import re
 from harness.machine import ROOT
 
 _LUA = ROOT / "queue/lua"
-_WORKER_SCRIPTS = {"admit", "chunk_put", "claim", "finish", "heartbeat", "release", "resync", "spill"}
+_WORKER_SCRIPTS = {"admit", "chunk_put", "claim", "finish", "heartbeat", "requeue", "resync", "spill"}
 _SHARED_SCRIPTS = {"chunk_expire", "frame_put", "frame_stat"}
 _COMMAND = re.compile(
     r"(?:call\(|each_chunk\(|call\([^,()']* and (?:'[A-Z]+' or )?)'([A-Z]+)'(?: or '([A-Z]+)')?"

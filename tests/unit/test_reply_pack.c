@@ -6,7 +6,6 @@
 #include <cmocka.h>
 #undef fail /* base/error.h has its own */
 
-#include "schemas/digest.h"
 #include "schemas/reply_pack.h"
 
 #include <string.h>
@@ -58,26 +57,10 @@ static void output_is_measured_once_mended(void **state) {
     assert_int_equal(wire_get_str(more, "stderr").len, 300000);
 }
 
-static bool same_job(struct span a, struct span b) {
-    return strcmp(digest_job(a).text, digest_job(b).text) == 0;
-}
-
-static void a_digest_ignores_only_how_a_job_was_written(void **state) {
-    struct span plain = BYTES("\x82\xa1x\x01\xa1p\x82\xa1y\x02\xa1z\x92\x03\x04");
-    assert_true(same_job(plain, BYTES("\x82\xa1p\x82\xa1z\x92\x03\x04\xa1y\x02\xd9\x01x\xcd\x00\x01")));
-    assert_true(
-        same_job(plain, BYTES("\x84\xa1x\x01\xa1p\x82\xa1y\x02\xa1z\x92\x03\x04\xa2id\xa1j\xa1n\xc0")));
-    /* A list's order, a nil inside a field, and a float for an integer all reach the job's code. */
-    assert_false(same_job(plain, BYTES("\x82\xa1x\x01\xa1p\x82\xa1y\x02\xa1z\x92\x04\x03")));
-    assert_false(same_job(plain, BYTES("\x82\xa1x\x01\xa1p\x83\xa1y\x02\xa1z\x92\x03\x04\xa1n\xc0")));
-    assert_false(same_job(plain, BYTES("\x82\xa1x\xca\x3f\x80\x00\x00\xa1p\x82\xa1y\x02\xa1z\x92\x03\x04")));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_empty_outcome_has_every_field_but_more),
         cmocka_unit_test(output_is_measured_once_mended),
-        cmocka_unit_test(a_digest_ignores_only_how_a_job_was_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

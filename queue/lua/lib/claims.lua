@@ -12,7 +12,7 @@ local worker = {
 local OWN_ARGS = 7
 
 local claims = {}
-local in_hand = {} -- name → position, of the messages that came with this call and need not go back
+local positions = {} -- By job name, for the messages that came with this call. The worker has their bytes.
 
 expect_queue()
 
@@ -28,7 +28,7 @@ local function grant(job)
   call('ZADD', prefix .. 'running:' .. job.run, job.seq, job.id)
   worker.free = worker.free - 1
   claims[#claims + 1] = {
-    in_hand[job.name] or call('HGET', prefix .. 'job:' .. job.name, 'message'),
+    positions[job.name] or call('HGET', prefix .. 'job:' .. job.name, 'message'),
     job.run, job.id, tonumber(job.seed), job.attempt, tonumber(job.replay), math.max(now_us - job.queued_us, 0),
     job.limits or '', job.frames, is_last_try(job) and 1 or 0,
   }

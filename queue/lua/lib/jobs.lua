@@ -11,7 +11,7 @@ local JOB_FIELDS = {
 }
 
 -- Scores pack several figures into a double's 53 bits, the priority highest.
-local PRIORITY_STEP, HELD_STEP, MAX_HELD = 2 ^ 51, 2 ^ 39, 4095
+local PRIORITY_STEP, SLOTS_STEP, MAX_SLOTS = 2 ^ 51, 2 ^ 39, 4095
 
 local function expect_queue()
   expect('zset', 'runs', 'waiting', 'leases')
@@ -67,18 +67,18 @@ local function wake(workers, reason)
   end
 end
 
--- One more than there are jobs, in case one of them has just died.
+-- Wakes one worker more than there are jobs, in case one of those workers has just died.
 local function wake_idle(jobs)
   wake(call('SPOP', prefix .. 'idle', jobs + 1), 'claim')
 end
 
--- Claims take the lowest score: by priority, then by slots held, then the run that has waited longest.
+-- Claims take the lowest score: by priority, then by the slots that the run is using, then the run that has waited longest.
 local function run_score(run, priority, turn)
-  local held = math.min(call('ZCARD', prefix .. 'running:' .. run), MAX_HELD)
-  return priority * PRIORITY_STEP + held * HELD_STEP + turn % HELD_STEP
+  local slots = math.min(call('ZCARD', prefix .. 'running:' .. run), MAX_SLOTS)
+  return priority * PRIORITY_STEP + slots * SLOTS_STEP + turn % SLOTS_STEP
 end
 
--- After a run's jobs or slots changed: it goes behind its equals.
+-- Call this after a run's jobs or slots have changed. The run goes behind those that rank the same.
 local function rank_run(run)
   local first = call('ZRANGE', prefix .. 'ready:' .. run, 0, 0, 'WITHSCORES')[2]
   if first then
@@ -121,7 +121,8 @@ local function end_lease(job)
   rank_run(job.run)
 end
 
-local function requeue(job)
+-- Ends a running job's lease, and makes it wait again.
+local function return_to_waiting(job)
   end_lease(job)
   call('HDEL', prefix .. 'job:' .. job.name, 'token', 'worker', 'started_ms')
   call('HSET', prefix .. 'job:' .. job.name, 'attempt', job.attempt, 'lost', job.lost)
@@ -129,7 +130,7 @@ local function requeue(job)
 end
 
 -- Puts a running job back as if it had never been claimed.
-local function release(job)
+local function requeue(job)
   job.attempt = job.attempt - 1
-  requeue(job)
+  return_to_waiting(job)
 end

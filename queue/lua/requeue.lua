@@ -7,5 +7,5 @@ local job = load_job(ARGV[OWN_ARGS])
 if not job or job.token ~= ARGV[OWN_ARGS + 1] then
   return fill_slots('stale')
 end
-release(job)
+requeue(job)
 return fill_slots('done')

@@ -1,0 +1,52 @@
+/* A job in this worker's hands, from its head start or its claim until Redis has acknowledged its end. */
+#pragma once
+
+#include "queue/consumer.h"
+#include "queue/redis/request.h"
+#include "queue/upload.h"
+#include "schemas/reply_pack.h"
+
+#include <sys/queue.h>
+
+enum {
+    TOKEN_SIZE = 33,
+};
+
+enum local_state {
+    LOCAL_PREPARED,   /* It has a head start but no claim yet, and is in no list. */
+    LOCAL_RUNNING,    /* It is in one of the worker's slots. */
+    LOCAL_UPLOAD_DUE, /* The upload of its large parts failed, and will be tried again. */
+    LOCAL_UPLOADING,  /* A thread is uploading them, and owns the members from `outcome` on. */
+    LOCAL_END_DUE,    /* Its finish or requeue waits for the control link. */
+    LOCAL_END_SENT,   /* Its finish or requeue waits for Redis's answer. */
+};
+
+struct local_job {
+    struct lease lease; /* This comes first, since the worker knows the job by it. */
+    TAILQ_ENTRY(local_job) entry;
+    enum local_state state;
+    struct buf message;
+    char *name; /* "run:id" */
+    char token[TOKEN_SIZE];
+    bool runs_alone; /* This is its last try. */
+    bool requeued;   /* It ends by going back to the queue, and not with a reply. */
+
+    struct outcome outcome;
+    struct packed_reply reply;
+    struct upload more;
+    struct hash kept; /* The id of the frame that it keeps, or "". */
+};
+
+TAILQ_HEAD(local_jobs, local_job);
+
+void local_job_free(struct local_job *job);
+
+/* Takes the job out of the list, and frees it. */
+void local_jobs_remove(struct local_jobs *jobs, struct local_job *job);
+
+/* Adds each job's name and token to a script's arguments. */
+void local_jobs_add_leases(const struct local_jobs *jobs, struct request *request);
+
+/* Reads frame ids that have spaces between them into an array, to be freed. NULL where there are fewer than
+ * `count`. */
+struct hash *frame_ids_parse(const char *ids, size_t count);
