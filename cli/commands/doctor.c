@@ -54,11 +54,9 @@ static void examine_redis(const struct args *args, struct redis_facts *redis) {
     redis->reachable = result != -ENOTCONN;
     if (result < 0)
         return;
-    struct span version = redis_version(redis), eviction = redis_eviction(redis);
+    struct span eviction = redis_eviction(redis);
     redis->problem.text[0] = '\0';
-    if (version.data && strtol((const char *)version.data, NULL, 10) < 7)
-        error_set(&redis->problem, "paddock needs Redis 7.0 or later");
-    else if (eviction.data && !span_is(eviction, "noeviction"))
+    if (eviction.data && !span_is(eviction, "noeviction"))
         error_set(&redis->problem, "a full Redis would delete jobs: set maxmemory-policy to noeviction");
 }
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/options/host.h"
 #include "cli/options/policies.h"
+#include "queue/redis/dial.h"
 #include "worker/supervisor/host.h"
 #include "worker/supervisor/supervisor.h"
 
@@ -119,6 +120,10 @@ static int run(const struct args *args) {
         return complain(EXIT_UNAVAILABLE,
                         "this kernel offers no Landlock, so nothing would keep jobs from this "
                         "user's files. Enable it (Linux 5.13 or later), or pass --no-landlock");
+    if (dial_refuse_unfit_server(chosen.endpoint, chosen.queue, &err) < 0) {
+        log_event(LOG_ERROR, "worker.failed", "%s", err.text);
+        return EXIT_UNAVAILABLE;
+    }
     chosen.policies = &policies;
     warn_of_risks(&chosen);
     fit_process_for_service();
