@@ -105,5 +105,9 @@ def assert_same(got, expected):
 
 
 if __name__ == "__main__":
+    if hasattr(pd.offsets, "HalfYearEnd"):  # pandas 3 added this frequency, and an option to Easter
+        for freq in (pd.offsets.HalfYearEnd(), pd.offsets.Easter(method=2)):
+            days = pd.date_range("2024-01-01", periods=4, freq=freq)
+            SAMPLES[f"newer_{type(freq).__name__}"] = pd.Series(days.strftime("%F"), days)
     for name, sample in SAMPLES.items():
         Path(sys.argv[1], name).write_bytes(b"".join(layout.encode(sample)))

@@ -4,6 +4,7 @@ import mmap
 import random
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import msgpack
@@ -14,10 +15,13 @@ from codec import layout_samples
 from codec.layout_samples import DAYS, SAMPLES, ZONED, assert_same
 
 from harness import ROOT
-from paddock.codec import layout, preview, values
+from paddock.codec import layout, objects, preview, strings, times, values
 from paddock.codec.layout import LayoutError
 
-PANDAS_3 = int(pd.__version__.split(".")[0]) >= 3
+PANDAS_3 = times.PANDAS >= (3, 0)
+# Both toolchains, and the environments that scripts/test-hosts has made.
+PYTHONS = [Path("/usr/bin/python3"), *sorted(Path("/var/cache/paddock").glob("*/bin/python"))]
+OTHER_PYTHONS = [path for path in PYTHONS if path.exists() and not path.samefile(sys.executable)]
 
 
 def encoded(obj):
@@ -50,7 +54,7 @@ def test_round_trips_are_whole(name, trusted):
     assert_same(layout.decode(bytearray(encoded(SAMPLES[name])), trusted=trusted), SAMPLES[name])
 
 
-@pytest.mark.skipif(not PANDAS_3, reason="pandas 1 has only nanoseconds")
+@pytest.mark.skipif(not times.HAS_UNITS, reason="pandas 1 has only nanoseconds")
 @pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
 def test_time_units_are_kept(unit):
     frame = pd.DataFrame(
@@ -59,7 +63,7 @@ def test_time_units_are_kept(unit):
     assert_same(layout.decode(encoded(frame)), frame)
 
 
-@pytest.mark.skipif(not PANDAS_3, reason="needs pandas 3 with pyarrow")
+@pytest.mark.skipif(not times.HAS_UNITS, reason="needs pandas 2 with pyarrow")
 def test_arrow_columns_are_kept():
     pa = pytest.importorskip("pyarrow")
     columns = {
@@ -82,14 +86,37 @@ def test_stored_version_1_still_opens(path):
     assert_same_contents(layout.decode(path.read_bytes()), SAMPLES[path.name.split(".")[0]])
 
 
-def test_the_other_toolchain_s_frames_open(tmp_path):
-    python = Path("/usr/bin/python3" if PANDAS_3 else "/var/cache/paddock/conda/bin/python")
-    if not python.exists() or subprocess.run([python, "-c", "import msgpack, pandas"], timeout=60).returncode:
-        pytest.skip(f"{python} with pandas is not installed")
+@pytest.mark.parametrize("python", OTHER_PYTHONS, ids=lambda python: python.parents[1].name)
+def test_frames_written_by_another_version_of_pandas_open(tmp_path, python):
+    if subprocess.run([python, "-c", "import msgpack, pandas"], timeout=60).returncode:
+        pytest.skip(f"{python} has no pandas")
     command = [python, layout_samples.__file__, tmp_path]
     subprocess.run(command, env={"PYTHONPATH": str(ROOT / "client")}, check=True, timeout=60)
     for name, sample in SAMPLES.items():
         assert_same_contents(layout.decode((tmp_path / name).read_bytes()), sample)
+    for path in tmp_path.glob("newer_*"):
+        series = layout.decode(path.read_bytes())
+        assert series.index.strftime("%F").tolist() == series.tolist()
+
+
+@pytest.mark.parametrize("freq", [["FortnightEnd", 1, False, {}], ["BusinessDay", 1, False, {"new": 1}]])
+def test_a_frequency_that_this_pandas_lacks_is_dropped(freq):
+    header, body = split(encoded(pd.Series(1.0, DAYS)))
+    header["index"]["freq"] = objects.dumps(freq)
+    index = layout.decode(assemble(header, body)).index
+    assert index.freq is None and index.equals(DAYS)
+
+
+@pytest.mark.parametrize("storage", ["python", "pyarrow"])
+def test_string_columns_open_in_the_storage_that_pandas_is_set_to(storage, request):
+    if storage == "pyarrow":
+        pytest.importorskip("pyarrow")
+    strings._dtype.cache_clear()
+    request.addfinalizer(strings._dtype.cache_clear)
+    with pd.option_context("mode.string_storage", storage):
+        text = pd.array(["a", None, "é", ""], dtype="string")
+        frame = pd.DataFrame({"text": text}, pd.Index(text))[1:]
+        assert_same(layout.decode(encoded(frame)), frame)
 
 
 def test_equal_frames_give_equal_bytes_however_they_were_built():

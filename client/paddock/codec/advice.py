@@ -26,6 +26,7 @@ _BY_MODULE = {
     "pandas.core.groupby": "finish it with an aggregation such as .mean(), .sum() or .size()",
     "pandas.core.window": "finish it with an aggregation such as .mean() or .std()",
     "pandas.core.resample": "finish it with an aggregation such as .last(), .sum() or .ohlc()",
+    "polars.lazyframe": "finish it with .collect()",
     "numpy.polynomial": "return its coefficients with .convert().coef, or call it on your points",
     "numpy.random": "return numbers drawn from it, such as .normal(size=10)",
     "scipy.stats._distn_infrastructure": "return numbers from it, such as .mean(), .ppf(0.05) or .pdf(x)",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from . import arrays, objects, strings, times
-from .container import Reader, Spec, Writer, require
+from .container import LayoutError, Reader, Spec, Writer, require
 from .text import valid_utf8
 
 NUMPY_KINDS = "biufcMm"
@@ -45,7 +45,12 @@ def _write_freq(freq: Any) -> bytes | None:
 
 @functools.lru_cache(maxsize=64)
 def _read_freq(stored: bytes) -> Any:
-    return times.offset_from(*objects.loads(stored))
+    """None for a frequency that only another version of pandas has. An index's times do not need it."""
+    name, n, normalize, options = objects.loads(stored)
+    try:
+        return times.offset_from(name, n, normalize, options)
+    except (LayoutError, TypeError):
+        return None
 
 
 @functools.lru_cache(maxsize=256)
@@ -126,7 +131,7 @@ def _read_codes(spec: Spec, reader: Reader, count: int) -> np.ndarray:
 def _read_category(spec: Spec, reader: Reader) -> pd.Categorical:
     dtype = pd.CategoricalDtype(read_index(spec["categories"], reader), bool(spec["ordered"]))
     codes = _read_codes(spec, reader, len(dtype.categories))
-    if times.HAS_UNITS:
+    if times.PANDAS >= (2, 1):
         return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
     return pd.Categorical(codes, dtype=dtype, fastpath=True)
 
@@ -138,7 +143,9 @@ def _read_masked(spec: Spec, reader: Reader) -> Any:
 
 def _read_period(spec: Spec, reader: Reader) -> Any:
     ordinals = reader.array(spec["data"], np.dtype("<i8"))
-    return pd.arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(_read_freq(spec["freq"])))
+    freq = _read_freq(spec["freq"])
+    require(freq is not None, "a period's frequency is unknown")
+    return pd.arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(freq))
 
 
 def _read_interval(spec: Spec, reader: Reader) -> Any:

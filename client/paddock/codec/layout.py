@@ -18,7 +18,9 @@ except ImportError:  # before pandas 3
         manager = BlockManager(
             [make_block(values, places, ndim=2) for values, places in blocks], [columns, index]
         )
-        return pd.DataFrame._from_mgr(manager, manager.axes) if times.HAS_UNITS else pd.DataFrame(manager)
+        if times.PANDAS < (2, 1):
+            return pd.DataFrame(manager)
+        return pd.DataFrame._from_mgr(manager, manager.axes)
 
 
 __all__ = ["LayoutError", "decode", "encode", "summary"]
@@ -28,10 +30,18 @@ _SUMMARY_WIDTH = 200  # characters of one name
 _PLACE = np.dtype("<i8")
 
 
-def encode(obj: pd.DataFrame | pd.Series | np.ndarray) -> list[Piece]:
-    """Give byte buffers to join or write in order. They share memory with the object."""
+def encode(obj: Any) -> list[Piece]:
+    """Give byte buffers to join or write in order. They share memory with the object.
+
+    It is a DataFrame, Series or ndarray, or a table that offers Arrow's stream interface.
+    """
     writer = Writer()
     body: Spec
+    if plain.speaks_arrow(obj):
+        try:
+            obj = plain.simplify(obj)
+        except plain.NoPlainForm as error:
+            raise LayoutError(error.problem, error.advice) from None
     if isinstance(obj, np.ma.MaskedArray):
         obj = np.asarray(plain.simplify(obj))
     if isinstance(obj, np.ndarray):
@@ -51,7 +61,9 @@ def encode(obj: pd.DataFrame | pd.Series | np.ndarray) -> list[Piece]:
             "blocks": _write_blocks(obj, writer),
         }
     else:
-        raise LayoutError(f"a frame must be a DataFrame, Series or ndarray, not {type(obj).__name__}")
+        raise LayoutError(
+            f"a frame must be a DataFrame, Series, ndarray or Arrow table, not {type(obj).__name__}"
+        )
     return writer.finish({"summary": {"kind": body["kind"], **_describe(obj)}, **body})
 
 

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from .advice import Advised, comes_from, instead_of
+from .text import shorten
 
 TABLES = (pd.DataFrame, pd.Series, np.ndarray)
 
@@ -42,6 +43,28 @@ def _is_chart_part(value: object) -> bool:
     return comes_from(value, "matplotlib.", "seaborn.") or (
         kind.__name__.endswith("Display") and comes_from(value, "sklearn.")
     )
+
+
+def speaks_arrow(value: object) -> bool:
+    """Whether it is another library's table, such as polars', that offers Arrow's stream interface."""
+    return hasattr(type(value), "__arrow_c_stream__") and not isinstance(value, TABLES)
+
+
+def _from_arrow(value: Any) -> pd.DataFrame | pd.Series:
+    kind = f"{type(value).__module__.partition('.')[0]} {type(value).__name__}"
+    try:
+        import pyarrow as pa
+    except ImportError:
+        raise NoPlainForm(f"is a {kind}, which needs pyarrow", "install it, or use a pandas table") from None
+    try:
+        if len(getattr(value, "shape", ())) == 1 or isinstance(value, pa.ChunkedArray):
+            return (
+                pa.chunked_array(value).to_pandas(date_as_object=False).rename(getattr(value, "name", None))
+            )
+        return pa.RecordBatchReader.from_stream(value).read_all().to_pandas(date_as_object=False)
+    except pa.ArrowException as error:
+        problem = f"is a {kind} that pandas cannot hold ({shorten(str(error), 200)})"
+        raise NoPlainForm(problem, "cast its columns to numbers, text or times") from None
 
 
 def _unmask(value: np.ma.MaskedArray) -> Any:
@@ -136,6 +159,8 @@ def _rule_for(value: Any) -> Callable[[Any], Any]:
         return lambda chart: None
     if comes_from(value, "statsmodels.iolib."):  # a summary, or one of its tables, which is also a list
         return str
+    if speaks_arrow(value):
+        return _from_arrow
     return next((rule for kinds, rule in _RULES if isinstance(value, kinds)), _simplify_by_shape)
 
 

@@ -1,10 +1,10 @@
-"""A value as short text for a prompt. The work depends on the size of the text, not of the value."""
+"""A value as short text for a prompt. Of a large list or pandas table, only the part shown is read."""
 
 import dataclasses
 import datetime as dt
 import itertools
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, MappingView, Set
+from collections.abc import Collection, Iterable, Mapping, MappingView, Set, Sized
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,8 @@ def _render_simplified(value: Any, room: int, depth: int) -> str:
         return _cell(value)
     if hasattr(value, "nnz"):  # a sparse matrix, which may be vast when dense
         return f"<{type(value).__name__} of shape {value.shape}>"
+    if plain.speaks_arrow(value) and not isinstance(value, Sized):  # a stream can be read only once
+        return f"<{type(value).__name__}, sent as a DataFrame>"
     try:
         simpler = plain.simplify(value)
     except plain.NoPlainForm:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import objects
+from . import objects, times
 from .container import Reader, Spec, Writer, require
 from .text import valid_utf8
 
@@ -21,7 +21,7 @@ def _dtype(missing: str) -> Any:
     require(missing in ("nan", "na"), "a string column's missing value is unknown")
     if missing == "na":
         return pd.StringDtype()
-    return pd.StringDtype(na_value=np.nan) if int(pd.__version__.split(".")[0]) >= 3 else None
+    return pd.StringDtype(na_value=np.nan) if times.PANDAS >= (3, 0) else None
 
 
 def write(values: Any, writer: Writer) -> Spec:
@@ -65,14 +65,15 @@ def read(spec: Spec, reader: Reader) -> Any:
     if not reader.trusted:
         in_order = offsets[0] == 0 and offsets[-1] == len(text) and (offsets[:-1] <= offsets[1:]).all()
         require(in_order, "a string column's offsets are out of order")
-    if dtype is not None and dtype.storage == "pyarrow":
+    # Before 2.2, pandas wants 32-bit offsets, so it cannot use the buffers in place.
+    if dtype is not None and dtype.storage == "pyarrow" and times.PANDAS >= (2, 2):
         import pyarrow as pa
 
         buffers = [None if part is None else pa.py_buffer(part) for part in (valid, offsets, text)]
         array = pa.Array.from_buffers(pa.large_string(), count, buffers)
         if not reader.trusted:
             array.validate(full=True)
-        return pd.arrays.ArrowStringArray(pa.chunked_array([array]), dtype=dtype)
+        return dtype.__from_arrow__(pa.chunked_array([array]))
     data = bytes(text)
     items = objects.as_array(
         [data[start:end].decode() for start, end in itertools.pairwise(offsets.tolist())]

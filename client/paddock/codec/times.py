@@ -10,7 +10,8 @@ import pandas as pd
 
 from .container import LayoutError, require
 
-HAS_UNITS = hasattr(pd.Timestamp, "as_unit")  # pandas 1 knows only nanoseconds
+PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
+HAS_UNITS = PANDAS >= (2, 0)  # pandas 1 knows only nanoseconds
 _ZONE_NAME = re.compile(r"(?!dateutil/)[A-Za-z][\w+-]*(/[\w+-]+){0,2}", re.ASCII)
 _FIXED_ZONE = re.compile(r"[+-]\d\d:\d\d", re.ASCII)
 
