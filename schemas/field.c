@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 enum {
@@ -67,8 +68,12 @@ int field_choice(struct wire_item value, const char *name, const char *const *ch
 
 int field_int(struct wire_item value, const char *name, int64_t least, int64_t most, int64_t *ret,
               struct error *err) {
-    if (value.type == WIRE_INT && value.integer >= least && value.integer <= most) {
-        *ret = value.integer;
+    /* From 2^53 on, a float may be the rounding of another integer than the one that was meant. */
+    bool whole_float =
+        value.type == WIRE_FLOAT && fabs(value.real) < 0x1p53 && value.real == floor(value.real);
+    int64_t integer = whole_float ? (int64_t)value.real : value.integer;
+    if ((value.type == WIRE_INT || whole_float) && integer >= least && integer <= most) {
+        *ret = integer;
         return 0;
     }
     CLEANUP(free_pointer) char *expected = xasprintf("an integer from %" PRId64 " to %" PRId64, least, most);

@@ -23,5 +23,6 @@ int field_find(struct wire_item key, const char *where, const char *const *names
 int field_choice(struct wire_item value, const char *name, const char *const *choices, size_t count,
                  struct error *err);
 
+/* A float that is a whole number counts too, since that is how JavaScript sends integers past 32 bits. */
 int field_int(struct wire_item value, const char *name, int64_t least, int64_t most, int64_t *ret,
               struct error *err);

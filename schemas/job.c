@@ -114,7 +114,7 @@ static int read_checks(struct wire_item value, struct job *job, struct error *er
 }
 
 static int check_version(struct wire_item value, struct error *err) {
-    if (value.type == WIRE_NIL || (value.type == WIRE_INT && value.integer == 1))
+    if (value.type == WIRE_NIL || (wire_is_number(value) && value.real == 1))
         return 0;
     return field_refuse("v", "1, the only version of the protocol that this worker speaks", value, err);
 }
@@ -184,6 +184,9 @@ static int check_message(struct span message, struct error *err) {
                     message.len);
     if (message.len > 0 && message.data[0] == '{')
         return fail(err, EINVAL, "the message looks like JSON, and must be a msgpack map");
+    if (message.len > 1 && memcmp(message.data, "\xd4\x72", 2) == 0)
+        return fail(err, EINVAL,
+                    "the message is a msgpackr record, and must be a map; set useRecords: false");
     if (wire_check_scalar_keys(message, JOB_MAX_DEPTH, err) < 0)
         return fail(err, EINVAL, "the message cannot be read: %s", err->text);
     if (!wire_open_map(message).data)

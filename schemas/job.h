@@ -11,6 +11,7 @@ enum {
     JOB_MAX_NAME = 128,
     JOB_MAX_TTL_S = INT32_MAX,
     JOB_DEFAULT_TTL_S = 86400,
+    JOB_TIME_TEXT = sizeof "2024-01-31T16:00:00.000000000Z",
     JOB_MAX_FRAMES = 200, /* their descriptors reach a cell in one message */
 };
 
@@ -33,9 +34,11 @@ struct job_frame {
     struct span until;   /* the same */
     struct span columns; /* a packed list, or absent */
     double lag_s;
+    char since_text[JOB_TIME_TEXT],
+        until_text[JOB_TIME_TEXT]; /* where a bound that came as a timestamp points */
 };
 
-/* The spans point into the message, which must outlive the job. */
+/* The spans point into the message, which must outlive the job, or into `frames`. */
 struct job {
     bool answerable; /* `run` and `iteration` are sound, so there is a reply key */
     char run[JOB_MAX_NAME + 1];

@@ -5,6 +5,7 @@
 #include "schemas/field.h"
 
 #include <locale.h>
+#include <stdio.h>
 #include <string.h>
 #include <wchar.h>
 #include <wctype.h>
@@ -88,7 +89,17 @@ static int read_ref(struct wire_item value, const char *name, struct span *ret, 
     return 0;
 }
 
-static int read_bound(struct wire_item value, const char *name, struct span *ret, struct error *err) {
+/* A timestamp is written into `text`, so that every bound is ISO 8601 from here on. */
+static int read_bound(struct wire_item value, const char *name, char text[static JOB_TIME_TEXT],
+                      struct span *ret, struct error *err) {
+    struct timespec time;
+    struct tm utc;
+    if (wire_timestamp(value, &time) && gmtime_r(&time.tv_sec, &utc)) {
+        size_t len = strftime(text, JOB_TIME_TEXT, "%04Y-%m-%dT%H:%M:%S", &utc);
+        (void)snprintf(text + len, JOB_TIME_TEXT - len, ".%09ldZ", time.tv_nsec);
+        *ret = span_of(text);
+        return 0;
+    }
     struct bound bound;
     if (value.type != WIRE_STR || !bound_parse(value.body, &bound))
         return field_refuse(
@@ -113,9 +124,9 @@ static int read_window_field(enum window_field field, struct wire_item value, co
     case WINDOW_REF:
         return read_ref(value, name, &frame->ref, err);
     case WINDOW_SINCE:
-        return read_bound(value, name, &frame->since, err);
+        return read_bound(value, name, frame->since_text, &frame->since, err);
     case WINDOW_UNTIL:
-        return read_bound(value, name, &frame->until, err);
+        return read_bound(value, name, frame->until_text, &frame->until, err);
     case WINDOW_COLUMNS:
         if (value.type != WIRE_ARRAY)
             return field_refuse(name, "a list of column names", value, err);
@@ -169,13 +180,14 @@ int job_frames_parse(struct wire_item map, struct job *job, struct error *err) {
             return -EINVAL;
         if (value.type == WIRE_NIL)
             continue;
-        struct job_frame frame = {.variable = key.body};
+        struct job_frame *frame = &job->frames[job->frame_count];
+        frame->variable = key.body;
         CLEANUP(free_pointer) char *where = xasprintf("frames.%.*s", SPAN_ARGS(key.body));
-        int result = value.type == WIRE_MAP ? read_window(value, where, &frame, err)
-                                            : read_ref(value, where, &frame.ref, err);
+        int result = value.type == WIRE_MAP ? read_window(value, where, frame, err)
+                                            : read_ref(value, where, &frame->ref, err);
         if (result < 0)
             return result;
-        job->frames[job->frame_count++] = frame;
+        job->frame_count++;
     }
     return 0;
 }

@@ -6,8 +6,10 @@
 #include "base/buf.h"
 #include "base/error.h"
 
+#include <time.h>
+
 enum wire_type {
-    WIRE_NIL, /* also what a missing key gives */
+    WIRE_NIL, /* also a missing key, and extension 0, which is how msgpackr sends `undefined` */
     WIRE_BOOL,
     WIRE_INT,
     WIRE_BIG_UINT, /* past INT64_MAX: `integer` holds the bits */
@@ -29,7 +31,7 @@ struct wire_item {
 };
 
 /* Checks that `bytes` is exactly one value, at most `max_depth` containers deep, with valid UTF-8 in its
- * strings, and with map keys that are strings and distinct. */
+ * strings, with timestamps that wire_timestamp accepts, and with map keys that are strings and distinct. */
 int wire_check(struct span bytes, int max_depth, struct error *err);
 
 /* The same, but a key may be any scalar, as in a job's `params`. */
@@ -61,6 +63,10 @@ struct span wire_get_str(struct wire_item map, const char *key);
 static inline bool wire_is_number(struct wire_item item) {
     return item.type == WIRE_INT || item.type == WIRE_BIG_UINT || item.type == WIRE_FLOAT;
 }
+
+/* Reads msgpack's timestamp extension, which is how JavaScript sends a Date. False for any other value, and
+ * for a time outside the years 1 to 9999, which Python cannot hold. */
+bool wire_timestamp(struct wire_item item, struct timespec *ret);
 
 /* "a string", "a map" and so on, for messages. */
 const char *wire_type_name(enum wire_type type);

@@ -5,6 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    EXT_TIMESTAMP = -1,
+    EXT_UNDEFINED = 0,
+};
+
 static bool take(struct span *rest, size_t len, struct span *ret) {
     if (len > rest->len)
         return false;
@@ -66,6 +71,16 @@ static double float_from_bits(uint64_t bits, size_t width) {
     return pun.wide;
 }
 
+static bool take_extension(struct span *rest, size_t len, struct wire_item *item) {
+    uint64_t type;
+    if (!take_uint(rest, 1, &type) || !take(rest, len, &item->body))
+        return false;
+    item->integer = (int64_t)(type ^ 0x80) - 0x80;
+    if (item->integer == EXT_UNDEFINED && span_equal(item->body, span_at("\0", 1)))
+        *item = (struct wire_item){.type = WIRE_NIL};
+    return true;
+}
+
 bool wire_step(struct span *rest, struct wire_item *item) {
     uint64_t tag, number;
     struct format format;
@@ -95,10 +110,7 @@ bool wire_step(struct span *rest, struct wire_item *item) {
         item->real = float_from_bits(number, format.width);
         return true;
     case WIRE_EXT:
-        if (!take_uint(rest, 1, &tag))
-            return false;
-        item->integer = (int64_t)(tag ^ 0x80) - 0x80;
-        return take(rest, number + format.fixed_len, &item->body);
+        return take_extension(rest, number + format.fixed_len, item);
     case WIRE_STR:
     case WIRE_BIN:
         return take(rest, number, &item->body);
@@ -160,6 +172,26 @@ struct wire_item wire_get(struct wire_item map, const char *key) {
 struct span wire_get_str(struct wire_item map, const char *key) {
     struct wire_item value = wire_get(map, key);
     return value.type == WIRE_STR ? value.body : (struct span){0};
+}
+
+bool wire_timestamp(struct wire_item item, struct timespec *ret) {
+    static const int64_t start_of_year_1 = -62135596800, end_of_year_9999 = 253402300799;
+    size_t len = item.body.len;
+    uint64_t nanoseconds = 0, seconds = 0;
+    if (item.type != WIRE_EXT || item.integer != EXT_TIMESTAMP || (len != 4 && len != 8 && len != 12))
+        return false;
+    /* The three forms are 32 bits of seconds, 30 of nanoseconds with 34 of seconds, and 32 with 64. */
+    if (len == 12)
+        take_uint(&item.body, 4, &nanoseconds);
+    take_uint(&item.body, item.body.len, &seconds);
+    if (len == 8) {
+        nanoseconds = seconds >> 34;
+        seconds &= (UINT64_C(1) << 34) - 1;
+    }
+    if (nanoseconds > 999999999 || (int64_t)seconds < start_of_year_1 || (int64_t)seconds > end_of_year_9999)
+        return false;
+    *ret = (struct timespec){(time_t)seconds, (long)nanoseconds};
+    return true;
 }
 
 const char *wire_type_name(enum wire_type type) {
@@ -235,6 +267,10 @@ static int check_value(struct checker *checker, int depth, bool is_key) {
         return fail(checker->err, EBADMSG, "it is not msgpack, or is cut short, at byte %zu", offset);
     if (item.type == WIRE_STR && !text_is_utf8(item.body))
         return fail(checker->err, EBADMSG, "the string at byte %zu is not valid UTF-8", offset);
+    if (item.type == WIRE_EXT && item.integer == EXT_TIMESTAMP &&
+        !wire_timestamp(item, &(struct timespec){0}))
+        return fail(checker->err, EBADMSG, "the date at byte %zu is invalid, or outside the years 1 to 9999",
+                    offset);
     if (is_key)
         return note_key(checker, &item, offset);
     if (item.type != WIRE_ARRAY && item.type != WIRE_MAP)

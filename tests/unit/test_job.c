@@ -116,7 +116,7 @@ static void test_a_wrong_field_is_named_and_the_sender_can_be_told(void **state)
         {"'dead_letter': 1", "`dead_letter` must be"},
         {"'seed': -1", "`seed` must be an integer from 0 to 4294967295, not -1"},
         {"'seed': 4294967296", "`seed` must be"},
-        {"'seed': 1.0", "not the float 1"},
+        {"'seed': 1.5", "not the float 1.5"},
         {"'ttl_s': 0", "`ttl_s` must be an integer from 1"},
         {"'check': 'lookahead'", "`check` must be a list"},
         {"'check': ['look']", "must be \"lookahead\", not \"look\""},

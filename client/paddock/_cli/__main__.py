@@ -59,7 +59,7 @@ def _show() -> None:
 
 
 def _json() -> None:
-    unpacker = msgpack.Unpacker(ext_hook=values.ext_hook, strict_map_key=False, max_buffer_size=0)
+    unpacker = msgpack.Unpacker(max_buffer_size=0, **values.unpacker_options())
     received = used = 0
     while block := os.read(sys.stdin.fileno(), _BLOCK):
         unpacker.feed(block)

@@ -4,6 +4,7 @@ NumPy and pandas are imported only when a value needs them, so a client without 
 """
 
 import base64
+import datetime
 import decimal
 import functools
 import math
@@ -19,6 +20,7 @@ from .advice import ANYTHING_PLAIN
 from .text import shorten, valid_utf8
 
 EXT_TABLE, EXT_NDARRAY, EXT_PAIRS, EXT_INTEGER = 1, 2, 3, 4
+EXT_UNDEFINED = 0  # how msgpackr sends JavaScript's `undefined` in a job
 MAX_DEPTH = 64
 MAX_DIGITS = 100_000  # converting between an integer and its text takes quadratic time
 _MAX_BITS = int(MAX_DIGITS * math.log2(10))
@@ -203,15 +205,16 @@ def pack(value: Any, lenient: bool = False) -> list[Piece]:
 
 
 def unpack(data: Piece) -> Any:
-    """Read a value, or a whole reply. Raises ValueError where the bytes are neither."""
-    return _unpack(data, 0)
-
-
-def _unpack(data: Piece, depth: int) -> Any:
+    """Read a value, a job's params or a whole reply. Raises ValueError where the bytes are broken."""
     try:
-        return msgpack.unpackb(data, ext_hook=functools.partial(ext_hook, depth=depth), strict_map_key=False)
-    except (TypeError, RecursionError, msgpack.UnpackException) as error:
+        return msgpack.unpackb(data, **unpacker_options())
+    except (TypeError, OverflowError, RecursionError, msgpack.UnpackException) as error:
         raise ValueError(f"broken value: {str(error) or type(error).__name__}") from error
+
+
+def unpacker_options(depth: int = 0) -> dict[str, Any]:
+    """What a msgpack unpacker needs to read values. `timestamp=3` makes a timestamp a datetime in UTC."""
+    return {"ext_hook": functools.partial(ext_hook, depth=depth), "strict_map_key": False, "timestamp": 3}
 
 
 def open_table(data: Piece) -> Any:
@@ -233,24 +236,20 @@ def ext_hook(code: int, data: bytes, depth: int = 0) -> Any:
         if not _INTEGER.fullmatch(data):
             raise ValueError(f"broken value: an integer is not decimal text of up to {MAX_DIGITS:,} digits")
         return int(decimal.Decimal(data.decode()))
-    return msgpack.ExtType(code, data)
+    return None if (code, data) == (EXT_UNDEFINED, b"\0") else msgpack.ExtType(code, data)
 
 
 def _dict_of_pairs(data: bytes, depth: int) -> dict[Any, Any]:
     if depth >= MAX_DEPTH:
         raise ValueError(f"broken value: nested over {MAX_DEPTH} levels deep")
     # unpackb keeps 40 KB on the C stack, which 64 nested calls would overflow in a small thread.
-    unpacker = msgpack.Unpacker(
-        ext_hook=functools.partial(ext_hook, depth=depth + 1),
-        strict_map_key=False,
-        max_buffer_size=len(data) or 1,
-    )
+    unpacker = msgpack.Unpacker(max_buffer_size=len(data) or 1, **unpacker_options(depth + 1))
     unpacker.feed(data)
     try:
         pairs = unpacker.unpack()
         if type(pairs) is list and all(type(pair) is list and len(pair) == 2 for pair in pairs):
             return {_hashable(key): item for key, item in pairs}
-    except (TypeError, RecursionError, msgpack.UnpackException) as error:
+    except (TypeError, OverflowError, RecursionError, msgpack.UnpackException) as error:
         raise ValueError(f"broken value: {str(error) or type(error).__name__}") from error
     raise ValueError("broken value: a dict is not an array of pairs")
 
@@ -276,6 +275,8 @@ def to_jsonable(value: Any) -> Any:
         return _json_object(value)
     if kind is list or kind is tuple:
         return _json_array(value)
+    if kind is datetime.datetime:
+        return value.isoformat()
     if kind is msgpack.ExtType:
         return {"type": "extension", "code": value.code, "data": to_jsonable(value.data)}
     _, plain = _pandas_modules()
