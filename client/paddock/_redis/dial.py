@@ -115,7 +115,7 @@ class Dialler:
             raise Unavailable("it is a replica, not the primary")
 
     async def _try_script(self, connection: Connection) -> None:
-        """This also shows whether the queue's slot is here, the data is loaded and the ACL allows the keys."""
+        """This also shows whether the slot is here, the data is loaded and the ACL allows the keys."""
         try:
             await connection.call("EVAL", _TRIAL_SCRIPT, 1, self._queue_key)
         except SlotMoving:
