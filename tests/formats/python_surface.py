@@ -1,4 +1,4 @@
-"""Lists the public names and arguments of whichever `paddock` is importable, in a form that JSON can carry."""
+"""Lists the public names and arguments of whichever `paddock` is importable, as plain data."""
 
 import importlib
 import inspect

@@ -39,7 +39,8 @@ def in_time(call, *arguments, **options):
     return call(*arguments, timeout={PATIENCE_S}, **options)
 
 with connect() as client:
-    prices = pd.DataFrame(dict(Close=np.arange(200_000.0)), pd.date_range("2020", periods=200_000, freq="min"))
+    minutes = pd.date_range("2020", periods=200_000, freq="min")
+    prices = pd.DataFrame(dict(Close=np.arange(200_000.0)), minutes)
     frame_id = client.put_frame("prices", prices)
     assert client.frame_info("prices").id == frame_id
     assert "prices" in [info.name for info in client.list_frames()]
