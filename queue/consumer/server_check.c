@@ -1,6 +1,6 @@
 /* Logs the settings of Redis under which a job can be lost or answered twice. An ACL or a hosted service may
  * refuse to show them. */
-#include "queue/consumer/parts.h"
+#include "queue/consumer/server_check.h"
 
 #include "base/log.h"
 

@@ -5,6 +5,7 @@ All of it is on loopback.
 
 import contextlib
 import subprocess
+import time
 
 import redis
 
@@ -16,6 +17,7 @@ _QUICK_REPLICATION = ("--repl-diskless-sync-delay", 0)
 # How long a server may be silent. The first holds only while a Cluster forms or a test waits for a
 # failover, since a busy machine would otherwise cause one of its own.
 _HASTY_MS, _PATIENT_MS = 1500, 60_000
+_MANUAL_FAILOVER_MS = 5000  # Redis gives one up after this long.
 
 
 class Certificates:
@@ -57,9 +59,8 @@ class Certificates:
 
 def is_primary(server):
     def role():
-        with contextlib.suppress(
-            redis.ConnectionError
-        ):  # Sentinel kills a server's clients as it promotes it
+        # Sentinel kills a server's clients as it promotes it.
+        with contextlib.suppress(redis.ConnectionError):
             return server.client.info("replication")["role"]
 
     return wait_for(role, "the server's role") == "master"
@@ -150,8 +151,9 @@ class Sentinels(contextlib.ExitStack):
 class Cluster(contextlib.ExitStack):
     """Three primaries, of which `holder` has the slot of the named queue, and a `replica` of that one."""
 
-    def __init__(self, queue):
+    def __init__(self, queue, server="redis-server"):
         super().__init__()
+        self._server = server
         try:
             self.nodes = [self._node() for _ in range(4)]
             self.holder, self.replica, *self.others = self.nodes
@@ -164,7 +166,7 @@ class Cluster(contextlib.ExitStack):
     def _node(self):
         port, bus = free_port(), free_port()
         settings = ("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", _HASTY_MS)
-        node = self.enter_context(RedisServer(*settings, *_QUICK_REPLICATION, port=port))
+        node = self.enter_context(RedisServer(*settings, *_QUICK_REPLICATION, port=port, server=self._server))
         node.port, node.bus, node.id = port, bus, self._tell(node, "MYID")
         return node
 
@@ -207,6 +209,33 @@ class Cluster(contextlib.ExitStack):
         self._wait_until_up()
         self._set_timeout(_PATIENT_MS)
 
+    def fail_over(self):
+        """As an operator would, which loses no write. `holder` and `replica` change places."""
+        # A node that has voted to replace a primary does not do so again for twice this timeout.
+        self._set_timeout(_MANUAL_FAILOVER_MS)
+        ask_again_at = 0
+
+        def promoted():
+            nonlocal ask_again_at
+            if time.monotonic() > ask_again_at:
+                ask_again_at = time.monotonic() + _MANUAL_FAILOVER_MS / 1000
+                with contextlib.suppress(redis.ResponseError):  # It has just become the primary.
+                    self._tell(self.replica, "FAILOVER")
+            return is_primary(self.replica)
+
+        wait_for(promoted, "the replica's promotion")
+        self._set_timeout(_PATIENT_MS)
+        self.holder, self.replica = self.replica, self.holder
+        self._wait_for_owner(self.holder)
+        wait_in_step(self.holder, self.replica)
+
+    def _wait_for_owner(self, owner):
+        def agrees(node):
+            ranges = self._tell(node, "SLOTS")
+            return any(low <= self.slot <= high and by[2] == owner.id for low, high, by, *_ in ranges)
+
+        self._wait_all(agrees)
+
     def _wait_until_up(self):
         self._wait_all(lambda node: b"cluster_state:ok" in self._tell(node, "INFO"))
 
@@ -214,8 +243,11 @@ class Cluster(contextlib.ExitStack):
         wait_for(lambda: all(map(condition, self.nodes)), "the Cluster to agree")
 
     @contextlib.contextmanager
-    def moving_slot(self, source, target):
-        """Inside the block, some of the queue's keys are on each node."""
+    def moving_slot(self, source, target, moved_first=2):
+        """Inside the block, `moved_first` of the queue's keys are on `target`, and the rest on `source`.
+
+        Gives a function that moves a number of keys more.
+        """
 
         def move(count):
             keys = self._tell(source, "GETKEYSINSLOT", self.slot, count)
@@ -225,8 +257,9 @@ class Cluster(contextlib.ExitStack):
 
         self._tell(target, "SETSLOT", self.slot, "IMPORTING", source.id)
         self._tell(source, "SETSLOT", self.slot, "MIGRATING", target.id)
-        move(2)
-        yield
+        move(moved_first)
+        yield move
         wait_for(lambda: not move(1000), "the keys to move")
         for node in (target, source):
             self._tell(node, "SETSLOT", self.slot, "NODE", target.id)
+        self._wait_for_owner(target)

@@ -20,6 +20,7 @@ class Proxy:
         self._lose_answer_to = None
         self._lose_answer_with = None
         self._delayed = None
+        self._rewrite = None
         self.lost_answers = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -47,6 +48,10 @@ class Proxy:
     def lose_answer_with(self, marker):
         """Cuts the connection in place of the next answer that holds these bytes."""
         self._lose_answer_with = marker
+
+    def rewrite_answers(self, old, new):
+        """Replaces these bytes in every answer from now on, to stand in for another kind of server."""
+        self._rewrite = old, new
 
     @contextlib.contextmanager
     def delaying(self, marker):
@@ -112,7 +117,7 @@ class Proxy:
                 self.lost_answers += 1
                 _shut(near)
                 return
-            _send(near, block)
+            _send(near, block.replace(*self._rewrite) if self._rewrite else block)
 
     def __enter__(self):
         return self

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
@@ -263,3 +264,59 @@ def test_valkey():
         queue = Queue(server)
         with Worker(queue):
             check_all_clients(queue)
+
+
+def check_unfit(server, url, reason):
+    """A worker exits instead of waiting, and the senders fail as for any Redis that they cannot use."""
+    with Worker(Queue(server, url=url), wait=False) as worker:
+        assert worker.process.wait(T) == 3
+        assert reason in worker.log()
+        worker.kill()
+    check_refused(url, reason)
+
+
+@pytest.mark.parametrize("command", ["EVAL", "HELLO"])
+def test_a_server_that_lacks_a_command_is_refused_at_start_up(command):
+    with RedisServer("--rename-command", command, "") as server:
+        check_unfit(server, server.url, "unknown command")
+
+
+def test_an_old_server_is_refused_at_start_up(server):
+    version = server.client.info("server")["redis_version"].encode()
+    with Proxy(server) as proxy:
+        proxy.rewrite_answers(version, b"6" + version[1:])
+        check_unfit(server, proxy.url, "needs Redis 7.0 or later")
+
+
+def test_a_server_that_forbids_undeclared_keys_is_refused_at_start_up(server):
+    with Proxy(server) as proxy:
+        # The trial script's answer becomes the error that Dragonfly documents.
+        proxy.rewrite_answers(b"$2\r\n\xa1\x01", b"-ERR script tried accessing undeclared key")
+        check_unfit(server, proxy.url, "script tried accessing undeclared key")
+
+
+def test_a_worker_waits_for_a_server_that_has_too_many_clients():
+    with RedisServer("--maxclients", 1, port=free_port()) as server:
+        queue = Queue(server)
+        check_refused(server.url, "max number of clients")
+        with Worker(queue, wait=False) as worker:
+            worker.wait_for_log("max number of clients")
+            server.client.config_set("maxclients", 100)
+            assert queue.run("1")["value"] == 1
+
+
+def test_everyone_waits_while_valkey_moves_the_slot():
+    with Cluster("research", "valkey-server") as cluster, ThreadPoolExecutor() as pool:
+        queue = Queue(cluster.holder, "research")
+        with Worker(queue, *QUICK) as worker, connect(queue) as client:
+            assert client.run("0", timeout=T).ok
+            with cluster.moving_slot(cluster.holder, cluster.others[0]):
+                started = time.monotonic()
+                with pytest.raises(paddock.Unavailable, match="slot is being moved"):
+                    paddock.connect(queue.url, queue=queue.name, patience=0.3)
+                assert time.monotonic() - started >= 0.3
+                running = pool.submit(client.run, "6 * 7", timeout=T)
+                asking = pool.submit(queue.cli, "status")
+                worker.wait_for_log("slot is being moved")
+            assert running.result(T).value == 42
+            succeeds(asking.result(T))

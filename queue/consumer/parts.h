@@ -1,1 +1,0 @@
-#include "queue/consumer/server_check.h"
