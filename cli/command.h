@@ -16,8 +16,9 @@ enum exit_status {
 };
 
 struct option {
-    const char *name;  /* without the dashes; NULL ends a table */
-    const char *value; /* its value's name in the help, or NULL for a flag */
+    const char *name; /* without the dashes; NULL ends a table */
+    /* Its value's name in the help, or NULL for a flag. A leading ~ is expanded in a FILE, DIR or PATH. */
+    const char *value;
     const char *help;
     bool repeats;
     bool setting; /* where no flag gives it, PADDOCK_NAME does, and then the config file's "name" */

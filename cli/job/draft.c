@@ -1,12 +1,14 @@
 #include "cli/job/draft.h"
 
 #include "base/io.h"
+#include "base/text.h"
 #include "cli/job/code_file.h"
 #include "cli/render/json.h"
 
 #include <string.h>
 
 const struct option job_options[] = {
+    {"code", "CODE", "the code itself, in place of FILE; -c for short"},
     {"frame", "NAME=FILE_OR_REF", "bind a data file, or a stored frame's name or id, to a variable",
      .repeats = true},
     {"since", "[NAME=]TIME", "withhold earlier rows, of every frame or of one", .repeats = true},
@@ -112,29 +114,37 @@ static char *given_or_made_up(const char *given, const char *prefix) {
 }
 
 static int check_stdin(const struct draft *draft, const char *code_path, struct error *err) {
-    int readers = strcmp(code_path, "-") == 0;
+    int readers = span_is(span_of(code_path), "-");
     for (size_t i = 0; i < draft->frames.count; i++)
         readers += draft->frames.items[i].path && strcmp(draft->frames.items[i].path, "-") == 0;
     return readers > 1 ? fail(err, EINVAL, "only one file can come from stdin") : 0;
 }
 
+static int take_code(const char *text, struct buf *code, struct error *err) {
+    buf_add_str(code, text);
+    return text_is_utf8(span_of(text)) ? 0 : fail(err, EINVAL, "the code of -c is not UTF-8 text");
+}
+
 int draft_read(struct draft *draft, const struct args *args, bool files_only, struct error *err) {
     const char *path = args_word(args, 0);
-    if (!path)
-        return fail(err, EINVAL, "give the file that holds the job's code, or - for stdin");
+    const char *code = args_text(args, "code");
+    if (!path && !code)
+        return fail(err, EINVAL, "give the file that holds the job's code, - for stdin, or -c CODE");
+    if (path && code)
+        return fail(err, EINVAL, "-c gives the job's code, so what is \"%s\"? Put the code in quotes", path);
     if (args_word_count(args) > 1)
         return fail(err, EINVAL,
                     "a job has one file of code, so what is \"%s\"? Data goes in --frame NAME=FILE, and a "
                     "parameter in --param K=V",
                     args_word(args, 1));
-    draft->filename = code_file_name(path);
+    draft->filename = code ? "<code>" : code_file_name(path);
     draft->run = given_or_made_up(args_text(args, "run"), "cli-");
     draft->id = given_or_made_up(args_text(args, "id"), "");
     wire_put_str(pairs_at(&draft->fields, "run"), draft->run);
     read_texts(draft, args);
     if (read_numbers(draft, args, err) < 0 || read_maps(draft, args, err) < 0 ||
         draft_frames_read(&draft->frames, args, files_only, err) < 0 || check_stdin(draft, path, err) < 0 ||
-        code_file_read(path, &draft->code, err) < 0)
+        (code ? take_code(code, &draft->code, err) : code_file_read(path, &draft->code, err)) < 0)
         return -EINVAL;
     wire_put_text(pairs_at(&draft->fields, "code"), buf_span(&draft->code));
     CLEANUP(buf_free) struct buf trial = {0};

@@ -19,7 +19,8 @@ struct draft {
     struct pairs fields; /* the rest of the message */
 };
 
-/* Reads the command's one word, the code's file, and the flags. It fails for a job that would be `invalid`.
+/* Reads the code, from -c or the file that the command's one word names, and the flags. It fails for a job
+ * that would be `invalid`.
  */
 int draft_read(struct draft *draft, const struct args *args, bool files_only, struct error *err);
 

@@ -1,5 +1,6 @@
 #include "cli/job/draft_frames.h"
 
+#include "base/home.h"
 #include "base/text.h"
 #include "cli/options/ingest.h"
 #include "cli/render/json.h"
@@ -39,7 +40,7 @@ static int add_frame(struct draft_frames *frames, const char *text, bool files_o
                     text[variable.len] ? "spy.csv" : text);
     if (find(frames, variable))
         return fail(err, EINVAL, "--frame gives %.*s twice", SPAN_ARGS(variable));
-    const char *source = text + variable.len + 1;
+    CLEANUP(free_pointer) char *source = home_expand(text + variable.len + 1);
     struct stat facts;
     struct hash id;
     int fault = strcmp(source, "-") == 0   ? 0
@@ -51,8 +52,8 @@ static int add_frame(struct draft_frames *frames, const char *text, bool files_o
         return fail(err, EINVAL, "cannot read the frame %s: %s%s", source, strerror(fault),
                     may_be_ref ? "; for a stored frame, give --redis" : "");
     struct draft_frame *frame = &frames->items[frames->count++];
-    *frame = (struct draft_frame){span_dup(variable), fault ? NULL : source,
-                                  fault && is_named_like_file(source) ? source : NULL};
+    *frame = (struct draft_frame){span_dup(variable), fault ? NULL : xstrdup(source),
+                                  fault && is_named_like_file(source) ? xstrdup(source) : NULL};
     wire_put_str(pairs_at(&frame->window, "ref"), fault ? source : "unread");
     return 0;
 }
@@ -146,7 +147,7 @@ static int store_file(struct draft_frame *frame, struct conn *conn, int hold_s, 
 }
 
 /* A mistyped file name is also a valid frame name, and sent as one it would only make a dead letter. */
-static int check_doubtful(const char *source, const char *run, struct conn *conn, struct error *err) {
+static int check_is_stored(const char *source, const char *run, struct conn *conn, struct error *err) {
     CLEANUP(frame_info_free) struct frame_info info = {0};
     int result = frames_stat(conn, source, run, &info, err);
     if (result == -ENOENT)
@@ -159,8 +160,8 @@ int draft_frames_store(struct draft_frames *frames, const struct args *args, str
                        struct error *err) {
     int result = 0;
     for (size_t i = 0; i < frames->count && result == 0; i++)
-        if (frames->items[i].doubtful)
-            result = check_doubtful(frames->items[i].doubtful, args_text(args, "run"), conn, err);
+        if (frames->items[i].file_like_ref)
+            result = check_is_stored(frames->items[i].file_like_ref, args_text(args, "run"), conn, err);
     for (size_t i = 0, started = 0; i < frames->count && result == 0; i++) {
         for (; started < frames->count && started < i + READERS_AT_ONCE && result == 0; started++)
             if (frames->items[started].path)
@@ -184,6 +185,8 @@ void draft_frames_free(struct draft_frames *frames) {
         pandas_cancel(&frames->items[i].reader);
         pairs_free(&frames->items[i].window);
         free(frames->items[i].variable);
+        free(frames->items[i].path);
+        free(frames->items[i].file_like_ref);
     }
     free_pointer(&frames->items);
     frames->count = 0;

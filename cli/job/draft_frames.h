@@ -7,9 +7,9 @@
 
 struct draft_frame {
     char *variable;
-    const char *path;     /* NULL where Redis has the frame already */
-    const char *doubtful; /* a source that is named like a file, where there is no such file */
-    struct pairs window;  /* `ref` and the bounds */
+    char *path;          /* NULL where Redis has the frame already */
+    char *file_like_ref; /* a source that is named like a file, where there is no such file */
+    struct pairs window; /* `ref` and the bounds */
     struct pandas_process reader;
 };
 

@@ -1,13 +1,16 @@
 #include "cli/options/args.h"
 
+#include "base/home.h"
 #include "base/text.h"
 #include "cli/options/settings.h"
+#include "cli/options/suggest.h"
 #include "schemas/field.h"
 #include "schemas/job.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 const struct option common_options[] = {
     {"redis", "URL", "redis://, rediss://, redis+sentinel:// or unix:///path", .setting = true},
@@ -50,10 +53,12 @@ static bool is_option(const char *word) {
     return word[0] == '-' && word[1];
 }
 
-/* "name" of "--name" or "--name=value". */
+/* "name" of "--name" or "--name=value", or the name that a short option stands for. */
 static struct span option_name(const char *word) {
     if (strcmp(word, "-h") == 0)
         return span_of("help");
+    if (strcmp(word, "-c") == 0)
+        return span_of("code");
     word += word[1] == '-' ? 2 : 0;
     return span_at(word, strcspn(word, "="));
 }
@@ -73,6 +78,23 @@ static size_t skip_options(const struct command *command, const char *const *wor
     return i;
 }
 
+static bool looks_like_code_file(const char *word) {
+    const char *ending = strrchr(word, '.');
+    struct stat facts;
+    return (ending && strcmp(ending, ".py") == 0) || (stat(word, &facts) == 0 && S_ISREG(facts.st_mode));
+}
+
+static int refuse_command(const char *word, const struct strings *names, struct error *err) {
+    struct shown shown = field_show_text(span_of(word));
+    if (looks_like_code_file(word))
+        return fail(err, EINVAL, "unknown command %s; to run that file, use `paddock run %s`", shown.text,
+                    word);
+    const char *meant = suggest_name(span_of(word), names);
+    if (meant)
+        return fail(err, EINVAL, "unknown command %s; did you mean `%s`?", shown.text, meant);
+    return fail(err, EINVAL, "unknown command %s; `paddock --help` lists the commands", shown.text);
+}
+
 /* Only a command knows which of its options take a value, so each is asked whether the line names it. */
 static int find_command(const char *const *words, size_t count, const struct command **ret,
                         struct error *err) {
@@ -87,9 +109,7 @@ static int find_command(const char *const *words, size_t count, const struct com
     }
     size_t place = skip_options(NULL, words, count);
     if (place < count && !is_option(words[place]))
-        return fail(err, EINVAL, "unknown command %s; did you mean `%s`?",
-                    field_show_text(span_of(words[place])).text,
-                    text_nearest(span_of(words[place]), strings_view(&names), names.count));
+        return refuse_command(words[place], &names, err);
     /* An unknown option stands first. Guess the command, so that the right options are suggested. */
     for (*ret = NULL; place < count && !*ret; place++)
         for (const struct command *const *command = commands; *command; command++)
@@ -102,10 +122,13 @@ static int refuse_option(const struct args *args, const char *word, struct error
     CLEANUP(strings_free) struct strings names = {0};
     for (size_t i = 0; i < args->option_count; i++)
         strings_add(&names, command_option(args->command, i)->name);
-    /* Not its value, which may be a password. */
-    return fail(err, EINVAL, "unknown option %.*s; did you mean --%s?",
-                SPAN_ARGS(text_cut(span_at(word, strcspn(word, "=")), 64)),
-                text_nearest(option_name(word), strings_view(&names), names.count));
+    /* The message leaves out the option's value, which may be a password. */
+    struct span shown = text_cut(span_at(word, strcspn(word, "=")), 64);
+    const char *meant = suggest_name(option_name(word), &names);
+    if (meant)
+        return fail(err, EINVAL, "unknown option %.*s; did you mean --%s?", SPAN_ARGS(shown), meant);
+    return fail(err, EINVAL, "unknown option %.*s; `paddock %s%s--help` lists the options", SPAN_ARGS(shown),
+                args->command ? args->command->name : "", args->command ? " " : "");
 }
 
 /* Gives how many words it used. `next` is NULL at the end of the line. */
@@ -134,7 +157,7 @@ static int take_words(struct args *args, const char *const *words, size_t count,
         else if (!options_ended && is_option(words[i]))
             used = take_option(args, words[i], i + 1 < count ? words[i + 1] : NULL, err);
         else if (named)
-            strings_add(&args->words, words[i]);
+            strings_take(&args->words, home_expand(words[i])); /* only a path can start with ~ */
         else
             named = true;
         if (used < 0)
@@ -162,15 +185,39 @@ const struct command *args_command(const struct args *args) {
     return args->command;
 }
 
+static bool takes_path(const struct option *option) {
+    struct span value = span_of(option->value);
+    return span_is(value, "FILE") || span_is(value, "DIR") || span_is(value, "PATH");
+}
+
+static void expand_homes(struct strings *paths) {
+    for (size_t i = 0; i < paths->count; i++) {
+        CLEANUP(free_pointer) char *typed = paths->items[i];
+        paths->items[i] = home_expand(typed);
+    }
+}
+
+/* Where the variable names the file, it is recorded as --config, so that commands see one expanded path. */
+static int load_config(struct args *args, struct settings **ret, struct error *err) {
+    struct strings *config = &args->given[option_index(args->command, span_of("config"))];
+    const char *variable = getenv("PADDOCK_CONFIG");
+    if (config->count == 0 && variable && *variable)
+        strings_add(config, variable);
+    expand_homes(config);
+    return settings_load(args_text(args, "config"), ret, err);
+}
+
 int args_settle(struct args *args, struct error *err) {
     CLEANUP(settings_free) struct settings *settings = NULL;
-    if (settings_load(args_text(args, "config"), &settings, err) < 0)
+    if (load_config(args, &settings, err) < 0)
         return -EINVAL;
     for (size_t i = 0; i < args->option_count; i++) {
         const struct option *option = command_option(args->command, i);
         if (option->setting && args->given[i].count == 0 &&
             settings_get(settings, option, &args->given[i], err) < 0)
             return -EINVAL;
+        if (takes_path(option))
+            expand_homes(&args->given[i]);
     }
     if (!job_name_is_valid(span_of(args_queue(args))))
         return fail(err, EINVAL, "--queue must be " JOB_NAME_RULE ", not %s",

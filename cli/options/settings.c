@@ -1,8 +1,8 @@
 #include "cli/options/settings.h"
 
 #include "base/io.h"
-#include "base/text.h"
 #include "cli/options/args.h"
+#include "cli/options/suggest.h"
 #include "schemas/field.h"
 
 #include <ctype.h>
@@ -28,6 +28,16 @@ static void list_settings(struct strings *names) {
                 strings_add(names, option->name);
 }
 
+static int refuse_key(const struct settings *settings, const char *key, const char *meant,
+                      struct error *err) {
+    struct shown shown = field_show_text(span_of(key));
+    if (meant)
+        return fail(err, EINVAL, "%s: unknown setting %s; did you mean \"%s\"?", settings->path, shown.text,
+                    meant);
+    return fail(err, EINVAL, "%s: unknown setting %s; settings are the options that --help marks with *",
+                settings->path, shown.text);
+}
+
 static int adopt_keys(struct settings *settings, json_t *file, struct error *err) {
     CLEANUP(strings_free) struct strings names = {0};
     list_settings(&names);
@@ -37,15 +47,31 @@ static int adopt_keys(struct settings *settings, json_t *file, struct error *err
         CLEANUP(free_pointer) char *name = xstrdup(key);
         for (char *letter = name; (letter = strchr(letter, '_'));)
             *letter = '-';
-        const char *nearest = text_nearest(span_of(name), strings_view(&names), names.count);
-        if (strcmp(nearest, name) != 0)
-            return fail(err, EINVAL, "%s: unknown setting %s; did you mean \"%s\"?", settings->path,
-                        field_show_text(span_of(key)).text, nearest);
+        if (strings_find(&names, span_of(name)) == names.count)
+            return refuse_key(settings, key, suggest_name(span_of(name), &names), err);
         if (json_object_get(settings->by_name, name))
             return fail(err, EINVAL, "%s: \"%s\" is set twice", settings->path, name);
         json_object_set(settings->by_name, name, value);
     }
     return 0;
+}
+
+/* Jansson's own message quotes the file, and so may quote a password. */
+static const char *describe_fault(const json_error_t *fault) {
+    switch (json_error_code(fault)) {
+    case json_error_premature_end_of_input:
+        return "the file ends too soon";
+    case json_error_end_of_input_expected:
+        return "more text follows the object";
+    case json_error_duplicate_key:
+        return "a key is given twice";
+    case json_error_invalid_utf8:
+        return "the text is not UTF-8";
+    case json_error_numeric_overflow:
+        return "a number is too large";
+    default:
+        return "look there for a missing or extra comma, quote, colon or bracket";
+    }
 }
 
 static int read_config(struct settings *settings, struct error *err) {
@@ -56,13 +82,9 @@ static int read_config(struct settings *settings, struct error *err) {
     json_error_t fault;
     json_auto_t *file =
         json_loadb(buf_str(&text), text.len, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
-    if (!file) {
-        char *quotation = strstr(fault.text, " near "); /* it may quote a password */
-        if (quotation)
-            *quotation = '\0';
+    if (!file)
         return fail(err, EINVAL, "%s:%d:%d: not valid JSON: %s", settings->path, fault.line, fault.column,
-                    fault.text);
-    }
+                    describe_fault(&fault));
     if (!json_is_object(file))
         return fail(err, EINVAL, "%s must hold one JSON object of settings", settings->path);
     return adopt_keys(settings, file, err);
@@ -75,7 +97,7 @@ static const char *variable_text(const char *name) {
 
 int settings_load(const char *path, struct settings **ret, struct error *err) {
     struct settings *settings = xmalloc(sizeof *settings);
-    *settings = (struct settings){path ? path : variable_text("PADDOCK_CONFIG"), json_object()};
+    *settings = (struct settings){path, json_object()};
     if (settings->path && read_config(settings, err) < 0) {
         settings_free(&settings);
         return -EINVAL;

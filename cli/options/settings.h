@@ -6,7 +6,7 @@
 
 struct settings;
 
-/* Reads `path`, or where that is NULL the file that PADDOCK_CONFIG names, if any. One file serves all
+/* Reads the config file, unless `path` is NULL. One file serves all
  * commands, so a key is an error only where no command has such a setting. */
 int settings_load(const char *path, struct settings **ret, struct error *err);
 void settings_free(struct settings **settings);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/options/suggest.h"
 #include "cli/render/json.h"
 #include "cli/render/output.h"
 #include "schemas/value.h"
@@ -105,10 +106,13 @@ int sweep_table_sort(struct sweep_table *table, const char *order, struct error 
     bool descending = order[0] == '-';
     struct span heading = span_of(order + descending);
     size_t column = strings_find(&table->headings, heading);
-    if (column == table->headings.count)
+    if (column == table->headings.count) {
+        const char *meant = suggest_name(heading, &table->headings);
+        if (!meant)
+            return fail(err, EINVAL, "--sort: there is no column \"%.*s\"", SPAN_ARGS(heading));
         return fail(err, EINVAL, "--sort: there is no column \"%.*s\"; did you mean \"%s\"?",
-                    SPAN_ARGS(heading),
-                    text_nearest(heading, strings_view(&table->headings), table->headings.count));
+                    SPAN_ARGS(heading), meant);
+    }
     CLEANUP(free_pointer) struct ranked *ranked = xcalloc(table->row_count, sizeof *ranked);
     for (size_t i = 0; i < table->row_count; i++)
         ranked[i] = (struct ranked){table->rows[i], cell_of(&table->rows[i], &table->columns[column]), i};
