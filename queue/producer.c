@@ -1,15 +1,9 @@
 #include "queue/producer.h"
 
-#include "base/clock.h"
 #include "queue/scripts.h"
-
-#include <inttypes.h>
-#include <unistd.h>
 
 enum {
     REPLY_MAX_DEPTH = 1024,
-    PAGE_REPLIES = 32,
-    LOOK_AGAIN_US = 10000,
 };
 
 static struct request on_key(struct conn *conn, const char *command, const char *suffix) {
@@ -17,11 +11,6 @@ static struct request on_key(struct conn *conn, const char *command, const char 
     request_add_str(&request, command);
     request_add_key(&request, conn_queue(conn), suffix);
     return request;
-}
-
-static struct request on_mailbox(struct conn *conn, const char *command, const struct mailbox *mailbox) {
-    CLEANUP(free_pointer) char *suffix = xasprintf("reply:%s:%" PRId64, mailbox->run, mailbox->iteration);
-    return on_key(conn, command, suffix);
 }
 
 static int fetch(struct conn *conn, struct request *request, struct buf *out, struct error *err) {
@@ -39,91 +28,12 @@ int producer_submit(struct conn *conn, struct span message, struct error *err) {
     return conn_call(conn, &request, NULL, err);
 }
 
-static int look_up(struct conn *conn, const char *figure, struct error *err) {
+int producer_has_worker(struct conn *conn, struct error *err) {
     struct request request = {0};
     script_begin(&request, "lookup", conn_queue(conn));
     CLEANUP(buf_free) struct buf answer = {0};
     int result = script_ask(conn, &request, &answer, err);
-    return result < 0 ? result : wire_get(wire_read(buf_span(&answer)), figure).integer > 0;
-}
-
-int producer_has_worker(struct conn *conn, struct error *err) {
-    return look_up(conn, "workers", err);
-}
-
-int producer_has_unread(struct conn *conn, struct error *err) {
-    return look_up(conn, "unread", err);
-}
-
-static bool is_wanted(const struct mailbox *mailbox, struct span reply) {
-    return mailbox->is_wanted(mailbox->context, wire_get_str(wire_read(reply), "id"), reply);
-}
-
-static int pop_reply(struct conn *conn, const struct mailbox *mailbox, int wait_ms, struct buf *ret,
-                     struct error *err) {
-    CLEANUP(answer_free) redisReply *answer = NULL;
-    struct request request = on_mailbox(conn, "BLPOP", mailbox);
-    request_addf(&request, "%.3f", wait_ms / 1000.0);
-    request.block_ms = wait_ms;
-    int result = conn_call(conn, &request, &answer, err);
-    if (result < 0 || answer->type != REDIS_REPLY_ARRAY || answer->elements != 2 ||
-        !is_wanted(mailbox, answer_span(answer->element[1])))
-        return result;
-    buf_add_span(ret, answer_span(answer->element[1]));
-    return 1;
-}
-
-/* Reads the page of replies that ends `skip` from the key's tail, where ours will be. Gives the page's size.
- */
-static int search_page(struct conn *conn, const struct mailbox *mailbox, int64_t skip, struct buf *ret,
-                       struct error *err) {
-    CLEANUP(answer_free) redisReply *page = NULL;
-    struct request request = on_mailbox(conn, "LRANGE", mailbox);
-    request_add_int(&request, -skip - PAGE_REPLIES);
-    request_add_int(&request, -skip - 1);
-    int result = conn_call(conn, &request, &page, err);
-    if (result < 0)
-        return result;
-    for (size_t i = 0; i < page->elements && ret->len == 0; i++)
-        if (is_wanted(mailbox, answer_span(page->element[i])))
-            buf_add_span(ret, answer_span(page->element[i]));
-    return (int)page->elements;
-}
-
-static int pick_reply(struct conn *conn, const struct mailbox *mailbox, struct buf *ret, struct error *err) {
-    int result = PAGE_REPLIES;
-    for (int64_t skip = 0; result == PAGE_REPLIES && ret->len == 0; skip += PAGE_REPLIES)
-        result = search_page(conn, mailbox, skip, ret, err);
-    if (result < 0 || ret->len == 0)
-        return result < 0 ? result : 0;
-    struct request request = on_mailbox(conn, "LREM", mailbox);
-    request_add_int(&request, -1);
-    request_add(&request, buf_span(ret));
-    result = conn_call(conn, &request, NULL, err);
-    return result < 0 ? result : 1;
-}
-
-/* Redis cannot wait for one certain member of a list. So watch the length, and search when that changes. */
-static int watch_for_reply(struct conn *conn, const struct mailbox *mailbox, int wait_ms, struct buf *ret,
-                           struct error *err) {
-    long long searched = 0;
-    for (int64_t deadline = now_ms() + wait_ms;; usleep(LOOK_AGAIN_US)) {
-        CLEANUP(answer_free) redisReply *length = NULL;
-        struct request request = on_mailbox(conn, "LLEN", mailbox);
-        int result = conn_call(conn, &request, &length, err);
-        if (result < 0)
-            return result;
-        result = length->integer == searched ? 0 : pick_reply(conn, mailbox, ret, err);
-        if (result != 0 || now_ms() >= deadline)
-            return result;
-        searched = length->integer;
-    }
-}
-
-int producer_take_reply(struct conn *conn, const struct mailbox *mailbox, int wait_ms, struct buf *ret,
-                        struct error *err) {
-    ret->len = 0;
-    return (mailbox->shared ? watch_for_reply : pop_reply)(conn, mailbox, wait_ms, ret, err);
+    return result < 0 ? result : wire_get(wire_read(buf_span(&answer)), "workers").integer > 0;
 }
 
 int producer_get_result(struct conn *conn, const char *run, const char *id, struct buf *ret,

@@ -1,5 +1,5 @@
-/* A sender's side of the queue: submitting jobs and collecting their replies. Calls fail as conn_call does.
- */
+/* A sender's side of the queue: submitting a job and reading a stored reply. waiter.h waits for replies.
+ * Calls fail as conn_call does. */
 #pragma once
 
 #include "queue/redis/conn.h"
@@ -10,27 +10,9 @@ int producer_submit(struct conn *conn, struct span message, struct error *err);
 /* 1 where some worker's heartbeat is current, else 0. */
 int producer_has_worker(struct conn *conn, struct error *err);
 
-/* One iteration's reply key, as one reader sees it. */
-struct mailbox {
-    const char *run;
-    int64_t iteration;
-    /* Others may be waiting on this key too, so their replies must stay where they are. */
-    bool shared;
-    bool (*is_wanted)(void *context, struct span id, struct span reply);
-    void *context;
-};
-
-/* Takes one wanted reply off the key and gives 1, or gives 0 after about `wait_ms`. Only a shared key takes a
- * wait of 0. */
-int producer_take_reply(struct conn *conn, const struct mailbox *mailbox, int wait_ms, struct buf *ret,
-                        struct error *err);
-
 /* Gives 1 and the job's latest reply, or 0 where it has none. */
 int producer_get_result(struct conn *conn, const char *run, const char *id, struct buf *ret,
                         struct error *err);
-
-/* 1 where messages still wait for a worker to read them, else 0. */
-int producer_has_unread(struct conn *conn, struct error *err);
 
 /* Replaces `ret` by the packed map that a reply's `more` stands for, or by nothing for a reply without.
  * -ENOENT where it has expired or its reader has deleted it, and -EFBIG past `limit` bytes. */

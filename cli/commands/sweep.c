@@ -95,7 +95,7 @@ static int present(struct sweep *sweep) {
     if (!args_flag(args, "json"))
         sweep_values_unfold(&sweep->table);
     sweep_table_lay_out(&sweep->table);
-    /* Only the results can show that a column is misspelt, and they are too dear to drop for it. */
+    /* Only the results can show that a column is misspelt, and they are printed all the same. */
     bool sorted = !order || sweep_table_sort(&sweep->table, order, &unsorted) == 0;
     int result = 0;
     if (args_flag(args, "json"))
@@ -131,11 +131,7 @@ static int read_sweep(struct sweep *sweep, const struct args *args, struct error
     sweep->checks_lookahead = args_text(args, "check");
     sweep->table.row_count = sweep->grid.points;
     sweep->table.rows = xcalloc(sweep->grid.points, sizeof *sweep->table.rows);
-
-    /* The last id is the longest. Better to refuse it now than after all the others have run. */
-    CLEANUP(free_pointer) char *last_id = batch_numbered_id(&sweep->draft, sweep->grid.points - 1);
-    CLEANUP(buf_free) struct buf trial = {0};
-    return draft_pack(&sweep->draft, last_id, &trial, err);
+    return 0;
 }
 
 /* With `params.get`, a misspelt key gives a table of equal rows, which reads as a finding. */
@@ -156,7 +152,7 @@ static int run(const struct args *args) {
     warn_of_unused_keys(&sweep);
     int64_t started_ms = now_ms();
     int status =
-        batch_run(&(struct batch){args, &sweep.draft, sweep.grid.points, .numbered = true, .prepare = prepare,
+        batch_run(&(struct batch){args, &sweep.draft, sweep.grid.points, .is_sweep = true, .prepare = prepare,
                                   .receive = receive, .cut_short = present_part, .context = &sweep});
     if (status != EXIT_DONE)
         return status;

@@ -1,38 +1,37 @@
 #include "cli/job/batch.h"
 
 #include "base/clock.h"
-#include "base/hash.h"
+#include "cli/job/identity.h"
 #include "cli/local/private.h"
 #include "cli/render/output.h"
 #include "queue/cancel.h"
 #include "queue/producer.h"
+#include "queue/waiter.h"
 
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {
-    /* Enough to keep a fleet busy, and few enough to cancel in a moment. */
-    MOST_OUT = 256,
-    /* Replies wake us at once. This only bounds how late Ctrl-C is noticed. */
+    /* Enough jobs to keep many workers busy, and few enough to cancel in a moment. */
+    MOST_UNANSWERED = 256,
+    /* A reply ends a turn at once. This only bounds how late Ctrl-C is noticed. */
     TURN_MS = 250,
-    CHECK_EVERY_MS = 1000,
     RETRY_US = 100000,
+    /* How long a --frame file stays in Redis with no job that uses it. A long sweep always has such a job. */
     HOLD_FILES_S = 3600,
 };
 
-struct flight {
+struct sender {
     const struct batch *batch;
     struct conn *conn;
     bool is_private;
     int64_t patience_ms;
-    size_t sent, answered;
-    size_t oldest; /* the first job that has no reply */
-    bool *done;
-    struct hash *earlier; /* per job, where --id is given: its result from before we sent it */
-    int64_t served_ms;    /* when a worker was last known to be there */
-    int64_t checked_ms;
+    struct waiter *waiter;
+    size_t added;         /* jobs given to the waiter so far */
+    char *next_id;        /* the next job's, which is kept if adding that job fails */
+    json_t *point_counts; /* for identity_point_id */
+    size_t unused_number; /* the lowest that no earlier point has resumed; see list_ids */
 };
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -42,7 +41,7 @@ static void note_signal(int number) {
     stopped_by = number;
 }
 
-/* A second signal finds the default action. One that came ignored, as under nohup, stays so. */
+/* A second signal ends the process at once. A signal that is ignored, as under nohup, stays ignored. */
 static void note_stop_signals(struct sigaction *before) {
     struct sigaction action = {.sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
@@ -59,207 +58,182 @@ bool batch_is_private(const struct args *args) {
     return !args_text(args, "redis");
 }
 
-char *batch_numbered_id(const struct draft *draft, size_t index) {
-    return xasprintf("%s-%zu", draft->id, index + 1);
+static char *make_id(struct sender *sender) {
+    const struct draft *draft = sender->batch->draft;
+    if (!sender->batch->is_sweep)
+        return xstrdup(draft->id);
+    CLEANUP(buf_free) struct buf params = {0};
+    pairs_put(&params, &draft->params);
+    return identity_point_id(draft->id, buf_span(&params), sender->point_counts);
 }
 
-static char *id_of(const struct batch *batch, size_t index) {
-    return batch->numbered ? batch_numbered_id(batch->draft, index) : xstrdup(batch->draft->id);
+/* The ids under which the next job may have been sent before, with its own first. Earlier releases numbered a
+ * sweep's points: the Python client from 0, and the command line from 1. */
+static void list_ids(const struct sender *sender, struct strings *ids) {
+    strings_add(ids, sender->next_id);
+    for (size_t number = sender->added; sender->batch->is_sweep && number <= sender->added + 1; number++)
+        if (number >= sender->unused_number)
+            strings_take(ids, xasprintf("%s-%zu", sender->batch->draft->id, number));
 }
 
-/* The job that has this id and still waits for its reply, or SIZE_MAX. */
-static size_t index_of(const struct flight *flight, struct span id) {
-    CLEANUP(free_pointer) char *text = span_dup(id);
-    const char *dash = strrchr(text, '-');
-    size_t index = flight->batch->numbered && dash ? strtoull(dash + 1, NULL, 10) - 1 : 0;
-    if (index >= flight->sent || flight->done[index])
-        return SIZE_MAX;
-    CLEANUP(free_pointer) char *expected = id_of(flight->batch, index);
-    return span_is(id, expected) ? index : SIZE_MAX;
+/* Where Redis has this job already, the job takes the id that it has there, and is not sent. */
+static int resume(struct sender *sender, struct awaited *job, struct error *err) {
+    CLEANUP(strings_free) struct strings ids = {0};
+    list_ids(sender, &ids);
+    size_t place;
+    int earlier =
+        waiter_find_earlier(sender->waiter, strings_view(&ids), ids.count, job->digests, &place, err);
+    if (earlier <= EARLIER_NONE)
+        return earlier;
+    job->is_sent = true;
+    if (earlier == EARLIER_ENDED && !sender->batch->is_sweep)
+        complain(EXIT_DONE, "job %s has run before; this is the reply that it had then", sender->next_id);
+    if (place == 0)
+        return 0;
+    sender->unused_number = sender->added + (place == ids.count - 1 ? 2 : 1);
+    free(sender->next_id);
+    sender->next_id = xstrdup(ids.items[place]);
+    return draft_pack(sender->batch->draft, sender->next_id, &job->message, err);
 }
 
-/* An earlier job's reply may still lie on the key under our id. Whether it answers ours is for the worker to
- * say: it refuses a different job with a new reply, and is silent about the same one. */
-static bool is_wanted(void *context, struct span id, struct span reply) {
-    const struct flight *flight = context;
-    size_t index = index_of(flight, id);
-    return index != SIZE_MAX &&
-           !(flight->earlier && strcmp(flight->earlier[index].text, hash_of(reply).text) == 0);
-}
-
-static int send_next(struct flight *flight, struct error *err) {
-    const struct batch *batch = flight->batch;
-    CLEANUP(free_pointer) char *id = id_of(batch, flight->sent);
-    CLEANUP(buf_free) struct buf bytes = {0};
-    int result = flight->earlier ? producer_get_result(flight->conn, batch->draft->run, id, &bytes, err) : 0;
-    if (result > 0)
-        flight->earlier[flight->sent] = hash_of(buf_span(&bytes));
-    if (batch->prepare)
-        batch->prepare(batch->context, flight->sent);
-    if (result >= 0)
-        result = draft_pack(batch->draft, id, &bytes, err);
-    if (result == 0)
-        result = producer_submit(flight->conn, buf_span(&bytes), err);
-    flight->sent += result == 0;
-    return result;
-}
-
-static int deliver(struct flight *flight, struct buf *reply, struct error *err) {
-    int result = producer_complete_reply(flight->conn, reply, err);
-    if (result < 0)
-        return result;
-    size_t index = index_of(flight, wire_get_str(wire_read(buf_span(reply)), "id"));
-    if (index == SIZE_MAX)
-        return fail(err, EREMOTE, "a job's result holds the reply of another job");
-    flight->done[index] = true;
-    flight->answered++;
-    while (flight->oldest < flight->sent && flight->done[flight->oldest])
-        flight->oldest++;
-    flight->batch->receive(flight->batch->context, index, reply);
-    return 0;
-}
-
-static bool shares_key(const struct flight *flight) {
-    return !flight->is_private && args_text(flight->batch->args, "run");
-}
-
-/* 1 where one of our replies came within that time, and was delivered. */
-static int take_reply(struct flight *flight, int wait_ms, struct error *err) {
-    const struct batch *batch = flight->batch;
-    CLEANUP(buf_free) struct buf reply = {0};
-    struct mailbox mailbox = {batch->draft->run, batch->draft->iteration, shares_key(flight), is_wanted,
-                              flight};
-    int result = producer_take_reply(flight->conn, &mailbox, wait_ms, &reply, err);
-    if (result <= 0)
-        return result;
-    flight->served_ms = flight->checked_ms = now_ms();
-    result = deliver(flight, &reply, err);
-    return result < 0 ? result : 1;
-}
-
-/* A reply never shows on the key where another reader popped it, where our connection broke as it came, or
- * where the same job had run before. Its result has it all the same. */
-static int recover_results(struct flight *flight, struct error *err) {
-    CLEANUP(buf_free) struct buf reply = {0};
-    int unread = producer_has_unread(flight->conn, err);
-    if (unread != 0)
-        return unread < 0 ? unread : 0;
-    while (flight->oldest < flight->sent) {
-        CLEANUP(free_pointer) char *id = id_of(flight->batch, flight->oldest);
-        int result = producer_get_result(flight->conn, flight->batch->draft->run, id, &reply, err);
-        if (result <= 0)
-            return result;
-        /* One may have come since we last looked, and it may refuse our job for having another's id. */
-        result = shares_key(flight) ? take_reply(flight, 0, err) : 0;
-        if (result != 0)
-            return result < 0 ? result : 0;
-        if (!flight->batch->numbered && !is_wanted(flight, span_of(id), buf_span(&reply)))
-            complain(EXIT_DONE, "job %s has run before; this is the reply that it had then", id);
-        result = deliver(flight, &reply, err);
-        if (result < 0)
-            return result;
+static int add_next(struct sender *sender, struct error *err) {
+    const struct batch *batch = sender->batch;
+    if (!sender->next_id) {
+        if (batch->prepare)
+            batch->prepare(batch->context, sender->added);
+        sender->next_id = make_id(sender);
     }
+    struct awaited job = {sender->added};
+    int result = draft_pack(batch->draft, sender->next_id, &job.message, err);
+    if (result == 0 && args_flag(batch->args, "id")) {
+        job.digests = identity_digests(buf_span(&job.message));
+        result = resume(sender, &job, err);
+    }
+    if (result < 0) {
+        buf_free(&job.message);
+        free(job.digests);
+        return result;
+    }
+    job.id = sender->next_id;
+    sender->next_id = NULL;
+    sender->added++;
+    waiter_add(sender->waiter, job);
     return 0;
 }
 
-/* 1 where a worker is there, and 0 where one may yet come. */
-static int look_for_worker(struct flight *flight, struct error *err) {
-    int served = flight->is_private ? 1 : producer_has_worker(flight->conn, err);
-    if (served > 0)
-        flight->served_ms = now_ms();
-    if (served != 0 || now_ms() - flight->served_ms < flight->patience_ms)
-        return served;
-    const struct args *args = flight->batch->args;
+static int take_turn(struct sender *sender, struct error *err) {
+    int result = 0;
+    while (result == 0 && sender->added < sender->batch->count &&
+           waiter_count(sender->waiter) < MOST_UNANSWERED)
+        result = add_next(sender, err);
+    return result < 0 ? result : waiter_turn(sender->waiter, TURN_MS, err);
+}
+
+/* True once `trouble` has lasted for as long as --wait allows. `since_ms` is 0 while there is none. */
+static bool lasts_too_long(const struct sender *sender, bool trouble, int64_t *since_ms) {
+    if (!trouble)
+        *since_ms = 0;
+    else if (*since_ms == 0)
+        *since_ms = now_ms();
+    return trouble && now_ms() - *since_ms >= sender->patience_ms;
+}
+
+static int fail_for_no_worker(const struct args *args, struct error *err) {
     return fail(err, ENOTCONN, "no worker serves queue %s at %s; start one with `paddock worker`",
                 args_queue(args), endpoint_describe(args_endpoint(args)));
 }
 
-static int take_turn(struct flight *flight, struct error *err) {
-    const struct batch *batch = flight->batch;
-    int result = 0;
-    while (result == 0 && flight->sent < batch->count && flight->sent - flight->answered < MOST_OUT)
-        result = send_next(flight, err);
-    if (result < 0)
-        return result;
-
-    result = take_reply(flight, TURN_MS, err);
-    if (result != 0 || now_ms() - flight->checked_ms < CHECK_EVERY_MS)
-        return result < 0 ? result : 0;
-    flight->checked_ms = now_ms();
-    result = recover_results(flight, err);
-    return result < 0 || flight->answered == batch->count ? result : look_for_worker(flight, err);
+static bool is_finished(const struct sender *sender) {
+    return sender->added == sender->batch->count && waiter_count(sender->waiter) == 0;
 }
 
-static int fly(struct flight *flight, struct error *err) {
-    flight->served_ms = flight->checked_ms = now_ms();
-    while (flight->answered < flight->batch->count && !stopped_by) {
-        int result = take_turn(flight, err);
-        /* Every job has an id, so whatever a broken connection left in doubt is safe to do again. */
-        if (result == -ENOTCONN && !flight->is_private && now_ms() - flight->served_ms < flight->patience_ms)
-            usleep(RETRY_US);
-        else if (result < 0)
+/* A private Redis does not come back, and it ends with its worker, so nothing is waited out there. */
+static int wait_for_all(struct sender *sender, struct error *err) {
+    int64_t no_redis_since_ms = 0, no_worker_since_ms = 0;
+    while (!is_finished(sender) && !stopped_by) {
+        int result = take_turn(sender, err);
+        bool no_redis = !sender->is_private && result == -ENOTCONN;
+        if (lasts_too_long(sender, no_redis, &no_redis_since_ms) || (result < 0 && !no_redis))
             return result;
+        bool no_worker = !sender->is_private && !no_redis && !waiter_saw_worker(sender->waiter);
+        if (lasts_too_long(sender, no_worker, &no_worker_since_ms) && !is_finished(sender))
+            return fail_for_no_worker(sender->batch->args, err);
+        if (no_redis)
+            usleep(RETRY_US);
     }
     return 0;
 }
 
-static void cancel_the_rest(struct flight *flight) {
+/* The newest go first, or they would start in the slots that the older ones give up. */
+static void cancel_unanswered(struct sender *sender) {
     struct error err;
     struct cancel_report report;
-    for (size_t index = flight->sent; index-- > flight->oldest;) {
-        CLEANUP(free_pointer) char *id = id_of(flight->batch, index);
-        if (!flight->done[index] &&
-            cancel_jobs(flight->conn, flight->batch->draft->run, id, &report, &err) < 0) {
+    for (size_t place = waiter_count(sender->waiter); place-- > 0;) {
+        const char *id = waiter_id(sender->waiter, place);
+        if (cancel_jobs(sender->conn, sender->batch->draft->run, id, &report, &err) < 0) {
             complain_error(-ENOTCONN, &err);
             return;
         }
     }
 }
 
-/* A signal is put off until the jobs are withdrawn and the answers so far are shown. */
-static int fly_until_stopped(struct flight *flight, struct error *err) {
+/* A signal is put off until the jobs are cancelled and the answers so far are shown. */
+static int wait_until_stopped(struct sender *sender, struct error *err) {
+    const struct batch *batch = sender->batch;
     struct sigaction before[COUNT_OF(stop_signals)] = {0};
     note_stop_signals(before);
-    int result = fly(flight, err);
+    int result = wait_for_all(sender, err);
     progress_show("", 0, 0);
-    if (stopped_by && !flight->is_private)
-        cancel_the_rest(flight);
+    if (stopped_by && !sender->is_private)
+        cancel_unanswered(sender);
     restore_stop_signals(before);
-    if ((stopped_by || result < 0) && flight->batch->cut_short)
-        flight->batch->cut_short(flight->batch->context);
+    if ((stopped_by || result < 0) && batch->cut_short)
+        batch->cut_short(batch->context);
     if (stopped_by)
         raise(stopped_by);
-    if (result < 0 && !flight->is_private && flight->sent > flight->answered)
+    if (result < 0 && !sender->is_private && waiter_count(sender->waiter) > 0)
         error_set(err, "%s. Unanswered jobs stay queued: `paddock cancel --run %s` withdraws them", err->text,
-                  flight->batch->draft->run);
+                  batch->draft->run);
+    return result == -ENOENT ? -EREMOTE : result; /* a job that has gone is no mistake of the user's */
+}
+
+static int wait_for_worker(const struct sender *sender, struct error *err) {
+    for (int64_t since_ms = 0;; usleep(RETRY_US)) {
+        int served = producer_has_worker(sender->conn, err);
+        if (served != 0)
+            return served < 0 ? served : 0;
+        if (lasts_too_long(sender, true, &since_ms))
+            return fail_for_no_worker(sender->batch->args, err);
+    }
+}
+
+static int send_all(struct sender *sender, struct error *err) {
+    const struct batch *batch = sender->batch;
+    struct draft *draft = batch->draft;
+    int result = sender->is_private ? 0 : wait_for_worker(sender, err);
+    if (result == 0)
+        result = draft_frames_store(&draft->frames, batch->args, sender->conn, HOLD_FILES_S, err);
+    if (result < 0)
+        return result;
+    sender->waiter = waiter_new(sender->conn, draft->run, draft->iteration, batch->receive, batch->context);
+    sender->point_counts = json_object();
+    result = wait_until_stopped(sender, err);
+    waiter_free(&sender->waiter);
+    json_decref(sender->point_counts);
+    free_pointer(&sender->next_id);
     return result;
 }
 
-static int launch(struct flight *flight, struct error *err) {
-    const struct batch *batch = flight->batch;
-    int result;
-    flight->served_ms = now_ms();
-    while ((result = look_for_worker(flight, err)) == 0)
-        usleep(RETRY_US);
-    /* The jobs of a long sweep are sent bit by bit, and each one that is out holds the frames for the next.
-     */
-    if (result > 0)
-        result = draft_frames_store(&batch->draft->frames, batch->args, flight->conn, HOLD_FILES_S, err);
-    if (result < 0)
-        return result;
-    return fly_until_stopped(flight, err);
-}
-
-static int launch_private(struct flight *flight, struct error *err) {
+static int send_all_to_private(struct sender *sender, struct error *err) {
     struct endpoint *endpoint;
-    int result = private_start(flight->batch->args, flight->batch->slots, err);
+    int result = private_start(sender->batch->args, sender->batch->slots, err);
     if (result == 0)
         result = private_await_redis(&endpoint, err);
     if (result != 0)
         return result;
-    flight->conn = conn_new(endpoint, args_queue(flight->batch->args));
-    result = launch(flight, err);
-    conn_free(flight->conn);
+    sender->conn = conn_new(endpoint, args_queue(sender->batch->args));
+    result = send_all(sender, err);
+    conn_free(sender->conn);
     endpoint_free(endpoint);
     return result;
 }
@@ -269,13 +243,9 @@ int batch_run(const struct batch *batch) {
     double patience_s = 3;
     if (args_real(batch->args, "wait", 0, 1e9, &patience_s, &err) < 0)
         return complain_error(-EINVAL, &err);
-    CLEANUP(free_pointer) bool *done = xcalloc(batch->count, sizeof *done);
-    CLEANUP(free_pointer)
-    struct hash *earlier = args_text(batch->args, "id") ? xcalloc(batch->count, sizeof *earlier) : NULL;
-    struct flight flight = {
-        batch,        args_conn(batch->args), batch_is_private(batch->args), (int64_t)(patience_s * 1000),
-        .done = done, .earlier = earlier};
-    int result = flight.is_private ? launch_private(&flight, &err) : launch(&flight, &err);
+    struct sender sender = {batch, args_conn(batch->args), batch_is_private(batch->args),
+                            (int64_t)(patience_s * 1000)};
+    int result = sender.is_private ? send_all_to_private(&sender, &err) : send_all(&sender, &err);
     progress_show("", 0, 0);
     bool private_failed = private_stop() < 0;
     if (result >= 0)

@@ -11,7 +11,7 @@ struct batch {
     const struct args *args;
     struct draft *draft;
     size_t count;
-    bool numbered; /* ids come from batch_numbered_id, and not straight from the draft */
+    bool is_sweep; /* each job's id follows from the draft's id and the job's params */
     int slots;     /* the default for a private worker, or 0 for the worker's own */
 
     /* Makes the draft into job `index`. May be NULL. */
@@ -23,12 +23,9 @@ struct batch {
     void *context;
 };
 
-/* The draft's id, a dash, and the job's number from 1. To be freed. */
-char *batch_numbered_id(const struct draft *draft, size_t index);
-
 /* True where no flag or setting names a Redis. */
 bool batch_is_private(const struct args *args);
 
 /* Gives EXIT_DONE once every job has been answered. Otherwise the user has been told why not. A signal that
- * ends the process cancels the jobs that are still out. */
+ * ends the process cancels the jobs that have no reply yet. */
 int batch_run(const struct batch *batch);

@@ -98,7 +98,7 @@ class AsyncClient:
     async def wait(self, job: Job | str, *, run: str | None = None, timeout: float | None = None) -> Reply:
         """Waits for the reply of a job, or of the job with this id.
 
-        It can be asked for again while it lives.
+        It can be asked for again until it expires, and then raises `NotFound`.
         """
         return (await self._receiver.wait([self._job(job, run)], timeout, lambda done: None))[0]
 
@@ -126,7 +126,7 @@ class AsyncClient:
     ) -> Replies:
         """Runs one code with `each` set of params, or each of many codes; the replies keep that order.
 
-        An `id` is the prefix of the jobs' ids, so that a map that is asked for again does not run again.
+        With an `id`, each job's id follows from that and its params, so a job that has run is not run again.
         """
         if isinstance(code, str) and each is None or isinstance(each, Mapping):
             raise TypeError("map takes one code and a list of params, or a list of codes")
@@ -184,7 +184,7 @@ class AsyncClient:
     # Frames
 
     async def put_frame(self, name: str, frame: Any, *, progress: Progress = None) -> str:
-        """Stores a DataFrame or Series under a name, and gives its id."""
+        """Stores a DataFrame, a Series or an Arrow table under a name, and gives its id."""
         with Meter(progress, "MB", 10**6) as meter:
             return await frames.put(self._link, jobs.check_name("a frame's name", name), frame, meter)
 
@@ -267,7 +267,8 @@ class AsyncClient:
 
     async def _send(self, batch: Sequence[Job], timeout: float | None) -> None:
         try:
-            await jobs.send(self._link, batch, deadline_of(timeout))
+            deadline = deadline_of(timeout)
+            await jobs.send(self._link, await self._receiver.resume(batch, deadline), deadline)
         except Error as error:
             # Any of them may have arrived. A later wait sends those that did not.
             for job in batch:

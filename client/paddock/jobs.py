@@ -1,15 +1,19 @@
 """Jobs on their way out. docs/protocol.md describes the fields."""
 
+import contextlib
 import difflib
 import operator
 import re
 import secrets
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
+import msgpack
+
+from . import identity
 from ._redis.link import Link
 from .codec import values
 from .codec.digest import digests
@@ -27,9 +31,8 @@ class JobOptions(TypedDict, total=False):
     run: str | None
     iteration: int | None
     id: str | None
-    frames: (
-        Mapping[str, Any] | None
-    )  # a name, an id, a DataFrame or Series, or a window with one as its "ref"
+    # Each frame is a name, an id, a DataFrame or Series, or a window with one of those as its "ref".
+    frames: Mapping[str, Any] | None
     params: Mapping[str, Any] | None
     policy: str | None
     limits: Mapping[str, float] | None
@@ -51,13 +54,21 @@ class Job:
     iteration: int | None = None
     params: dict[str, Any] = field(default_factory=dict, repr=False)
     message: bytes = field(default=b"", repr=False)  # to send again; empty once it has been answered
-    digests: str = field(default="", repr=False)  # where the caller chose the id, which another job may have
+    digests: str = field(default="", repr=False)  # those that count as this job, if the caller chose its id
     answered: bool = field(default=False, repr=False)
-    epoch: int = field(default=0, repr=False)  # the link's, when it was last sent
+    epoch: int = field(default=0, repr=False)  # the link's, when Redis last took it
+    old_ids: tuple[str, ...] = field(default=(), repr=False)  # those that earlier releases gave this point
 
     @property
     def name(self) -> str:
         return f"{self.run}:{self.id}"
+
+    def rename(self, id: str) -> None:
+        old, new = (msgpack.packb("id") + msgpack.packb(each) for each in (self.id, id))
+        self.id, self.message = (
+            id,
+            self.message.replace(old, new, 1),
+        )  # the id precedes all of the user's data
 
 
 class Cancelled(Record):
@@ -89,7 +100,31 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def pack(code: str, fields: dict[str, Any], id_is_new: bool = False) -> Job:
+@contextlib.contextmanager
+def _explaining_unsendable() -> Iterator[None]:
+    try:
+        yield
+    except values.Unsendable as error:
+        place = "job" + error.place.removeprefix("result")
+        raise TypeError(
+            f"{place} {error.problem}; send numbers, strings, lists, dicts, arrays, Series or DataFrames"
+        ) from None
+
+
+def _message(job: Job, code: str, fields: Mapping[str, Any]) -> bytes:
+    # The order is fixed, so that the same job is the same bytes however its arguments were written.
+    message = {"v": 1, "run": job.run, "iteration": job.iteration, "id": job.id, "code": code}
+    message |= {
+        name: fields[name] for name in JobOptions.__annotations__ if name in fields and name not in message
+    }
+    with _explaining_unsendable():
+        packed = b"".join(values.pack(message))
+    if len(packed) > _MOST_BYTES:
+        raise ValueError(f"the job is {len(packed):,} bytes, and the most is 8 MiB; send data as frames")
+    return packed
+
+
+def pack(code: str, fields: dict[str, Any], id_is_new: bool = False, in_long_form: bool = False) -> Job:
     """Refuses only what would leave the job with no reply that could be found."""
     job = Job(
         check_name("id", fields["id"] if "id" in fields else secrets.token_hex(12)),
@@ -97,46 +132,50 @@ def pack(code: str, fields: dict[str, Any], id_is_new: bool = False) -> Job:
         check_iteration(fields.get("iteration", 0)),
         dict(fields["params"]) if isinstance(fields.get("params"), Mapping) else {},
     )
-    # The order is fixed, so that the same job is the same bytes however its arguments were written.
-    message = {"v": 1, "run": job.run, "iteration": job.iteration, "id": job.id, "code": code}
-    message |= {
-        name: fields[name] for name in JobOptions.__annotations__ if name in fields and name not in message
-    }
-    try:
-        job.message = b"".join(values.pack(message))
-    except values.Unsendable as error:
-        raise TypeError(str(error).replace("result", "job", 1).replace("; return ", "; send ")) from None
-    if len(job.message) > _MOST_BYTES:
-        raise ValueError(f"the job is {len(job.message):,} bytes, and the most is 8 MiB; send data as frames")
+    job.message = _message(job, code, fields)
     if "id" in fields and not id_is_new:
-        job.digests = digests(job.message)
+        long_form = _message(job, code, identity.long_form(fields))
+        job.digests = f"{digests(job.message)} {digests(long_form)}"
+        if in_long_form:
+            job.message = long_form
     return job
 
 
 def pack_all(pairs: Iterable[tuple[str, Mapping[str, Any]]], fields: dict[str, Any]) -> list[Job]:
     """One job for each code and its params, which add to those in `fields`."""
-    prefix = check_name("id", fields["id"]) if "id" in fields else secrets.token_hex(10)
-    return [
-        pack(
-            code,
-            fields | {"id": f"{prefix}-{number}", "params": {**fields.get("params", {}), **params}},
-            "id" not in fields,
-        )
-        for number, (code, params) in enumerate(pairs)
-    ]
+    points = ((code, {**fields.get("params", {}), **params}) for code, params in pairs)
+    if "id" not in fields:
+        prefix = secrets.token_hex(10)
+        return [
+            pack(code, fields | {"id": f"{prefix}-{number}", "params": params}, id_is_new=True)
+            for number, (code, params) in enumerate(points)
+        ]
+    prefix = check_name("id", fields["id"])
+    ids, jobs = identity.PointIds(prefix), []
+    for number, (code, params) in enumerate(points):
+        with _explaining_unsendable():
+            id = ids.next(params)
+        job = pack(code, fields | {"id": id, "params": params}, in_long_form=True)
+        # Earlier releases numbered the points: this client from 0, and the command line from 1.
+        job.old_ids = (f"{prefix}-{number}", f"{prefix}-{number + 1}")
+        jobs.append(job)
+    return jobs
 
 
 async def send(link: Link, jobs: Sequence[Job], deadline: float) -> None:
     """Safe to repeat, since a worker drops a job whose id it knows."""
-    messages: list[bytes] = []
+    group: list[Job] = []
     size = 0
     for job in jobs:
-        job.epoch = link.epoch
-        messages.append(job.message)
+        group.append(job)
         size += len(job.message)
-        if job is jobs[-1] or size >= _PUSH_BYTES or len(messages) >= _PUSH_JOBS:
-            await link.call("LPUSH", link.key("in"), *messages, deadline=deadline)
-            messages, size = [], 0
+        if job is jobs[-1] or size >= _PUSH_BYTES or len(group) >= _PUSH_JOBS:
+            epoch = link.epoch
+            await link.call("LPUSH", link.key("in"), *(each.message for each in group), deadline=deadline)
+            # Set any sooner, it would let another thread's wait conclude that Redis has dropped the job.
+            for each in group:
+                each.epoch = epoch
+            group, size = [], 0
 
 
 async def cancel(link: Link, run: str, id: str) -> Cancelled:
@@ -152,7 +191,7 @@ async def cancel(link: Link, run: str, id: str) -> Cancelled:
 class Ledger:
     """Submitted jobs whose replies this client has not seen.
 
-    The oldest go, for a sender that never reads any.
+    The oldest are forgotten past a size limit, so that a sender that reads no replies does not grow for ever.
     """
 
     def __init__(self) -> None:

@@ -1,18 +1,19 @@
 """Waiting for replies.
 
 A wait for particular jobs reads their result keys, and never pops a reply that may be someone else's. So it
-can be cut short at any point, and any number of waiters can share an iteration.
+can be cut short at any point, and any number of waiters can share an iteration. queue/waiter.c follows the
+same rules for the command line.
 """
 
-import contextlib
 import math
 import time
 import warnings
 from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any
 
+import msgpack
+
 from . import jobs as outgoing
-from ._redis.connection import says
 from ._redis.link import Link
 from ._redis.mailbox import Mailbox, block_seconds
 from .codec.replies import Joiner, unpack
@@ -20,7 +21,7 @@ from .errors import Error, NotFound, NoWorker, NoWorkerWarning, RedisRefused, Ti
 from .jobs import Job, Ledger
 from .reply import Reply
 
-_UNKNOWN, _ID_TAKEN = 0, 2  # from await.lua
+_MAYBE_UNREAD, _PENDING, _ID_TAKEN, _GONE = range(4)  # what await.lua answers for a job with no reply
 _LOOK_AT_ONCE = 200
 _WARN_AFTER_S = 3
 _FULL_POLL_S = 0.05
@@ -63,7 +64,7 @@ class _Clock:
             warnings.warn(message, NoWorkerWarning, stacklevel=1)
 
 
-def _next_sweep(jobs: int) -> float:
+def _next_full_look(jobs: int) -> float:
     """When to look at every job again, in case a hint was lost. Many jobs are looked at less often."""
     return time.monotonic() + min(max(1, jobs / 500), 60)
 
@@ -83,10 +84,30 @@ class Receiver:
         self._mailbox: Mailbox | None = None
 
     async def fetch(self, job: Job) -> Reply | None:
-        with contextlib.suppress(NotFound):
-            for _, reply in await self._look([job], "", _Clock(self._link, None)):
-                return self._hand_over(reply)
-        return None
+        found, _ = await self._look([job], "", _Clock(self._link, None))
+        return self._hand_over(found[0][1]) if found else None
+
+    async def resume(self, jobs: Sequence[Job], deadline: float) -> list[Job]:
+        """Gives the jobs that must be sent. One that Redis has already takes the id that it has there."""
+        unsent = [job for job in jobs if not job.digests]
+        named = [job for job in jobs if job.digests]
+        used: set[str] = set()
+        for start in range(0, len(named), _LOOK_AT_ONCE):
+            group, epoch = named[start : start + _LOOK_AT_ONCE], self._link.epoch
+            asked = [(job, id) for job in group for id in (job.id, *job.old_ids)]
+            questions = [(f"{job.run}:{id}", job.digests, "") for job, id in asked]
+            states: list[bytes | int] = []
+            while len(states) < len(questions):
+                states += (await self._ask("", questions[len(states) :], deadline))[1]
+            resumed: set[Job] = set()
+            for (job, id), state in zip(asked, states, strict=True):
+                if (isinstance(state, bytes) or state == _PENDING) and job not in resumed and id not in used:
+                    job.rename(id)
+                    job.epoch = epoch
+                    resumed.add(job)
+                    used.add(id)
+            unsent += [job for job in group if job not in resumed]
+        return unsent
 
     async def wait(
         self, jobs: Sequence[Job], timeout: float | None, progress: Callable[[int], None]
@@ -113,65 +134,84 @@ class Receiver:
         waiter = mailbox.join(by_name)
         try:
             news: set[str] = set()
-            sweep_at, epoch = 0.0, self._link.epoch
+            full_look_at, epoch = 0.0, self._link.epoch
             while True:
-                if time.monotonic() >= min(sweep_at, clock.deadline) or epoch != self._link.epoch:
-                    news, sweep_at, epoch = set(by_name), _next_sweep(total - len(replies)), self._link.epoch
+                if time.monotonic() >= min(full_look_at, clock.deadline) or epoch != self._link.epoch:
+                    news, full_look_at, epoch = (
+                        set(by_name),
+                        _next_full_look(total - len(replies)),
+                        self._link.epoch,
+                    )
                 due = [job for name in news for job in by_name[name] if job not in replies]
-                if found := await self._look(due, mailbox.name, clock):
+                found, gone = await self._look(due, mailbox.name, clock)
+                if found:
                     replies.update((job, self._hand_over(reply)) for job, reply in found)
                     progress(len(replies))
+                if gone:
+                    raise self._forget(gone[0])
                 if len(replies) == total:
                     return
                 clock.check()
-                news = await mailbox.news(waiter, min(sweep_at, clock.deadline), clock.deadline)
+                news = await mailbox.news(waiter, min(full_look_at, clock.deadline), clock.deadline)
         finally:
             mailbox.leave(waiter)
 
-    async def _look(self, jobs: list[Job], mailbox: str, clock: _Clock) -> list[tuple[Job, Reply]]:
-        """Gives the replies that have come, and sends again the jobs that Redis may have lost."""
-        found, lost = [], []
+    async def _ask(
+        self, mailbox: str, questions: Sequence[tuple[str, str, str]], deadline: float
+    ) -> tuple[int, list[bytes | int]]:
+        """Calls await.lua, which counts the live workers, and may answer only the first questions."""
+        words = (word for question in questions for word in question)
+        return await self._link.script("await", mailbox, *words, deadline=deadline)
+
+    async def _look(
+        self, jobs: list[Job], mailbox: str, clock: _Clock
+    ) -> tuple[list[tuple[Job, Reply]], list[Job]]:
+        """Gives the replies that have come, and the jobs that will get none.
+
+        A job that Redis does not know after a lost connection is sent again.
+        """
+        found, gone, lost = [], [], []
         done = 0
         while batch := jobs[done : done + _LOOK_AT_ONCE]:
-            words = [
-                word
-                for job in batch
-                for word in (job.name, job.digests, _reply_suffix(job.run, job.iteration))
-            ]
-            workers, states = await self._link.script("await", mailbox, *words, deadline=clock.deadline)
+            # Read before asking, since another thread may send these jobs or receive their replies meanwhile.
+            before = [(job.epoch, job.answered) for job in batch]
+            questions = [(job.name, job.digests, _reply_suffix(job.run, job.iteration)) for job in batch]
+            workers, states = await self._ask(mailbox, questions, clock.deadline)
             clock.saw_workers(workers)
             done += len(states)
-            for job, state in zip(batch, states, strict=False):
-                packed = await self._take_refusal(job) if state == _ID_TAKEN else state
-                if isinstance(packed, bytes):
-                    found.append((job, await self.read(packed)))
-                elif state in (_UNKNOWN, _ID_TAKEN) and job.answered:
-                    self.ledger.remove(job.run, job.iteration, job.id)
-                    raise NotFound(f"the reply of job {job.id} has expired")
-                elif state in (_UNKNOWN, _ID_TAKEN) and job.message and job.epoch != self._link.epoch:
+            for job, (epoch, answered), state in zip(batch, before, states, strict=False):
+                if isinstance(state, bytes):
+                    found.append((job, await self.read(state)))
+                elif state == _PENDING or answered != job.answered:
+                    continue
+                elif answered:
+                    gone.append(job)
+                elif state == _ID_TAKEN:
+                    if refusal := await self._take_refusal(job, clock.deadline):
+                        found.append((job, await self.read(refusal)))
+                elif job.message and epoch != self._link.epoch:
                     lost.append(job)
+                elif state == _GONE:
+                    gone.append(job)
         await outgoing.send(self._link, lost, clock.deadline)
         for job, reply in found:
             _note_answer(job, reply)
-        return found
+        return found, gone
 
-    async def _take_refusal(self, job: Job) -> bytes | None:
-        """A job whose id another job has is answered on the reply key alone."""
-        key = self._link.key(_reply_suffix(job.run, job.iteration))
-        all_read = not await self._link.call("EXISTS", self._link.key("in"), self._link.key("triage"))
-        owners = await self._link.call("GET", self._link.key(f"result:{job.name}"))
-        start = 0
-        while page := await self._link.call("LRANGE", key, start, start + 99):
-            for packed in page:
-                if job.id.encode() in packed and packed != owners:
-                    fields = unpack(packed)
-                    if (fields["id"], fields["status"]) == (job.id, "invalid"):
-                        await self._link.call("LREM", key, 1, packed)
-                        return packed
-            start += len(page)
-        if all_read:  # so someone else has popped it. Sent again, the job is refused again.
-            job.epoch = 0
-        return None
+    async def _take_refusal(self, job: Job, deadline: float) -> bytes | None:
+        """The `invalid` reply of a job whose id a different job has. None while the job may be unread."""
+        who = msgpack.packb({"id": job.id, "run": job.run, "iteration": job.iteration})
+        meta = msgpack.packb(msgpack.unpackb(job.message).get("meta"))
+        suffix = _reply_suffix(job.run, job.iteration)
+        return await self._link.script("refusal", job.name, job.digests, suffix, who, meta, deadline=deadline)
+
+    def _forget(self, job: Job) -> NotFound:
+        """Stops expecting a job that is gone, and gives the error to raise for it."""
+        self.ledger.remove(job.run, job.iteration, job.id)
+        return NotFound(
+            f"Redis has no job {job.id} in run {job.run}: its reply has expired, or it was deleted"
+            + ("" if job.iteration is not None else " or never sent")
+        )
 
     async def read(self, packed: bytes) -> Reply:
         fields = unpack(packed)
@@ -192,7 +232,7 @@ class Receiver:
         return await self._link.runtime.compute(joiner.fields)
 
     def _hand_over(self, reply: Reply) -> Reply:
-        """Only now does its job leave the ledger, so that an iterator that is abandoned drops nothing."""
+        """Removes the reply's job from the ledger. Any sooner, an abandoned iterator would drop it."""
         if job := self.ledger.remove(reply.run, reply.iteration, reply.id):
             _note_answer(job, reply)
         return reply
@@ -217,7 +257,7 @@ class Receiver:
 
     async def _next_replies(self, run: str, iteration: int, expected: bool, clock: _Clock) -> list[Reply]:
         key = self._link.key(_reply_suffix(run, iteration))
-        sweep_at = _next_sweep(0)
+        full_look_at = _next_full_look(0)
         try:
             while True:
                 if packed := await self._link.call("LINDEX", key, 0, deadline=clock.deadline):
@@ -226,24 +266,27 @@ class Receiver:
                     continue
                 if not expected and not self.ledger.expects(run, iteration):
                     return []
-                if time.monotonic() >= min(sweep_at, clock.deadline):
+                if time.monotonic() >= min(full_look_at, clock.deadline):
                     # Another reader may have popped our jobs' replies, or a failover lost the jobs.
                     own = self.ledger.jobs(run, iteration)
-                    if found := await self._look(own, "", clock):
+                    found, gone = await self._look(own, "", clock)
+                    if found:
                         return [reply for _, reply in found]
+                    if gone:
+                        raise self._forget(gone[0])
                     clock.saw_workers(await self.live_workers())
                     clock.check()
-                    sweep_at = _next_sweep(len(own))
-                await self._await_any(key, min(sweep_at, clock.deadline), clock.deadline)
+                    full_look_at = _next_full_look(len(own))
+                await self._await_any(key, min(full_look_at, clock.deadline), clock.deadline)
         except Error as error:
             error.jobs = self.ledger.jobs(run, iteration)
             raise
 
     async def live_workers(self) -> int:
-        return (await self._link.script("await", ""))[0]
+        return (await self._ask("", [], math.inf))[0]
 
     async def _take(self, key: str, packed: bytes) -> Reply | None:
-        """A reply leaves the list only once it is in hand. None where another reader was quicker."""
+        """Reads a reply, and only then removes it from the list. None if another reader was quicker."""
         try:
             reply = await self.read(packed)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -254,11 +297,11 @@ class Receiver:
         return reply if removed or epoch != self._link.epoch else None  # a first try may have removed it
 
     async def _await_any(self, key: str, until: float, deadline: float) -> None:
-        """Moving a list's head to its own head waits for one, and takes nothing."""
+        """Waits until the list has a reply. BLMOVE from its head to its head blocks, and removes nothing."""
         try:
             command = ("BLMOVE", key, key, "LEFT", "LEFT", block_seconds(until))
             await self._link.call(*command, blocks=True, deadline=deadline)
         except RedisRefused as error:
-            if not says(error, "OOM"):
+            if error.code != "OOM":
                 raise
             await self._link.runtime.sleep(_FULL_POLL_S)

@@ -5,9 +5,18 @@
 -- Answer: {live workers, a reply or a state for each job}. It stops short once it holds a few megabytes.
 --include common
 
-local UNKNOWN, PENDING, ID_TAKEN = 0, 1, 2
+local MAYBE_UNREAD = 0 -- Redis knows no such job, but it may be among the unread messages.
+local PENDING = 1
+local ID_TAKEN = 2 -- A different job has the id. refusal.lua gives this job's reply.
+local GONE = 3 -- It was never sent, or was lost or deleted, or its reply has expired.
 local WATCH_S, MOST_BYTES = 600, 2 ^ 22
 local mailbox, found, bytes = ARGV[1], {}, 0
+
+local unread
+local function unknown_state()
+  unread = unread or unread_messages()
+  return unread > 0 and MAYBE_UNREAD or GONE
+end
 
 local function look(name, digests, reply_key)
   local pending = call('HGET', prefix .. 'job:' .. name, 'digest')
@@ -26,7 +35,7 @@ local function look(name, digests, reply_key)
     call('SADD', prefix .. 'watchers:' .. name, mailbox)
     call('EXPIRE', prefix .. 'watchers:' .. name, WATCH_S)
   end
-  return taken and ID_TAKEN or pending and PENDING or UNKNOWN
+  return taken and ID_TAKEN or pending and PENDING or unknown_state()
 end
 
 for i = 2, #ARGV, 3 do

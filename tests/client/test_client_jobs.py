@@ -52,7 +52,7 @@ def test_a_large_reply_is_whole_each_time_it_is_fetched(client, served):
 
 
 def test_a_wait_is_woken_and_does_not_poll(client, served, monkeypatch):
-    monkeypatch.setattr("paddock.waiting._next_sweep", lambda jobs: time.monotonic() + T)
+    monkeypatch.setattr("paddock.waiting._next_full_look", lambda jobs: time.monotonic() + T)
     started = time.monotonic()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(client.run, GATED, timeout=T)

@@ -240,9 +240,9 @@ def test_an_artifacts_name_cannot_leave_the_folder(queue, tmp_path):
         "run", "-", "--out", out, "--queue", queue.name, env={"PADDOCK_REDIS": queue.url}
     ) as process:
         process.stdin.close()
-        job = msgpack.unpackb(queue.redis.brpop(queue.key("in"), PATIENCE_S)[1])
+        job = msgpack.unpackb(wait_for(lambda: queue.redis.lindex(queue.key("in"), 0), "the job"))
         reply = {"id": job["id"], "status": "ok", "artifacts": dict.fromkeys(names, b"x")}
-        queue.redis.rpush(queue.reply_key(job), msgpack.packb(reply))
+        queue.redis.set(queue.key(f"result:{job['run']}:{job['id']}"), msgpack.packb(reply))
         assert process.wait(PATIENCE_S) == 0
     saved = [path.name for path in out.iterdir() if not path.is_symlink()]
     assert list(tmp_path.iterdir()) == [out] and len(saved) == len(names)

@@ -71,10 +71,11 @@ def test_what_was_answered_is_printed_when_the_workers_go(queue):
     with subprocess.Popen(
         words, env=environment({"PADDOCK_REDIS": queue.url}), stdout=subprocess.PIPE
     ) as sweep:
-        _, second = (msgpack.unpackb(queue.redis.brpop(queue.key("in"), PATIENCE_S)[1]) for _ in range(2))
-        queue.redis.rpush(
-            queue.reply_key(second), msgpack.packb({"id": second["id"], "status": "ok", "value": 7})
-        )
+        wait_for(lambda: queue.redis.llen(queue.key("in")) == 2, "both jobs")
+        second = msgpack.unpackb(queue.redis.lindex(queue.key("in"), 0))
+        reply = msgpack.packb({"id": second["id"], "status": "ok", "value": 7})
+        queue.redis.rpush(queue.reply_key(second), reply)
+        queue.redis.set(queue.key(f"result:{second['run']}:{second['id']}"), reply)
         wait_for(lambda: not queue.redis.exists(queue.reply_key(second)), "the reply to be taken")
         queue.redis.delete(queue.key("workers"))
         assert (sweep.communicate(timeout=PATIENCE_S)[0], sweep.returncode) == (
@@ -133,7 +134,7 @@ def test_a_terminal_sees_progress(served):
         (["--grid", "a=1..1000", "--grid", "b=1..2000000000"], "more than 100000 points"),
         (["--grid", "a=1", "--keep", "k"], "no --keep"),
         (["--grid", "a=1", "--csv", "--json"], "one of --csv and --json"),
-        (["--grid", "a=1..10", "--id", "x" * 126], "`id` must be"),
+        (["--grid", "a=1..10", "--id", "x" * 129], "`id` must be"),
     ],
 )
 def test_a_wrong_sweep_is_refused(flags, message):
