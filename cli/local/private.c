@@ -31,6 +31,7 @@ const struct option private_options[] = {
     {"cache-mb", "MB", "private worker: the size of its frame cache", .setting = true},
     {"landlock-abi", "N", "private worker: use no Landlock ABI above this", .setting = true},
     {"no-landlock", NULL, "private worker: run jobs without Landlock", .setting = true},
+    {"no-tuning", NULL, "private worker: switch off every speed measure", .setting = true},
     {"verbose", NULL, "private worker: show its log"},
     {0},
 };
@@ -50,6 +51,11 @@ static char *find_program(const char *name) {
         return beside;
     free(beside);
     return path_find_program(name);
+}
+
+char *private_find_redis(void) {
+    char *redis = find_program("redis-server");
+    return redis ? redis : find_program("valkey-server");
 }
 
 static char *make_folder(struct error *err) {
@@ -165,12 +171,18 @@ static int launch(const struct args *args, int slots, const char *redis, struct 
     if (!folder)
         return -EIO;
     set_address(folder);
-    struct services_plan plan = {folder, .verbose = args_flag(args, "verbose")};
+    struct endpoint *endpoint;
+    if (endpoint_parse(pair.url, &endpoint, err) < 0) {
+        rmdir(folder);
+        return -EIO;
+    }
+    struct services_plan plan = {folder, endpoint, args_queue(args), .verbose = args_flag(args, "verbose")};
     plan_redis(&plan, redis);
     plan_worker(&plan, args, slots);
     int result = fork_services(&plan, err);
     if (result < 0)
         rmdir(folder);
+    endpoint_free(endpoint);
     strings_free(&plan.redis);
     strings_free(&plan.worker);
     return result;
@@ -180,8 +192,8 @@ int private_start(const struct args *args, int slots, struct error *err) {
     int64_t given;
     if (args_int(args, "slots", 1, INT_MAX, &given, err) < 0)
         return -EINVAL;
-    CLEANUP(free_pointer) char *redis = find_program("redis-server");
-    if (!redis && !(redis = find_program("valkey-server")))
+    CLEANUP(free_pointer) char *redis = private_find_redis();
+    if (!redis)
         return fail(err, ENOTCONN,
                     "found no redis-server beside %s or on PATH; install it, or give --redis URL",
                     path_python());

@@ -11,6 +11,9 @@ extern const struct option private_options[];
  * not hold. */
 int private_start(const struct args *args, int slots, struct error *err);
 
+/* The redis-server or valkey-server that private_start would run, to be freed, or NULL. */
+char *private_find_redis(void);
+
 const char *private_url(void);
 
 /* These give -ECHILD where Redis or the worker has failed, and the user has been told why. */

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "cli/command.h"
+#include "queue/inspect.h"
+#include "schemas/wire.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -19,6 +21,7 @@
 enum {
     KEPT_LOG_BYTES = 8 << 10,
     STRAGGLERS_MS = 5000,
+    ASK_IF_READY_MS = 5,
 };
 
 enum {
@@ -103,18 +106,28 @@ static int take_signal(int signals) {
     return read(signals, &info, sizeof info) > 0 ? (int)info.ssi_signo : 0;
 }
 
-static int serve(struct service *services, int socket, int signals) {
+/* The worker's heartbeat gives its state. Until Redis listens the call fails, which also means not yet. */
+static bool is_worker_ready(struct conn *conn) {
+    struct error err;
+    CLEANUP(buf_free) struct buf status = {0};
+    if (inspect_status(conn, 0, &status, &err) < 0)
+        return false;
+    struct wire_item worker = wire_read(wire_get(wire_read(buf_span(&status)), "workers").body);
+    return span_is(wire_get_str(worker, "state"), "serving");
+}
+
+static int serve(struct service *services, struct conn *conn, int socket, int signals) {
     for (bool ready = false;;) {
         struct pollfd polled[] = {{services[REDIS].output, POLLIN},
                                   {services[WORKER].output, POLLIN},
                                   {socket, POLLIN},
                                   {signals, POLLIN}};
-        if (poll(polled, COUNT_OF(polled), -1) < 0 && errno != EINTR)
+        if (poll(polled, COUNT_OF(polled), ready ? -1 : ASK_IF_READY_MS) < 0 && errno != EINTR)
             return EXIT_UNAVAILABLE;
         for (int i = 0; i < SERVICE_COUNT; i++)
             if (polled[i].revents)
                 read_log(&services[i]);
-        if (!ready && strstr(buf_str(&services[WORKER].log), "worker.ready"))
+        if (!ready && is_worker_ready(conn))
             ready = write_all(socket, span_of("R")) == 0;
         if (polled[2].revents || (polled[3].revents && take_signal(signals) != SIGCHLD))
             return EXIT_DONE;
@@ -123,7 +136,7 @@ static int serve(struct service *services, int socket, int signals) {
     }
 }
 
-/* Nothing here is worth saving, so nothing is asked to stop politely. Zygotes and cells die with their worker
+/* Redis and the worker have nothing to save, so they are killed. Zygotes and cells die with their worker
  * and become our children. Until they are gone, they could still write into the folder. */
 static void end_all(struct service *services, int signals) {
     for (int i = SERVICE_COUNT - 1; i >= 0; i--)
@@ -154,7 +167,8 @@ void services_main(const struct services_plan *plan, int socket) {
     /* Redis refuses to start in a locale that is not installed, so it is given none. */
     bool started = start(&services[REDIS], &plan->redis, (const char *const[]){NULL}) &&
                    start(&services[WORKER], &plan->worker, strings_view(&environment));
-    int status = started ? serve(services, socket, signals) : EXIT_UNAVAILABLE;
+    int status =
+        started ? serve(services, conn_new(plan->endpoint, plan->queue), socket, signals) : EXIT_UNAVAILABLE;
     end_all(services, signals);
     tree_remove(plan->folder);
     _exit(status);
