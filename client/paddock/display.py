@@ -4,6 +4,7 @@ import base64
 from html import escape
 from typing import NamedTuple
 
+from . import repeats
 from .codec.text import printable, shorten
 from .records import Event, JobError, Lookahead, ReplyData
 
@@ -69,7 +70,7 @@ def _parts(reply: ReplyData) -> list[_Part]:
         _Part("value", reply.preview),
         _Part("traceback", traceback, 0.9),
         _Part("stdout", reply.stdout, 0.7),
-        _Part("stderr", reply.stderr, 0.7),
+        _Part("stderr", repeats.fold(reply.stderr), 0.7),
         _Part("files", ", ".join(reply.artifacts)),
     ]
     return [part for part in parts if part.text and not part.text.isspace()]

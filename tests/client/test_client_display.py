@@ -74,3 +74,36 @@ def test_an_unreadable_value_spares_the_other_fields_and_unknown_fields_are_kept
     assert (reply.feedback(), reply.fields["later"]) == ("status: new\nstdout: hi", 1)
     with pytest.raises(ValueError, match="cannot read the value of job j"):
         reply.value  # noqa: B018
+
+
+def test_feedback_folds_the_warnings_of_a_loop(client):
+    code = """
+import warnings
+for day in range(200):
+    np.log(pd.Series([-1.0]))
+    warnings.warn(f"day {day} has no bar.\\n\\nIt was skipped.")
+    if day == 100:
+        warnings.warn("prices are stale", FutureWarning)
+"""
+    reply = client.run(code, timeout=PATIENCE_S)
+    feedback = reply.feedback()
+    assert reply.stderr.count("It was skipped.\n") == 200
+    assert feedback.count("It was skipped.\n") == feedback.count("invalid value encountered") == 1
+    assert "day 0 has no bar" in feedback and "[and 199 more like it]" in feedback
+    assert "prices are stale" in feedback and "[…]" not in feedback
+
+
+@pytest.mark.parametrize(
+    "stderr, shown",
+    [
+        ("no font\n" * 3 + "done\nno font\n", "no font\n[and 2 more like it]\ndone\nno font"),
+        ("step 1\n\n\nstep 2\n", "step 1\n\n\nstep 2"),
+        (
+            "a.py:1: UserWarning: x\nkept\nb.py:2: UserWarning: x",
+            "a.py:1: UserWarning: x\n[and 1 more like it]\nkept",
+        ),
+    ],
+)
+def test_feedback_folds_nothing_but_repeats(stderr, shown):
+    reply = Reply(WHO | {"status": "ok", "stderr": stderr})
+    assert reply.feedback() == f"status: ok\nstderr:\n{shown}"
