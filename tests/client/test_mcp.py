@@ -374,3 +374,16 @@ def test_without_the_sdk_it_says_what_to_install(tmp_path):
     done = cli("mcp", input="", env={"TMPDIR": str(tmp_path)})
     assert (done.returncode, done.stdout) == (3, "") and "needs the official MCP SDK" in done.stderr
     assert "Traceback" not in done.stderr and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("version", ["2.0.0", "2.0.0a1", "1.9.4"])
+def test_another_version_of_the_sdk_is_named_with_the_one_to_install(queue, tmp_path, version):
+    """The SDK here is a stand-in: only its metadata, which a wrapper puts first on Python's path."""
+    (tmp_path / f"mcp-{version}.dist-info").mkdir()
+    (tmp_path / f"mcp-{version}.dist-info/METADATA").write_text(f"Name: mcp\nVersion: {version}\n")
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nshift\nPYTHONPATH="{tmp_path}" exec "{sys.executable}" "$@"\n')  # drops -I
+    python.chmod(0o755)
+    done = queue.cli("mcp", input="", env={"PADDOCK_PYTHON": str(python)})
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (3, "", 1)
+    assert f"has version {version}. Install 'mcp>=1.28,<2'" in done.stderr

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-import importlib.util
+import importlib.metadata
 import os
+import re
 import signal
 import socket
 import sys
@@ -19,13 +20,23 @@ def _complain(status: int, message: object) -> int:
     return status
 
 
+def _sdk_problem() -> str | None:
+    """Says what this Python has in place of an SDK that the server can use."""
+    try:
+        version = importlib.metadata.version("mcp")
+    except importlib.metadata.PackageNotFoundError:
+        return "does not have it"
+    numbers = tuple(map(int, re.findall(r"\d+", version)))
+    return None if (1, 28) <= numbers < (2,) else f"has version {version}"
+
+
 def _serve(plan: plans.Plan, services: socket.socket | None) -> int:
-    if not importlib.util.find_spec("mcp"):
+    if problem := _sdk_problem():
         return _complain(
             EXIT_UNAVAILABLE,
-            f"`paddock mcp` needs the official MCP SDK, and {sys.executable} does not have it. Install the "
-            "package `mcp` there, with pip or from conda-forge. Debian 12 has no such package: there, "
-            "install paddock and `mcp` in one virtual environment.",
+            f"`paddock mcp` needs the official MCP SDK in version 1, from 1.28 on, and {sys.executable} "
+            f"{problem}. Install 'mcp>=1.28,<2' there, with pip or from conda-forge. Debian 12 has no such "
+            "package: there, install paddock and `mcp` in one virtual environment.",
         )
     # Whatever a library prints must not get into the protocol.
     with open(os.dup(sys.stdout.fileno()), "w", encoding="utf-8") as protocol:
