@@ -22,7 +22,7 @@ static void wipe_secrets(char *word) {
         memset(start + 3, '*', (size_t)(at - start - 3));
 }
 
-/* Else the first socket that we open would become stdout. */
+/* Where one of them is closed, the first socket that we open would take its number. */
 static void fill_standard_descriptors(void) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)

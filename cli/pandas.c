@@ -56,7 +56,8 @@ static int open_pipe(int *ret_read, int *ret_write, struct error *err) {
     return 0;
 }
 
-int pandas_start(struct pandas_process *pandas, const char *const *words, enum pandas_pipes pipes, struct error *err) {
+int pandas_start(struct pandas_process *pandas, const char *const *words, enum pandas_pipes pipes,
+                 struct error *err) {
     CLEANUP(close_fd) int its_input = -1;
     CLEANUP(close_fd) int its_output = -1;
     *pandas = (struct pandas_process){.input = -1, .output = -1};

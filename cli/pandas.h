@@ -22,7 +22,8 @@ enum pandas_pipes {
 void pandas_add_python(struct strings *argv, const char *module);
 
 /* `words` follow the module's name, and end with NULL. Starting it early hides the import of pandas. */
-int pandas_start(struct pandas_process *pandas, const char *const *words, enum pandas_pipes pipes, struct error *err);
+int pandas_start(struct pandas_process *pandas, const char *const *words, enum pandas_pipes pipes,
+                 struct error *err);
 
 /* Feeds it `input`, collects `output` (NULL unless piped) and waits. Gives its exit status; where that is not
  * 0, the user has been told why. */

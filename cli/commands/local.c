@@ -18,8 +18,9 @@ static int watch_stop_signals(void) {
     return signalfd(-1, &set, SFD_CLOEXEC);
 }
 
-/* A parent that holds the other end of our stdin takes us with it, however it ends. */
-static int lifeline(void) {
+/* Where stdin is a pipe, it closes however our parent ends, and we then stop. Gives -1 for any other stdin.
+ */
+static int stdin_if_pipe(void) {
     struct stat facts;
     bool is_pipe = fstat(STDIN_FILENO, &facts) == 0 && (S_ISFIFO(facts.st_mode) || S_ISSOCK(facts.st_mode));
     return is_pipe ? STDIN_FILENO : -1;
@@ -40,7 +41,7 @@ static int announce(const struct args *args, struct error *err) {
 }
 
 static int serve(const struct args *args, int signals, struct error *err) {
-    struct pollfd polled[] = {{private_socket(), POLLIN}, {signals, POLLIN}, {lifeline(), POLLRDHUP}};
+    struct pollfd polled[] = {{private_socket(), POLLIN}, {signals, POLLIN}, {stdin_if_pipe(), POLLRDHUP}};
     for (;;) {
         if (poll(polled, COUNT_OF(polled), -1) < 0) {
             if (errno == EINTR)

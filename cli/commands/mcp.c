@@ -15,7 +15,8 @@
 #include <unistd.h>
 
 enum {
-    /* The server renews it. A private Redis ends with the server, which may sleep with its laptop. */
+    /* How long --frame files stay in Redis. On a shared one the server renews this. On a private one they
+     * never expire, since a laptop may sleep past any renewal. */
     SHARED_HOLD_S = 3600,
     PRIVATE_HOLD_S = INT32_MAX,
 };
@@ -47,7 +48,7 @@ static int read_queue_window(struct pairs *window, const struct args *args, stru
     return 0;
 }
 
-/* Also puts them in `job`, for a trial. */
+/* Also puts the frames in `job`, which read_plan checks as a worker would. */
 static int read_frames(struct plan *plan, struct pairs *job, const struct args *args, struct error *err) {
     if (!args_flag(args, "frame")) {
         CLEANUP(pairs_free) struct pairs window = {0};

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 enum {
-    /* A job holds its frames only once a worker has read it. This is how long it may wait for that. */
+    /* How long a --frame file stays in Redis while no worker has read the job that uses it. */
     HOLD_FILES_S = 86400,
 };
 

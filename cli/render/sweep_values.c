@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    LARGEST_UNFOLDED = 16 << 10, /* bytes. More than that is data, and no list of metrics. */
+    LARGEST_UNFOLDED = 16 << 10, /* in bytes; a larger value is taken for data rather than metrics */
     MOST_ENTRIES = 64,
 };
 
@@ -61,8 +61,8 @@ void sweep_values_unfold(struct sweep_table *table) {
     struct pandas_process pandas;
     struct error err;
     if (packed.len == 0 ||
-        pandas_start(&pandas, (const char *const[]){"json", NULL}, PANDAS_PIPE_INPUT | PANDAS_PIPE_OUTPUT, &err) <
-            0 ||
+        pandas_start(&pandas, (const char *const[]){"json", NULL}, PANDAS_PIPE_INPUT | PANDAS_PIPE_OUTPUT,
+                     &err) < 0 ||
         pandas_finish(&pandas, buf_span(&packed), &lines) != 0)
         return;
     char *rest = (char *)buf_str(&lines);

@@ -3,5 +3,5 @@
 
 #include "schemas/wire.h"
 
-/* Prints it on stdout. Only a value that holds extension types waits for Python, which lays it out alike. */
+/* Prints it on stdout. Python is started only for a value that has extension types, such as a table. */
 int value_show(struct wire_item value, struct error *err);

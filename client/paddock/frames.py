@@ -31,7 +31,7 @@ class FrameInfo(Record):
 
 
 def _is_table(value: object) -> bool:
-    return hasattr(value, "iloc")
+    return hasattr(value, "iloc") or hasattr(value, "__arrow_c_stream__")
 
 
 def _encode(table: Any) -> tuple[list[Piece], str, bytes]:
@@ -66,7 +66,10 @@ def _chunks(pieces: list[Piece]) -> Iterator[bytes]:
 async def put(link: Link, name: str, table: Any, progress: Callable[[int, int], None]) -> str:
     """Uploads the frame unless Redis has it. One with no name expires unless a job uses it."""
     if not _is_table(table):
-        raise TypeError(f"a frame must be a pandas DataFrame or Series, not {type(table).__name__}")
+        raise TypeError(
+            "a frame must be a pandas DataFrame or Series, or a table with Arrow's stream interface, "
+            f"not {type(table).__name__}"
+        )
     pieces, id, summary = await link.runtime.compute(_encode, table)
     head = (id, name, 0 if name else _UNNAMED_S)
     if await link.query("frame_put", *head):

@@ -72,7 +72,7 @@ def test_a_kept_frame_is_found_by_its_run_alone(client):
 
 
 def test_bad_frames_are_refused(unserved):
-    with pytest.raises(TypeError, match="DataFrame or Series, not list"):
+    with pytest.raises(TypeError, match="DataFrame or Series, .* not list"):
         unserved.put_frame("x", [1])
     with pytest.raises(ValueError, match="name must be"):
         unserved.put_frame("a:b", prices())

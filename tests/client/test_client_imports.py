@@ -62,7 +62,22 @@ def test_a_lower_layer_imports_nothing_above_it(imports, layer):
 
 
 @pytest.mark.parametrize(
-    "module", "aio batch client dead display errors frames jobs mailbox more private reply waiting".split()
+    "module",
+    [
+        "aio",
+        "batch",
+        "client",
+        "dead",
+        "display",
+        "errors",
+        "frames",
+        "jobs",
+        "mailbox",
+        "more",
+        "private",
+        "reply",
+        "waiting",
+    ],
 )
 def test_a_released_module_keeps_its_classes_and_functions(module):
     tree = ast.parse((release.source() / f"client/paddock/{module}.py").read_text())
