@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
@@ -60,6 +61,15 @@ int make_folders(const char *path, mode_t mode) {
         *slash = '/';
     }
     return 0;
+}
+
+struct disk_space disk_space_at(const char *path) {
+    struct statvfs info;
+    if (statvfs(path, &info) < 0 || info.f_blocks == 0)
+        return (struct disk_space){UINT64_MAX / 2, UINT64_MAX / 2};
+    bool writable = !(info.f_flag & ST_RDONLY) && (info.f_files == 0 || info.f_favail > 0);
+    return (struct disk_space){writable ? (uint64_t)info.f_bavail * info.f_frsize : 0,
+                               (uint64_t)info.f_blocks * info.f_frsize};
 }
 
 void random_bytes(void *out, size_t len) {

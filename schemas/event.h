@@ -3,6 +3,9 @@
 
 #include "schemas/wire.h"
 
+/* The hint for the rule `threads`, which both a cell and the supervisor enforce. */
+#define EVENT_THREADS_ADVICE "Use a few threads, as ThreadPoolExecutor(max_workers=4) does, or a plain loop."
+
 enum layer {
     LAYER_SCAN,
     LAYER_RUNTIME,

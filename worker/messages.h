@@ -15,6 +15,9 @@ enum {
     /* The socket, in a zygote and in a cell. A zygote's stdout and stderr lead to the supervisor's log. */
     CELL_SOCKET_FD = 3,
     CELL_MAX_FDS = 250,
+    /* If the kernel refuses a thread to a cell that has fewer than this, something else has probably used
+     * them up. */
+    CELL_FEW_THREADS = 32,
 };
 
 /* The tests that play a hostile cell spell these numbers out, so new kinds go last. */
@@ -41,9 +44,9 @@ enum cell_message {
     CELL_WARM,
     CELL_WARMED,
 
-    /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, quiet:
-     * bool}, with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no preview, no
-     * artifacts. The cell scans and compiles the code, and runs it only after CELL_GO.
+    /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, threads:
+     * int, quiet: bool}, with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no
+     * preview, no artifacts. The cell scans and compiles the code, and runs it only after CELL_GO.
      */
     CELL_JOB,
     /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
@@ -61,11 +64,17 @@ enum cell_message {
     /* From a cell: a str, the file's name, and then a bin. */
     CELL_ARTIFACT,
     /* From a cell, last: {ending, error: map or nil, preview: str, suspect_line: int or nil}. `ending` is one
-     * of ok, error, rejected, denied; memory or output, for a limit that the cell met, after an event that
-     * names it; or refused, for a call's `Refused`. The cell then sleeps, so that the supervisor can read its
-     * usage and reply before paying for its exit. */
+     * of ok, error, rejected, denied; memory, output or threads, for a limit that the cell met, after an
+     * event that names it; or refused, for a call's `Refused`. The cell then sleeps, so that the supervisor
+     * can read its usage and reply before paying for its exit. */
     CELL_RESULT,
 
     /* To a cell that has its job, with no payload: the job is claimed, and its code may run. */
     CELL_GO,
+    /* From a cell whose job has frames, once they are open: its private memory in bytes, as a bare int64_t.
+     * Pages that the job writes in a frame take no new address space, so the supervisor limits growth from
+     * this figure. */
+    CELL_FRAMES_OPEN,
+    /* From a zygote, once, when its tuning is over: {measure: nil where it is on, or why it is off}. */
+    ZYGOTE_TUNED,
 };

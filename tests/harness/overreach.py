@@ -103,7 +103,7 @@ FILTERED = {
     "raise_cpu": Attempt("resource.prlimit(0, resource.RLIMIT_CPU, (-1, -1))", EPERM, "limit"),
     "raise_file_size": Attempt("resource.prlimit(0, resource.RLIMIT_FSIZE, (-1, -1))", EPERM, "limit"),
     "outlive_parent": Attempt("c('prctl', 1, 0, 0, 0, 0)", EINVAL),
-    "become_dumpable": Attempt("c('prctl', 4, 1, 0, 0, 0)", EINVAL),
+    "hide_from_supervisor": Attempt("c('prctl', 4, 0, 0, 0, 0)", EINVAL),
     "ignore_traps": Attempt("signal.signal(signal.SIGSYS, signal.SIG_IGN)", EINVAL),
     "user_namespace": Attempt("c('unshare', 0x10000000)", EPERM, "syscall", optional=True),
     "memory_file": Attempt("c('memfd_create', b'x', 0)", ENOSYS),

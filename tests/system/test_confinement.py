@@ -194,7 +194,7 @@ def test_a_cell_holds_no_privilege_and_only_its_own_descriptors(bare):
     (folder / "go").touch()
     assert [int(status[name], 16) for name in ("CapEff", "CapPrm", "CapInh", "CapAmb")] == [0, 0, 0, 0]
     assert (status["NoNewPrivs"], status["Seccomp"], int(status["PPid"])) == ("1", "2", bare.worker.pid)
-    assert re.search(r"Max core file size +0 +0 ", limits)
+    assert re.search(r"Max core file size +([01]) +\1 ", limits)
     assert bare.reply(job)["status"] == "ok"
 
     held = bare.value(

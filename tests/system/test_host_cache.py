@@ -74,12 +74,12 @@ def test_the_least_recently_used_goes_first_and_never_one_in_use(queue):
 def test_a_job_does_not_wait_for_ever_on_a_worker_that_froze_while_fetching(queue):
     frame = put(queue, "slow", 1)
     with Worker(queue) as worker:
-        (shelf,) = worker.cache.iterdir()
-        with open(shelf / f".{frame.removeprefix('sha256:')}", "w") as claim:
-            fcntl.flock(claim, fcntl.LOCK_EX)
+        (tier,) = worker.cache.iterdir()
+        with open(tier / f".{frame.removeprefix('sha256:')}", "w") as fill_lock:
+            fcntl.flock(fill_lock, fcntl.LOCK_EX)
             job = queue.submit(TOTAL, frames={"data": "slow"})
             assert queue.redis.blpop(queue.reply_key(job), 1) is None
-            os.utime(claim.fileno(), (0, 0))
+            os.utime(fill_lock.fileno(), (0, 0))
             assert queue.reply(job)["value"] == 2**17
 
 

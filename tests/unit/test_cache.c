@@ -42,9 +42,43 @@ static void test_a_want_of_descriptors_is_no_want_of_room(void **state) {
     assert_int_equal(tree_remove(home), 0);
 }
 
+/* Fills a cache with 3,000 entries of 4 bytes. */
+static struct cache_stats fill_many(uint64_t cap) {
+    char home[] = "/tmp/paddock-cache-XXXXXX";
+    struct cache *cache;
+    struct error err;
+    assert_non_null(mkdtemp(home));
+    assert_int_equal(cache_new(&(struct cache_options){home, home, cap}, &cache, &err), 0);
+    for (int i = 0; i < 3000; i++) {
+        struct hash key = hash_of(span_at(&i, sizeof i));
+        int fd = cache_fill(cache, &key, 4, write_word, NULL, &err);
+        assert_true(fd >= 0);
+        close(fd);
+    }
+    struct cache_stats stats = cache_stats(cache);
+    cache_free(cache);
+    assert_int_equal(tree_remove(home), 0);
+    return stats;
+}
+
+static void test_new_entries_look_at_few_old_ones(void **state) {
+    struct cache_stats stats = fill_many(1 << 20);
+    assert_int_equal(stats.entries, 3000);
+    assert_in_range(stats.listed, 1, 10 * 3000);
+}
+
+static void test_new_entries_look_at_few_old_ones_in_a_full_cache(void **state) {
+    struct cache_stats stats = fill_many(4000);
+    assert_in_range(stats.bytes, 3400, 4000);
+    assert_int_equal(stats.entries + stats.evictions, 3000);
+    assert_in_range(stats.listed, 1, 20 * 3000);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_want_of_descriptors_is_no_want_of_room),
+        cmocka_unit_test(test_new_entries_look_at_few_old_ones),
+        cmocka_unit_test(test_new_entries_look_at_few_old_ones_in_a_full_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

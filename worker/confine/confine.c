@@ -1,11 +1,13 @@
 #include "worker/confine/confine.h"
 
+#include "base/io.h"
 #include "worker/confine/filter.h"
 #include "worker/confine/landlock.h"
 #include "worker/confine/refusals.h"
 #include "worker/confine/rlimits.h"
 #include "worker/messages.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <signal.h>
@@ -32,11 +34,25 @@ static int drop_capabilities(struct error *err) {
     return syscall(SYS_capset, &header, none) < 0 ? fail_errno(err, "capset") : 0;
 }
 
-/* RLIMIT_CORE alone does not stop a dump that core_pattern pipes to a program. */
+/* Cells must be dumpable (see show_to_supervisor), so their dumps are prevented in two other ways. A limit of
+ * one byte stops a dump to a file, and unlike 0 it also stops one that core_pattern pipes to a program. Where
+ * a dump is made anyway, the empty filter keeps all memory out of it. */
 static int forbid_core_dumps(struct error *err) {
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
+    CLEANUP(close_fd) int filter = open("/proc/self/coredump_filter", O_WRONLY | O_CLOEXEC);
+    if (filter < 0 ? errno != ENOENT : write_all(filter, span_of("0")) < 0)
+        return fail_errno(err, "cannot write /proc/self/coredump_filter");
+    struct rlimit inherited = {0};
+    getrlimit(RLIMIT_CORE, &inherited);
+    rlim_t bytes = inherited.rlim_max > 0 ? 1 : 0;
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){bytes, bytes}) < 0)
         return fail_errno(err, "setrlimit");
     return prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L) < 0 ? fail_errno(err, "prctl") : 0;
+}
+
+/* The supervisor finds a job's deleted files in /proc, which lists them only for a dumpable process. The
+ * filter has no rule that would let the job undo this. */
+static int show_to_supervisor(struct error *err) {
+    return prctl(PR_SET_DUMPABLE, 1L, 0L, 0L, 0L) < 0 ? fail_errno(err, "prctl") : 0;
 }
 
 static int forbid_new_privileges(struct error *err) {
@@ -78,7 +94,8 @@ static const struct step zygote_steps[] = {
 
 static const struct step cell_steps[] = {
     {"parent-death signal",
-     die_with_supervisor},                   /* a change of user would clear it; the filter allows none */
+     die_with_supervisor}, /* a change of user would clear it; the filter allows none */
+    {"dumpable", show_to_supervisor},
     {"its own /proc files", open_own_files}, /* Landlock hides /proc */
     {"Landlock", landlock_enter},            /* it needs descriptors that the zygote opened */
     {"descriptors", close_inherited},        /* there is no exec, so O_CLOEXEC does not help */

@@ -109,6 +109,7 @@ static const struct row allowed[] = {
     {"prlimit64", {IS(0, 0), IS(4, FILTER_LIMIT_PASS)}},
     {"setpriority", {IS(0, PRIO_PROCESS), IS(1, 0)}},
     {"prctl", {IS(0, PR_SET_PDEATHSIG), IS(1, SIGKILL)}},
+    {"prctl", {IS(0, PR_SET_DUMPABLE), IS(1, 1)}},
     {"seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self"},
 };
 

@@ -43,15 +43,17 @@ static int lower(int resource, double soft, double hard) {
                           &(struct rlimit){at_most(soft, old.rlim_max), at_most(hard, old.rlim_max)}, NULL);
 }
 
-int confine_limits(const struct limits *limits, double file_mb, struct error *err) {
-    char pages[32] = {0};
+int64_t confine_limits(const struct limits *limits, double file_mb, struct error *err) {
+    char pages[128] = {0};
     ssize_t got = read(statm, pages, sizeof pages - 1);
     close_fd(&statm);
     if (got <= 0)
         return fail_errno(err, "cannot read the size of the cell's address space");
 
-    double held = (double)strtoull(pages, NULL, 10) * getpagesize();
-    double memory = held + limits->of[LIMIT_MEMORY_MB] * BYTES_PER_MB;
+    char *rest;
+    int64_t mapped = strtoll(pages, &rest, 10), resident = strtoll(rest, &rest, 10),
+            shared = strtoll(rest, NULL, 10);
+    double memory = (double)mapped * getpagesize() + limits->of[LIMIT_MEMORY_MB] * BYTES_PER_MB;
     double cpu =
         (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_S + limits->of[LIMIT_CPU_S] + CPU_SLACK_S;
     const struct {
@@ -69,5 +71,5 @@ int confine_limits(const struct limits *limits, double file_mb, struct error *er
         if (result < 0)
             return fail(err, -result, "cannot set %s: %s", wanted[i].name, strerror(-result));
     }
-    return 0;
+    return (resident - shared) * getpagesize();
 }

@@ -13,11 +13,13 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+
 #include <time.h>
 #include <unistd.h>
 
 enum {
+    TALLY_VERSION = 1,
+    ENTRIES_PER_LISTING = 8, /* A tier is listed again after one new entry for each this many that it has. */
     ROOM_POLL_MS = 10,
     ROOM_TIMEOUT_MS = 200,
 };
@@ -31,7 +33,7 @@ enum tier {
 struct cache {
     struct folder tiers[TIER_COUNT]; /* the first may be missing */
     uint64_t cap;
-    atomic_uint_fast64_t hits, fills, evictions;
+    atomic_uint_fast64_t hits, fills, evictions, listed;
 };
 
 /* An entry is named by its key's digits, and its fill lock is ".DIGITS". While it is filled its name has a
@@ -191,26 +193,61 @@ static bool evict(struct cache *cache, const struct folder *tier, const char *na
 }
 
 static uint64_t free_space(const struct folder *tier) {
-    struct statvfs info;
-    bool bounded = fstatvfs(tier->fd, &info) == 0 && info.f_blocks > 0;
-    return bounded ? (uint64_t)info.f_bavail * info.f_frsize : UINT64_MAX / 2;
+    return disk_space_at(tier->path).free;
 }
 
-/* Evicts until `size` more bytes fit, and says whether they do. The cap gives way for the spill tier, since
- * the alternative is to fail a job. */
-static bool make_room(struct cache *cache, enum tier which, uint64_t size) {
-    const struct folder *tier = &cache->tiers[which];
+/* The content of a tier's ".room" file, whose lock is also the turn to make room. It saves listing the tier
+ * for every new entry. A writer that does not keep it, such as an older worker, leaves it too low, so it is
+ * believed only for a number of entries in proportion to the last listing. */
+struct tally {
+    uint64_t version;
+    uint64_t bytes;
+    uint64_t entries_left; /* until the tier is listed again */
+};
+
+static int take_turn(const struct folder *tier, int lock) {
+    return open_locked(tier, ".room", O_RDWR | O_CREAT, lock);
+}
+
+/* Lists the tier and evicts until `size` more bytes fit on its file system and under `cap`. Where it had to
+ * evict, it goes on for a share of the entries, so that a full cache is not listed for every new one either.
+ */
+static struct tally evict_for(struct cache *cache, const struct folder *tier, uint64_t size, uint64_t cap) {
     struct listing listing = list_tier(tier);
     struct entry *entries = (void *)listing.entries.data;
-    bool hopeless = size > free_space(tier) + listing.bytes || (which == IN_MEMORY && size > cache->cap);
+    size_t share = listing.count / ENTRIES_PER_LISTING, extra = 0;
+    cache->listed += listing.count;
+    bool hopeless = size > free_space(tier) + listing.bytes;
     if (listing.count > 0)
         qsort(entries, listing.count, sizeof *entries, compare_use);
-    for (size_t i = 0; i < listing.count && !hopeless; i++)
-        if ((listing.bytes + size > cache->cap || size > free_space(tier)) &&
-            evict(cache, tier, entries[i].name.text))
+    for (size_t i = 0; i < listing.count && !hopeless; i++) {
+        if (listing.bytes + size > cap || size > free_space(tier))
+            extra = share;
+        else if (extra-- == 0)
+            break;
+        if (evict(cache, tier, entries[i].name.text))
             listing.bytes -= entries[i].size;
+    }
     buf_free(&listing.entries);
-    return size <= free_space(tier) && (which == SPILLED || listing.bytes + size <= cache->cap);
+    return (struct tally){TALLY_VERSION, listing.bytes, share + 1};
+}
+
+/* Evicts until `size` more bytes fit, counts them in the tally, and says whether they do. The disk tier may
+ * pass the cap, since the alternative is to fail a job. */
+static bool make_room(struct cache *cache, enum tier which, int turn, uint64_t size) {
+    const struct folder *tier = &cache->tiers[which];
+    if (which == IN_MEMORY && size > cache->cap)
+        return false;
+    struct tally tally;
+    if (pread(turn, &tally, sizeof tally, 0) != sizeof tally || tally.version != TALLY_VERSION ||
+        tally.entries_left == 0 || tally.bytes + size > cache->cap || size > free_space(tier))
+        tally = evict_for(cache, tier, size, cache->cap);
+    bool fits = size <= free_space(tier) && (which == SPILLED || tally.bytes + size <= cache->cap);
+    tally.bytes += fits ? size : 0;
+    tally.entries_left--;
+    if (pwrite(turn, &tally, sizeof tally, 0) != sizeof tally)
+        log_event(LOG_DEBUG, "cache.untallied", "cannot write in %s: %s", tier->path, strerror(errno));
+    return fits;
 }
 
 /* A new part file of its full size, so that other workers count it, and locked as in use. */
@@ -218,15 +255,53 @@ static int reserve(struct cache *cache, enum tier which, const char *part, uint6
     const struct folder *tier = &cache->tiers[which];
     if (!tier->path)
         return -ENOSPC;
-    CLEANUP(close_fd) int turn = open_locked(tier, ".room", O_RDONLY | O_CREAT, LOCK_EX);
+    CLEANUP(close_fd) int turn = take_turn(tier, LOCK_EX);
     if (lacks_descriptors(turn))
         return turn;
-    if (turn < 0 || !make_room(cache, which, size))
+    if (turn < 0 || !make_room(cache, which, turn, size))
         return -ENOSPC;
     int fd = open_locked(tier, part, O_WRONLY | O_CREAT | O_EXCL, LOCK_SH);
     if (fd >= 0 && ftruncate(fd, (off_t)size) < 0)
         close_fd(&fd);
     return fd < 0 && !lacks_descriptors(fd) ? -ENOSPC : fd;
+}
+
+/* Evicts until the tier's file system has `size` bytes free, and says whether it has. It never waits for the
+ * turn. */
+static bool free_up(struct cache *cache, const struct folder *tier, uint64_t size) {
+    if (!tier->path)
+        return false;
+    folder_restore(tier);
+    if (size > free_space(tier)) {
+        /* With no inodes left there may be no ".room" to lock. Eviction is safe without the turn. */
+        CLEANUP(close_fd) int turn = take_turn(tier, LOCK_EX | LOCK_NB);
+        if (turn != -EWOULDBLOCK)
+            evict_for(cache, tier, size, UINT64_MAX);
+    }
+    return size <= free_space(tier);
+}
+
+void cache_free_disk(struct cache *cache, uint64_t size) {
+    free_up(cache, &cache->tiers[SPILLED], size);
+}
+
+static int no_room(uint64_t size, struct error *err) {
+    return fail(err, ENOSPC, "the worker has no room for %.1f MB, in shared memory or on disk",
+                (double)size / BYTES_PER_MB);
+}
+
+int cache_check_room(struct cache *cache, uint64_t size, struct error *err) {
+    if (access(first_tier(cache)->path, W_OK) < 0 && errno != ENOENT)
+        return cannot_write(first_tier(cache), -errno, err);
+    bool fits = free_up(cache, &cache->tiers[SPILLED], size) ||
+                (size <= cache->cap && free_up(cache, &cache->tiers[IN_MEMORY], size));
+    return fits ? 0 : no_room(size, err);
+}
+
+bool cache_should_fit(const struct cache *cache, uint64_t size) {
+    const char *memory = cache->tiers[IN_MEMORY].path;
+    return size <= disk_space_at(cache->tiers[SPILLED].path).total / 2 ||
+           (memory && size <= cache->cap && size <= disk_space_at(memory).total / 2);
 }
 
 /* The cells of jobs that have just ended hold their frames a moment longer, which is no reason to spill. */
@@ -274,13 +349,13 @@ int cache_fill(struct cache *cache, const struct hash *key, uint64_t size, cache
     if (result == -ENOSPC)
         result = fill_tier(cache, SPILLED, key, size, write, context, err);
     if (result == -ENOSPC)
-        return fail(err, ENOSPC, "the worker has no room for %.1f MB, in shared memory or on disk", size_mb);
+        return no_room(size, err);
     cache->fills += result >= 0;
     return result;
 }
 
 struct cache_stats cache_stats(struct cache *cache) {
-    struct cache_stats stats = {cache->cap, 0, 0, cache->hits, cache->fills, cache->evictions};
+    struct cache_stats stats = {cache->cap, 0, 0, cache->hits, cache->fills, cache->evictions, cache->listed};
     for (int i = 0; i < TIER_COUNT; i++) {
         struct listing listing = list_tier(&cache->tiers[i]);
         stats.bytes += listing.bytes;

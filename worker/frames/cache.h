@@ -46,13 +46,25 @@ typedef int cache_writer(void *context, int fd, struct error *err);
 int cache_fill(struct cache *cache, const struct hash *key, uint64_t size, cache_writer *write, void *context,
                struct error *err);
 
+/* Evicts spilled entries that are not in use until their disk has `size` bytes free, if that can be reached.
+ */
+void cache_free_disk(struct cache *cache, uint64_t size);
+
+/* Fails unless an entry of `size` bytes could be written now. It may evict. */
+int cache_check_room(struct cache *cache, uint64_t size, struct error *err);
+
+/* Whether an entry of `size` bytes would take at most half of one of the cache's file systems. If there is no
+ * room for such an entry, the host is short of space; a larger one is too large for the host. */
+bool cache_should_fit(const struct cache *cache, uint64_t size);
+
 struct cache_stats {
     uint64_t cap;
     uint64_t bytes; /* on the host, with those spilled */
     uint64_t entries;
-    uint64_t hits; /* of this worker, as are the next two */
+    uint64_t hits; /* of this worker, as are the next three */
     uint64_t fills;
     uint64_t evictions;
+    uint64_t listed; /* entries that it looked at to make room */
 };
 
 struct cache_stats cache_stats(struct cache *cache);

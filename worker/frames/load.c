@@ -32,6 +32,7 @@ struct frame_load {
     /* While `on_thread`, only the thread uses these. */
     struct conn *conn;
     struct frame_info info;
+    uint64_t size;
     int target;
     int result;
     struct error err;
@@ -47,14 +48,15 @@ static void frame_load_free(struct frame_load *load) {
 }
 
 static bool is_workers_fault(int result) {
-    return result == -EMFILE || result == -ENFILE || result == -EACCES || result == -EROFS;
+    return result == -EMFILE || result == -ENFILE || result == -EACCES || result == -EROFS ||
+           result == -ENOMEM || result == -EDQUOT;
 }
 
 static void finish(struct frame_load *load, int fd) {
     struct frame_load_hooks hooks = load->hooks;
-    struct error err = load->err;
+    struct load_failure failure = {load->err, load->size};
     frame_load_free(load);
-    hooks.done(hooks.context, is_workers_fault(fd) ? LOAD_WORKERS_FAULT : fd, err.text);
+    hooks.done(hooks.context, is_workers_fault(fd) ? LOAD_WORKERS_FAULT : fd, &failure);
 }
 
 static int take_part(void *context, struct span part, struct error *err) {
@@ -78,6 +80,7 @@ static void fetch(void *context) {
     load->conn = conn_new(loader->endpoint, loader->queue);
     load->result = frames_stat(load->conn, load->key.text, NULL, &load->info, &load->err);
     if (load->result >= 0) {
+        load->size = load->info.size;
         load->result =
             cache_fill(loader->cache, &load->key, load->info.size, write_fetched, load, &load->err);
         if (load->result >= 0)
@@ -100,12 +103,18 @@ static void copy(void *context) {
     struct frame_load *load = context;
     struct stat info = {0};
     fstat(load->source, &info);
-    load->result =
-        cache_fill(load->loader->cache, &load->key, (uint64_t)info.st_size, write_copied, load, &load->err);
+    load->size = (uint64_t)info.st_size;
+    load->result = cache_fill(load->loader->cache, &load->key, load->size, write_copied, load, &load->err);
     close_fd(&load->source); /* freeing a large one takes a while */
 }
 
 static void attempt(void *context);
+
+/* A connection fails in the same way whether Redis is away or the worker cannot open a socket. */
+static bool lacks_descriptors(struct frame_load *load) {
+    CLEANUP(close_fd) int spare = dup(load->fill_lock);
+    return spare < 0 && fail_errno(&load->err, "the worker has run out of file descriptors") < 0;
+}
 
 static void on_filled(void *context) {
     struct frame_load *load = context;
@@ -114,6 +123,8 @@ static void on_filled(void *context) {
     if (load->cancelled) {
         close_fd(&load->result);
         frame_load_free(load);
+    } else if (load->result == -ENOTCONN && lacks_descriptors(load)) {
+        finish(load, LOAD_WORKERS_FAULT);
     } else if (load->result == -ENOTCONN) {
         timer_start(&load->timer, load->loader->loop, OUTAGE_RETRY_MS, attempt, load);
     } else {

@@ -17,16 +17,21 @@ struct frame_loader {
 struct frame_load;
 
 enum {
-    LOAD_WORKERS_FAULT = -ECHILD, /* it is out of descriptors, or may not write in its cache */
+    LOAD_WORKERS_FAULT = -ECHILD, /* The worker lacks descriptors or memory, or cannot write in its cache. */
+};
+
+struct load_failure {
+    struct error why;
+    uint64_t size; /* of the entry, or 0 where that is not yet known */
 };
 
 struct frame_load_hooks {
     /* NULL for a stored frame, whose id is the key. Else it is the caller's turn to make the bytes, and then
      * to call frame_load_provide or frame_load_cancel. */
     void (*make)(void *context);
-    /* `fd` is the caller's, or a negative errno with `why`: -ENOSPC for want of room, LOAD_WORKERS_FAULT,
+    /* `fd` is the caller's, or a negative errno with `failure`: -ENOSPC for want of room, LOAD_WORKERS_FAULT,
      * or another where the frame is missing or wrong. The load is gone. */
-    void (*done)(void *context, int fd, const char *why);
+    void (*done)(void *context, int fd, const struct load_failure *failure);
     void *context;
 };
 

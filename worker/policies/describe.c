@@ -32,6 +32,7 @@ void policy_add_summary(const struct policy *policy, struct buf *out) {
         buf_printf(out, "%-*s %.10g\n", LABEL_WIDTH, limit_names[i], policy->limits.of[i]);
     buf_printf(out, "%-*s %.10g\n", LABEL_WIDTH, "scratch_mb", policy->scratch_mb);
     buf_printf(out, "%-*s %" PRId64 "\n", LABEL_WIDTH, "scratch_files", policy->scratch_files);
+    buf_printf(out, "%-*s %" PRId64 "\n", LABEL_WIDTH, "threads", policy->threads);
     add_switch(out, "scan", policy->scan);
     add_switch(out, "whitelist", policy->whitelist);
     add_switch(out, "classes", policy->classes);

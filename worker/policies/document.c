@@ -45,6 +45,7 @@ static const struct key keys[] = {
     {"limits", KIND_LIMITS, AT(limits)},
     {"scratch_mb", KIND_AMOUNT, AT(scratch_mb)},
     {"scratch_files", KIND_COUNT, AT(scratch_files)},
+    {"threads", KIND_COUNT, AT(threads)},
     {"scan", KIND_SWITCH, AT(scan)},
     {"whitelist", KIND_SWITCH, AT(whitelist)},
     {"classes", KIND_SWITCH, AT(classes)},
@@ -367,6 +368,9 @@ static char *write_policy(struct policy *policy) {
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i].kind != KIND_HEADER)
             json_object_set_new(document, keys[i].name, write_key(policy, &keys[i]));
+    /* Leaving the default out keeps the hash of a policy that was written before this key existed. */
+    if (policy->threads == POLICY_DEFAULT_THREADS)
+        json_object_del(document, "threads");
     return json_dumps(document, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
 }
 
@@ -387,6 +391,7 @@ int policy_read(const struct policy_source *source, const struct policy_set *par
     policy->name = xstrdup(text_or(document, "name", source->default_name));
     policy->description = xstrdup(text_or(document, "description", ""));
     policy->scan = policy->whitelist = true;
+    policy->threads = POLICY_DEFAULT_THREADS;
     const char *parent = text_or(document, "extends", NULL);
     if (parent)
         r = inherit(policy, parents, parent, err);

@@ -5,6 +5,11 @@
 #include "schemas/limits.h"
 #include "worker/policies/names.h"
 
+enum {
+    /* As many as can have their usual 8 MB stacks within the built-in memory limit. */
+    POLICY_DEFAULT_THREADS = 240,
+};
+
 struct policy {
     char *name;
     char *description;
@@ -14,6 +19,7 @@ struct policy {
     struct limits limits; /* all four: a job's defaults, and the most that it may ask for */
     double scratch_mb;
     int64_t scratch_files;
+    int64_t threads; /* the most that a job may have at once, counting its main thread */
 
     bool scan;      /* false switches that layer off */
     bool whitelist; /* the same */

@@ -3,13 +3,19 @@
 #include "base/io.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 enum {
     LONGEST_FILE = 64 << 10,
+    WORKER_TASKS = 8,   /* the supervisor and its zygotes */
+    TASKS_PER_SLOT = 4, /* two spares, a cell that is exiting, and a thread of the supervisor */
+    FEWEST_THREADS = 4,
+    SPARE_DESCRIPTORS = 16, /* enough to fork a cell and to fetch a frame */
 };
 
 /* A file's number, divided by its second where it has two, as cpu.max does. "max" and -1 mean no limit. */
@@ -23,13 +29,14 @@ static double read_limit(const char *folder, const char *name) {
     return limit <= 0 ? INFINITY : per > 0 ? limit / per : limit;
 }
 
-/* The tightest limit from this process's cgroup (version 2) up to the root. */
-static double tightest_limit(const char *name) {
+/* The tightest limit from this process's cgroup up to the root. `controller` names a hierarchy of cgroup
+ * version 1, and is "" for version 2. */
+static double tightest_limit(const char *controller, const char *name) {
     CLEANUP(buf_free) struct buf text = {0};
     read_file("/proc/self/cgroup", LONGEST_FILE, &text);
-    const char *line = strstr(buf_str(&text), "0::");
-    CLEANUP(free_pointer)
-    char *folder = span_dup(line ? span_at(line + 3, strcspn(line + 3, "\n")) : span_of(""));
+    CLEANUP(free_pointer) char *label = xasprintf(":%s:", controller);
+    const char *line = strstr(buf_str(&text), label), *path = line ? line + strlen(label) : "";
+    CLEANUP(free_pointer) char *folder = xasprintf("/%s%.*s", controller, (int)strcspn(path, "\n"), path);
     double limit = read_limit(folder, name);
     for (char *slash; (slash = strrchr(folder, '/'));) {
         *slash = '\0';
@@ -45,11 +52,42 @@ int host_cores(void) {
     double quota = read_limit("/cpu", "cpu.cfs_quota_us"), period = read_limit("/cpu", "cpu.cfs_period_us");
     if (isfinite(quota) && isfinite(period))
         cores = fmin(cores, quota / period);
-    return (int)fmax(1, ceil(fmin(cores, tightest_limit("cpu.max"))));
+    return (int)fmax(1, ceil(fmin(cores, tightest_limit("", "cpu.max"))));
 }
 
 uint64_t host_memory_bytes(void) {
     double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return (uint64_t)fmin(bytes,
-                          fmin(tightest_limit("memory.max"), read_limit("/memory", "memory.limit_in_bytes")));
+    return (uint64_t)fmin(
+        bytes, fmin(tightest_limit("", "memory.max"), read_limit("/memory", "memory.limit_in_bytes")));
+}
+
+int64_t host_threads_per_slot(int slots) {
+    double tasks = fmin(tightest_limit("", "pids.max"), tightest_limit("pids", "pids.max"));
+    return isfinite(tasks) ? (int64_t)fmax(FEWEST_THREADS, (tasks - WORKER_TASKS) / slots - TASKS_PER_SLOT)
+                           : 0;
+}
+
+static void *do_nothing(void *argument) {
+    return NULL;
+}
+
+int host_try_thread(struct error *err) {
+    pthread_t thread;
+    int code = pthread_create(&thread, NULL, do_nothing, NULL);
+    if (code != 0)
+        return fail(err, code, "the worker cannot start a process or a thread (%s); raise its pids.max",
+                    strerror(code));
+    pthread_join(thread, NULL);
+    return 0;
+}
+
+int host_try_descriptors(struct error *err) {
+    int fds[SPARE_DESCRIPTORS], count = 0, result = 0;
+    while (count < SPARE_DESCRIPTORS && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    if (count < SPARE_DESCRIPTORS)
+        result = fail_errno(err, "the worker has run out of file descriptors; raise its limit of open files");
+    while (count > 0)
+        close(fds[--count]);
+    return result;
 }

@@ -1,7 +1,17 @@
 /* What this host lets the process use, with its cgroup's limits taken into account. */
 #pragma once
 
+#include "base/error.h"
+
 #include <stdint.h>
 
 int host_cores(void);
 uint64_t host_memory_bytes(void);
+
+/* The most threads that each of `slots` jobs can have at once while the worker can still fork under its
+ * cgroup's pids.max. It is 0 where there is no such limit. */
+int64_t host_threads_per_slot(int slots);
+
+/* These try it now. The kernel counts threads and processes against the same limits. */
+int host_try_thread(struct error *err);
+int host_try_descriptors(struct error *err);

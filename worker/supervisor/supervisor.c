@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "worker/supervisor/host.h"
 #include "worker/supervisor/job/slot.h"
 #include "worker/supervisor/monitor.h"
 
@@ -75,6 +76,13 @@ static void on_finished(void *context, struct lease *lease, struct outcome *outc
     log_job(LOG_INFO, "job.finished", &job, (struct log_field){"status", status_names[status]});
 }
 
+static void on_put_back(void *context, struct lease *lease, const char *why) {
+    struct supervisor *self = context;
+    log_job(LOG_WARNING, "job.put_back", &lease->job, (struct log_field){"reason", why});
+    count_busy(self, -1);
+    consumer_requeue(self->consumer, lease);
+}
+
 static int on_vet(void *context, const struct job *job, struct error *err) {
     const struct supervisor *self = context;
     const struct policy *policy;
@@ -82,7 +90,7 @@ static int on_vet(void *context, const struct job *job, struct error *err) {
 }
 
 static struct slot *free_slot(const struct supervisor *self) {
-    if (self->phase != SERVING || self->busy == self->options->slots)
+    if (self->phase != SERVING || self->busy == self->options->slots || health_fault(self->shared.health))
         return NULL;
     struct slot *slot = self->slots;
     while (slot->state != SLOT_FREE)
@@ -167,14 +175,20 @@ static int watch_signals(struct supervisor *self, struct error *err) {
     return 0;
 }
 
+static void update_claims(void *context) {
+    struct supervisor *self = context;
+    if (self->phase == SERVING)
+        consumer_claim_jobs(self->consumer,
+                            pools_are_ready(self->shared.pools) && !health_fault(self->shared.health));
+}
+
 static void on_pools_changed(void *context, const char *fatal) {
     struct supervisor *self = context;
     if (fatal && !self->fatal) {
         self->fatal = xstrdup(fatal);
         timer_start(&self->deadline, self->loop, 0, next_phase, self);
     }
-    if (self->phase == SERVING)
-        consumer_claim_jobs(self->consumer, pools_are_ready(self->shared.pools));
+    update_claims(self);
     timer_start(&self->replenish, self->loop, REPLENISH_AFTER_START_MS, replenish, self);
 }
 
@@ -200,6 +214,8 @@ static void put_offer(struct buf *out, const struct policy_set *policies) {
 static const char *why_not_ready(const struct supervisor *self) {
     if (self->phase != SERVING)
         return "draining";
+    if (health_fault(self->shared.health))
+        return health_fault(self->shared.health);
     if (!consumer_state(self->consumer).connected)
         return "not connected to Redis";
     return pools_are_ready(self->shared.pools) ? NULL : "Python is starting";
@@ -209,6 +225,18 @@ static struct vitals on_vitals(void *context) {
     const struct supervisor *self = context;
     return (struct vitals){why_not_ready(self), self->options->slots, self->busy,
                            consumer_state(self->consumer), self->loader.cache};
+}
+
+static int64_t find_host_threads(const struct supervisor_options *options) {
+    int64_t threads = host_threads_per_slot(options->slots);
+    bool lowers = false;
+    for (size_t i = 0; i < options->policies->count; i++)
+        lowers |= threads > 0 && threads < options->policies->items[i]->threads;
+    if (lowers)
+        log_event(LOG_WARNING, "worker.few_threads",
+                  "pids.max leaves each job %" PRId64 " threads, which is fewer than a policy allows",
+                  threads);
+    return threads;
 }
 
 static int open_parts(struct supervisor *self, struct span offer, struct error *err) {
@@ -227,14 +255,26 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         .secret_files = endpoint_secret_files(options->endpoint),
     };
     self->loader = (struct frame_loader){self->loop, NULL, options->endpoint, options->queue};
-    self->shared = (struct slot_context){self->loop, options->policies,     NULL,        &self->loader,
-                                         self->name, options->landlock_abi, on_finished, self};
+    self->shared = (struct slot_context){
+        .loop = self->loop,
+        .policies = options->policies,
+        .loader = &self->loader,
+        .worker = self->name,
+        .landlock_abi = options->landlock_abi,
+        .host_threads = find_host_threads(options),
+        .finished = on_finished,
+        .put_back = on_put_back,
+        .context = self,
+    };
     struct monitor_options monitor = {&options->http, options->queue, on_vitals, self};
     if (watch_signals(self, err) < 0 || children_start(self->loop, err) < 0 ||
         (options->http.text && monitor_new(self->loop, &monitor, &self->monitor, err) < 0) ||
         cache_new(&cache, &self->loader.cache, err) < 0 ||
         pools_new(self->loop, &pools, &self->shared.pools, err) < 0)
         return -EINVAL;
+    self->shared.health =
+        health_new(self->loop, &(struct health_options){options->scratch_parent, self->loader.cache,
+                                                        self->shared.pools, update_claims, self});
     self->consumer = consumer_new(self->loop, &(struct consumer_options){
                                                   .endpoint = options->endpoint,
                                                   .queue = options->queue,
@@ -291,6 +331,7 @@ int supervisor_run(const struct supervisor_options *options, struct error *err) 
         result = serve(&self, err);
 
     monitor_free(self.monitor);
+    health_free(self.shared.health);
     pools_free(self.shared.pools);
     if (self.loader.threads == 0)
         cache_free(self.loader.cache);

@@ -28,7 +28,7 @@ void call_run(const struct message *message) {
         failure_end(NULL);
 
     struct wire_item limits = wire_get(call, "limits");
-    exhaustion_set_limits(limits, wire_get(limits, "output_mb").real);
+    exhaustion_set_limits(limits, wire_get(limits, "output_mb").real, 0);
     struct span name = wire_get_str(call, "call");
     PyObject *value = PyObject_CallFunction(runtime.run_call, "s#OOi", name.data, (Py_ssize_t)name.len, args,
                                             inputs, count < message->fd_count ? message->fds[count] : -1);

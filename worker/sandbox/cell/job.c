@@ -93,7 +93,10 @@ void job_run(const struct message *message) {
         failure_end(frames);
 
     /* The limits come before the scan, since parsing alone can exhaust memory. */
-    exhaustion_set_limits(wire_get(job, "limits"), ready->policy->scratch_mb);
+    int64_t private_bytes = exhaustion_set_limits(wire_get(job, "limits"), ready->policy->scratch_mb,
+                                                  wire_get(job, "threads").integer);
+    if (message->fd_count > 0)
+        supervisor_socket_send(CELL_FRAMES_OPEN, span_at(&private_bytes, sizeof private_bytes));
     struct scan_report report = {0};
     PyObject *tree = scan(ready->policy, source, frames, &report);
     if (!tree)

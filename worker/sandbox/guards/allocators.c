@@ -71,19 +71,31 @@ void *mmap64(void *address, size_t size, int protection, int flags, int fd, off6
     return mmap(address, size, protection, flags, fd, offset);
 }
 
-int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
-                   void *argument) {
-    int r = next_pthread_create(thread, attributes, start, argument);
-    if (r != EAGAIN)
-        return r;
-    /* That stands for too many threads, or for no room for this one's stack. Mapping as much tells which. */
+/* Ends the cell at its memory limit if there is no room for a new thread's stack. */
+static void check_stack_fits(const pthread_attr_t *attributes) {
     pthread_attr_t defaults;
     size_t size = 0;
     pthread_attr_init(&defaults);
     pthread_attr_getstacksize(attributes ? attributes : &defaults, &size);
     size += (size_t)getpagesize();
     munmap(mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size);
-    return r;
+}
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
+                   void *argument) {
+    enum {
+        RETRY_MS = 10
+    };
+    exhaustion_check_threads();
+    for (int waited_ms = 0;; waited_ms += RETRY_MS) {
+        int result = next_pthread_create(thread, attributes, start, argument);
+        if (result != EAGAIN || !exhaustion_is_armed())
+            return result;
+        /* EAGAIN means either that the stack does not fit, or that the kernel allows no more threads. */
+        check_stack_fits(attributes);
+        exhaustion_thread_refused(waited_ms);
+        usleep(RETRY_MS * 1000);
+    }
 }
 
 #endif

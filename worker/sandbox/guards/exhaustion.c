@@ -8,24 +8,34 @@
 #include "worker/sandbox/stack.h"
 #include "worker/sandbox/supervisor_socket.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 
 enum {
     SHOWN_FRAMES = 10,
     TEXT_ROOM = 1024,
+    /* How long a refused thread is tried again. A cell with many threads is probably the cause, and its
+     * neighbours are kept waiting until it ends. */
+    FEW_THREADS_RETRY_MS = 2000,
+    MANY_THREADS_RETRY_MS = 100,
 };
 
 static bool armed;
 static double memory_limit_mb, file_limit_mb;
+static int64_t thread_limit;
 
-void exhaustion_set_limits(struct wire_item limits, double file_mb) {
+int64_t exhaustion_set_limits(struct wire_item limits, double file_mb, int64_t threads) {
     struct limits parsed = {0};
     struct error err;
-    if (limits_parse(limits, &parsed, &err) < 0 || confine_limits(&parsed, file_mb, &err) < 0)
+    int64_t private_bytes =
+        limits_parse(limits, &parsed, &err) < 0 ? -EINVAL : confine_limits(&parsed, file_mb, &err);
+    if (private_bytes < 0)
         supervisor_socket_give_up(err.text);
     memory_limit_mb = parsed.of[LIMIT_MEMORY_MB];
     file_limit_mb = file_mb;
+    thread_limit = threads;
     armed = true;
+    return private_bytes;
 }
 
 bool exhaustion_is_armed(void) {
@@ -105,6 +115,33 @@ void exhaustion_end_memory(struct job_error error) {
     if (error.message.len == 0)
         error.message = span_of("asked for more memory than there can be");
     end_without_memory("more memory than it can have", error);
+}
+
+static int64_t count_threads(void) {
+    struct stat tasks;
+    /* The folder has a link for each thread, besides "." and "..". */
+    return stat("/proc/self/task", &tasks) == 0 ? (int64_t)tasks.st_nlink - 2 : 0;
+}
+
+static _Noreturn void end_without_thread(int64_t count, const char *cause) {
+    be_first();
+    char message[128], subject[64];
+    snprintf(message, sizeof message, "the job has %" PRId64 " threads, and %s", count, cause);
+    snprintf(subject, sizeof subject, "threads=%" PRId64, count);
+    struct job_error error = error_here("ThreadLimit", message);
+    error.hint = span_of(EVENT_THREADS_ADVICE);
+    end_at_limit("threads", subject, error);
+}
+
+void exhaustion_check_threads(void) {
+    if (thread_limit > 0 && count_threads() >= thread_limit)
+        end_without_thread(thread_limit, "may not start another");
+}
+
+void exhaustion_thread_refused(int waited_ms) {
+    int64_t count = count_threads();
+    if (waited_ms >= (count < CELL_FEW_THREADS ? FEW_THREADS_RETRY_MS : MANY_THREADS_RETRY_MS))
+        end_without_thread(count, "the host refused it another");
 }
 
 void exhaustion_end_output(const char *message) {

@@ -9,10 +9,15 @@ enum {
     CALL_LEAST_S = 300,
 };
 
+bool cell_runner_put_back(struct cell_runner *runner, const struct host_fault *fault) {
+    return runner->put_back && runner->put_back(runner->owner, fault);
+}
+
 static void on_done(void *context, struct report *report) {
     struct cell_runner *runner = context;
     runner->execution = NULL;
-    runner->done(runner->context, report);
+    if (!host_fault_is_set(&report->host_fault) || !cell_runner_put_back(runner, &report->host_fault))
+        runner->done(runner->context, report);
 }
 
 static void start(struct cell_runner *runner, struct pool *pool, struct assignment assignment,
@@ -30,7 +35,10 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     const struct job *job = runner->job;
     struct buf *out = &runner->payload;
     out->len = runner->fds.len = 0;
-    wire_put_map(out, 7);
+    int64_t threads = runner->policy->threads;
+    if (runner->host_threads > 0 && runner->host_threads < threads)
+        threads = runner->host_threads;
+    wire_put_map(out, 8);
     wire_put_str(out, "code");
     wire_put_text(out, job->code);
     wire_put_str(out, "policy");
@@ -43,6 +51,8 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
         wire_put_text(out, job->frames[i].variable);
     wire_put_str(out, "limits");
     limits_put(out, &runner->limits);
+    wire_put_str(out, "threads");
+    wire_put_int(out, threads);
     wire_put_str(out, "quiet");
     wire_put_bool(out, quiet);
     wire_put_str(out, "params");
@@ -50,7 +60,8 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     buf_add(&runner->fds, frames, job->frame_count * sizeof(int));
 
     runner->pool = pools_choose(runner->pools, runner->policy, job->code);
-    return (struct assignment){.kind = CELL_JOB, .code = job->code, .limits = runner->limits};
+    return (struct assignment){
+        .kind = CELL_JOB, .code = job->code, .limits = runner->limits, .threads = threads};
 }
 
 void cell_runner_run_job(struct cell_runner *runner, const int *frames, bool quiet,

@@ -3,10 +3,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/task.h"
-#include "base/tree.h"
-#include "worker/supervisor/job/stop_reason.h"
+#include "worker/supervisor/host.h"
+#include "worker/supervisor/job/resources.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -16,8 +15,11 @@
 
 enum {
     CHECK_EVERY_MS = 25,
-    KILL_GRACE_MS = 500,         /* between SIGXCPU and SIGKILL, for the cell to say its line */
-    CHECKED_IN_LOOP = 256 << 10, /* a larger value is checked on a thread, so that other slots go on */
+    CHECKS_PER_MAPS_CHECK = 8, /* Reading a cell's mappings is too slow for every check. */
+    HAND_OVER_TIMEOUT_MS = 3000,
+    LONGEST_PRINTED_AT_LIMIT = 1 << 20, /* A job that printed more and then met any limit was flooding. */
+    KILL_GRACE_MS = 500,                /* between SIGXCPU and SIGKILL, for the cell to say its line */
+    CHECKED_IN_LOOP = 256 << 10,        /* a larger value is checked on a thread, so that other slots go on */
     PIPE_STEP = 64 << 10,
     MOST_REPLACEMENTS = 3, /* If more cells than this die, the assignment itself may be the cause. */
 };
@@ -43,7 +45,10 @@ struct execution {
     int64_t started_ns;
     int64_t cpu_before_ns; /* what warming cost */
     int replacements;
-    bool may_have_run; /* The cell was sent CELL_GO, or runs a call that does not wait for it. */
+    int checks;
+    int64_t hand_over_deadline_ms; /* 0 until handing the assignment to a cell has failed */
+    bool flooded;                  /* printed text passed the output limit */
+    bool may_have_run;             /* The cell was sent CELL_GO, or runs a call that does not wait for it. */
 
     enum stop_reason stop_reason; /* Where there are several, the first one counts. */
     struct error detail;
@@ -66,6 +71,8 @@ static void deliver(void *context) {
     if (execution->stop_reason && execution->done) /* a cancelled job's code is already freed */
         stop_reason_record(&execution->report.outcome, execution->stop_reason, execution->detail.text,
                            &execution->assignment.limits, execution->assignment.code, execution->report.line);
+    if (execution->report.outcome.status == STATUS_LIMIT)
+        report_shorten_printed(&execution->report, execution->flooded ? 0 : LONGEST_PRINTED_AT_LIMIT);
     if (execution->done)
         execution->done(execution->context, &execution->report);
     discard_cell(execution);
@@ -78,9 +85,10 @@ static void kill_cell(void *context) {
     child_signal(&execution->cell->child, SIGKILL);
 }
 
-/* Asks the cell for its line and then kills it. The outcome is delivered once it is dead. */
+/* Asks the cell for its line and then kills it. The outcome is delivered once it is dead. STOP_NONE does
+ * nothing. */
 static void stop_cell(struct execution *execution, enum stop_reason reason, const char *detail) {
-    if (execution->stop_reason)
+    if (!reason || execution->stop_reason)
         return;
     execution->stop_reason = reason;
     error_set(&execution->detail, "%s", detail);
@@ -104,6 +112,7 @@ static bool read_stream(struct stream *stream) {
     buf_add(stream->text, bytes, (uint64_t)got < room ? (size_t)got : room);
     if ((uint64_t)got > room) {
         watch_stop(&stream->watch);
+        stream->execution->flooded = true;
         stop_cell(stream->execution, STOP_OUTPUT, "printed text");
     }
     return got == sizeof bytes;
@@ -132,17 +141,17 @@ static double cpu_seconds(const struct execution *execution) {
     return seconds_since(execution->cpu_before_ns, cell_cpu_ns(execution->cell));
 }
 
-static void check_scratch(struct execution *execution) {
-    const struct policy *policy = execution->assignment.policy;
-    struct tree_size cap = {(uint64_t)(policy->scratch_mb * BYTES_PER_MB), (uint64_t)policy->scratch_files};
-    struct tree_size size = tree_measure(execution->cell->scratch, cap);
-    if (size.bytes <= cap.bytes && size.entries <= cap.entries)
-        return;
-    CLEANUP(free_pointer)
-    char *which = size.bytes > cap.bytes
-                      ? xasprintf("%g MB", policy->scratch_mb)
-                      : xasprintf("%" PRIu64 " files, at most 32 folders deep", cap.entries);
-    stop_cell(execution, STOP_SCRATCH, which);
+static void check_usage(struct execution *execution, struct usage usage) {
+    struct error detail;
+    stop_cell(execution, resources_check_usage(usage, &execution->assignment, &execution->report, &detail),
+              detail.text);
+}
+
+static void check_scratch(struct execution *execution, bool mapped) {
+    struct error detail;
+    stop_cell(execution,
+              resources_check_scratch(execution->cell, execution->assignment.policy, mapped, &detail),
+              detail.text);
 }
 
 static void check_limits(void *context);
@@ -161,8 +170,8 @@ static void check_limits(void *context) {
         stop_cell(execution, STOP_CPU, "");
     else if (wall_left <= 0)
         stop_cell(execution, STOP_WALL, "");
-    else
-        check_scratch(execution);
+    check_usage(execution, cell_usage(execution->cell));
+    check_scratch(execution, ++execution->checks % CHECKS_PER_MAPS_CHECK == 0);
 }
 
 /* The kernel's own limits end a cell whose supervisor was too slow, or frozen. */
@@ -183,18 +192,37 @@ static void check_value(void *context) {
         execution->stop_reason = STOP_BAD_MESSAGE;
 }
 
+/* Finds out whether a job failed because the host ran short of disk or of threads. */
+static void check_host(struct execution *execution, struct usage usage) {
+    struct report *report = &execution->report;
+    struct error detail;
+    if (report->lacked_thread && usage.threads < CELL_FEW_THREADS &&
+        usage.threads < execution->assignment.threads)
+        host_try_thread(&report->host_fault.why);
+    else if (!report->ended || report->outcome.status == STATUS_ERROR)
+        stop_cell(
+            execution,
+            resources_check_disk(execution->cell, execution->assignment.policy, &report->host_fault, &detail),
+            detail.text);
+}
+
 static void conclude(struct execution *execution) {
     struct outcome *outcome = &execution->report.outcome;
     for (int i = 0; i < 2; i++)
         while (read_stream(&execution->streams[i]))
             ;
+    struct usage usage = cell_usage(execution->cell);
+    if (!execution->stop_reason && execution->may_have_run)
+        check_host(execution, usage);
     if (!execution->report.ended)
         explain_death(execution);
-    else if (outcome->artifact_count > 0)
-        check_scratch(execution);
+    else if (outcome->status != STATUS_LIMIT)
+        check_usage(execution, usage);
+    if (execution->report.ended && outcome->artifact_count > 0)
+        check_scratch(execution, false);
     outcome->run_ms = seconds_since(execution->started_ns, now_ns()) * 1000;
     outcome->cpu_ms = cpu_seconds(execution) * 1000;
-    outcome->peak_memory_mb = cell_peak_memory_mb(execution->cell);
+    outcome->peak_memory_mb = (double)usage.peak_bytes / BYTES_PER_MB;
 
     if (outcome->value.len <= CHECKED_IN_LOOP) {
         check_value(execution);
@@ -243,18 +271,39 @@ static void let_run(struct execution *execution) {
     check_limits_within(execution, execution->assignment.limits.of[LIMIT_WALL_S]);
 }
 
+static void on_refused(void *context, const char *why) {
+    struct execution *execution = context;
+    error_set(&execution->report.host_fault.why, "%s", why);
+    execution->stop_reason = STOP_NO_CELL;
+    execution->detail = execution->report.host_fault.why;
+    timer_start(&execution->timer, execution->loop, 0, deliver, execution);
+}
+
+/* The spare died or lost its folder as it waited, or the kernel is short of something. The job's own clocks
+ * have not started, so the tries have a deadline of their own. */
+static void retry_hand_over(struct execution *execution, int result) {
+    if (execution->hand_over_deadline_ms == 0)
+        execution->hand_over_deadline_ms = now_ms() + HAND_OVER_TIMEOUT_MS;
+    if (now_ms() < execution->hand_over_deadline_ms) {
+        timer_start(&execution->timer, execution->loop, CHECK_EVERY_MS, request_cell, execution);
+        return;
+    }
+    CLEANUP(free_pointer) char *why = xasprintf("cannot hand a job to a cell: %s", strerror(-result));
+    on_refused(execution, why);
+}
+
 static void on_granted(void *context, struct cell *cell) {
     struct execution *execution = context;
     const struct assignment *assignment = &execution->assignment;
     execution->started_ns = now_ns();
     execution->cpu_before_ns = cell_cpu_ns(cell);
-    if (access(cell->scratch, F_OK) < 0 ||
-        child_socket_send(&cell->socket, assignment->kind, assignment->payload, assignment->fds,
-                          assignment->fd_count) < 0) {
-        /* The spare died or lost its folder as it waited, or the kernel is short of something. The job is not
-         * at fault. */
+    int result = access(cell->scratch, F_OK) < 0
+                     ? -errno
+                     : child_socket_send(&cell->socket, assignment->kind, assignment->payload,
+                                         assignment->fds, assignment->fd_count);
+    if (result < 0) {
         cell_discard(cell);
-        timer_start(&execution->timer, execution->loop, CHECK_EVERY_MS, request_cell, execution);
+        retry_hand_over(execution, result);
         return;
     }
     execution->cell = cell;
@@ -280,7 +329,7 @@ struct execution *execution_start(struct loop *loop, struct pool *pool, const st
         .assignment = *assignment,
         .done = done,
         .context = context,
-        .request = {on_granted, execution},
+        .request = {on_granted, on_refused, execution},
         .report = {.output_limit =
                        (uint64_t)fmin(assignment->limits.of[LIMIT_OUTPUT_MB] * BYTES_PER_MB, UINT32_MAX)},
     };

@@ -15,6 +15,7 @@ struct assignment {
     size_t fd_count;
     struct span code; /* to quote the line that was running */
     struct limits limits;
+    int64_t threads;             /* the most at once, or 0 for no limit */
     const struct policy *policy; /* for the scratch caps */
     bool head_start;             /* the code is compiled, but runs only after execution_let_run */
 };
@@ -22,6 +23,8 @@ struct assignment {
 struct execution;
 
 /* `done` runs once, from the loop, and may take what the report's outcome holds. The execution is gone then.
+ * If the host was at fault, the report says so, and its outcome is what to answer where the job is not put
+ * back.
  */
 struct execution *execution_start(struct loop *loop, struct pool *pool, const struct assignment *assignment,
                                   void (*done)(void *context, struct report *report), void *context);

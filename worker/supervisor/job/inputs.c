@@ -33,11 +33,20 @@ static void give_up(struct inputs *inputs, int result, struct span why) {
     inputs->done(inputs->context, false);
 }
 
-static void on_loaded(void *context, int fd, const char *why) {
+static void fail_load(struct inputs *inputs, int result, const struct load_failure *failure) {
+    struct host_fault fault = {.why = failure->why, .cache_bytes = result == -ENOSPC ? failure->size : 0};
+    /* Waiting does not help a frame that is too large for this host even when it is idle. */
+    bool is_hosts = result == LOAD_WORKERS_FAULT ||
+                    (result == -ENOSPC && cache_should_fit(inputs->loader->cache, failure->size));
+    if (!is_hosts || !cell_runner_put_back(inputs->runner, &fault))
+        give_up(inputs, result, span_of(failure->why.text));
+}
+
+static void on_loaded(void *context, int fd, const struct load_failure *failure) {
     struct inputs *inputs = context;
     inputs->whole_load = inputs->window_load = NULL;
     if (fd < 0) {
-        give_up(inputs, fd, span_of(why));
+        fail_load(inputs, fd, failure);
         return;
     }
     inputs->fds[inputs->count++] = fd;
@@ -56,16 +65,19 @@ static void on_cut(void *context, struct report *report) {
     inputs->cut = -1;
 }
 
-static void on_whole_loaded(void *context, int fd, const char *why) {
+static void on_whole_loaded(void *context, int fd, const struct load_failure *failure) {
     struct inputs *inputs = context;
     inputs->whole_load = NULL;
     inputs->whole = fd;
-    if (fd < 0)
-        give_up(inputs, fd, span_of(why));
-    else if ((inputs->cut = memory_file_new()) < 0)
-        give_up(inputs, LOAD_WORKERS_FAULT, span_of(strerror(-inputs->cut)));
-    else
+    if (fd < 0) {
+        fail_load(inputs, fd, failure);
+    } else if ((inputs->cut = memory_file_new()) < 0) {
+        struct load_failure no_file = {0};
+        error_set(&no_file.why, "cannot make a file for a window: %s", strerror(-inputs->cut));
+        fail_load(inputs, LOAD_WORKERS_FAULT, &no_file);
+    } else {
         window_cut(inputs->runner, current(inputs), NULL, fd, inputs->cut, on_cut, inputs);
+    }
 }
 
 static void make_window(void *context) {

@@ -73,9 +73,13 @@ static bool gave_up_on(struct lookahead *check, const struct report *report, con
 }
 
 static bool gave_up_for(struct lookahead *check, int result) {
-    if (result < 0)
-        give_up(check, "the worker could not hold the data to compare: ", span_of(strerror(-result)));
-    return result < 0;
+    if (result >= 0)
+        return false;
+    struct host_fault fault = {0};
+    error_set(&fault.why, "the worker could not hold the data to compare: %s", strerror(-result));
+    if (!cell_runner_put_back(check->runner, &fault))
+        give_up(check, "", span_of(fault.why.text));
+    return true;
 }
 
 static int keep_value(struct lookahead *check, const struct outcome *outcome) {

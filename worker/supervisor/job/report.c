@@ -11,6 +11,7 @@ enum {
     LONGEST_PREVIEW = 8 << 10,
     LONGEST_ARTIFACT_NAME = 4096,
     LONGEST_REASON = 1024,
+    PRINTED_END = 16 << 10, /* what is kept at each end of a flood */
     DEEPEST_NOTE = 4,
     DEEPEST_VALUE = 80,
 };
@@ -31,6 +32,17 @@ static int take_line(struct report *report, struct span payload, struct error *e
         return fail(err, EBADMSG, "a line number has %zu bytes", payload.len);
     memcpy(&line, payload.data, sizeof line);
     report->line = line > 0 ? line : 0;
+    return 0;
+}
+
+/* The first one is sent before any job code runs, so it is the only one to believe. */
+static int take_frames_open(struct report *report, struct span payload, struct error *err) {
+    int64_t bytes = 0;
+    if (payload.len == sizeof bytes)
+        memcpy(&bytes, payload.data, sizeof bytes);
+    if (bytes <= 0 || report->private_bytes > 0)
+        return fail(err, EBADMSG, "a memory figure is malformed, or is the second");
+    report->private_bytes = bytes;
     return 0;
 }
 
@@ -75,9 +87,9 @@ static int find_status(struct span ending, enum status *ret, struct error *err) 
         const char *ending;
         enum status status;
     } endings[] = {
-        {"ok", STATUS_OK},           {"error", STATUS_ERROR},  {"rejected", STATUS_REJECTED},
-        {"denied", STATUS_DENIED},   {"memory", STATUS_LIMIT}, {"output", STATUS_LIMIT},
-        {"refused", STATUS_INVALID},
+        {"ok", STATUS_OK},         {"error", STATUS_ERROR},     {"rejected", STATUS_REJECTED},
+        {"denied", STATUS_DENIED}, {"memory", STATUS_LIMIT},    {"output", STATUS_LIMIT},
+        {"threads", STATUS_LIMIT}, {"refused", STATUS_INVALID},
     };
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (span_is(ending, endings[i].ending)) {
@@ -103,6 +115,7 @@ static int take_result(struct report *report, struct span payload, struct error 
             return -EBADMSG;
         outcome_fail(&report->outcome, status, &error);
     }
+    report->lacked_thread = span_is(wire_get_str(result, "ending"), "threads");
     struct wire_item suspect = wire_get(result, "suspect_line");
     report->suspect_line = suspect.type == WIRE_INT && suspect.integer > 0 ? suspect.integer : 0;
     report->ended = true;
@@ -130,9 +143,13 @@ static const struct handler {
     int (*take)(struct report *report, struct span payload, struct error *err);
 } handlers[] = {
     {CELL_WARMED, false, ignore}, /* it may have crossed the job on the way */
-    {CELL_EVENT, false, take_event},   {CELL_LINE, false, take_line},
-    {CELL_VALUE, true, take_value},    {CELL_ARTIFACT, true, take_artifact},
-    {CELL_RESULT, false, take_result}, {CELL_BROKEN, false, take_broken},
+    {CELL_EVENT, false, take_event},
+    {CELL_LINE, false, take_line},
+    {CELL_VALUE, true, take_value},
+    {CELL_ARTIFACT, true, take_artifact},
+    {CELL_RESULT, false, take_result},
+    {CELL_BROKEN, false, take_broken},
+    {CELL_FRAMES_OPEN, false, take_frames_open},
 };
 
 static const struct handler *find_handler(uint32_t kind) {
@@ -174,6 +191,24 @@ uint64_t report_room(const struct report *report) {
     const struct outcome *outcome = &report->outcome;
     uint64_t used = outcome->out.len + outcome->err.len + outcome->value.len + outcome->artifacts.len;
     return used < report->output_limit ? report->output_limit - used : 0;
+}
+
+static void shorten(struct buf *text, size_t longest) {
+    if (text->len <= longest || text->len <= (size_t)PRINTED_END * 3)
+        return;
+    struct span head = text_cut(buf_span(text), PRINTED_END);
+    size_t tail_start = text_cut(buf_span(text), text->len - PRINTED_END).len;
+    struct buf kept = {0};
+    buf_add_span(&kept, head);
+    buf_printf(&kept, "\n[... %zu bytes of printed text left out ...]\n", tail_start - head.len);
+    buf_add(&kept, text->data + tail_start, text->len - tail_start);
+    buf_free(text);
+    *text = kept;
+}
+
+void report_shorten_printed(struct report *report, size_t longest) {
+    shorten(&report->outcome.out, longest);
+    shorten(&report->outcome.err, longest);
 }
 
 void report_free(struct report *report) {

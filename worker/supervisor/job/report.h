@@ -3,6 +3,7 @@
 #pragma once
 
 #include "schemas/reply.h"
+#include "worker/supervisor/host_fault.h"
 #include "worker/supervisor/process/inbox.h"
 
 /* Starts as {.output_limit = N}. */
@@ -10,9 +11,12 @@ struct report {
     uint64_t output_limit; /* in bytes, over stdout, stderr, the value and the artifacts together */
     struct inbox inbox;
     struct outcome outcome;
-    bool ended;           /* CELL_RESULT or CELL_BROKEN has come, and the outcome has its status */
-    int64_t line;         /* of CELL_LINE, or 0 */
-    int64_t suspect_line; /* where the scan saw what looks like look-ahead, or 0 */
+    bool ended;                   /* CELL_RESULT or CELL_BROKEN has come, and the outcome has its status */
+    int64_t line;                 /* of CELL_LINE, or 0 */
+    int64_t suspect_line;         /* where the scan saw what looks like look-ahead, or 0 */
+    int64_t private_bytes;        /* of CELL_FRAMES_OPEN, or 0 */
+    bool lacked_thread;           /* it says that it ended because it could not start a thread */
+    struct host_fault host_fault; /* set by the execution, never by the cell */
 };
 
 /* Takes the next bytes from the cell's socket; those after the result are ignored. Fails with -EFBIG for a
@@ -24,5 +28,9 @@ int report_check_value(const struct report *report, struct error *err);
 
 /* How many more bytes of output fit. */
 uint64_t report_room(const struct report *report);
+
+/* Keeps only the start and the end of stdout and stderr, each where it is longer than `longest` bytes, with a
+ * line between them that says how much was left out. */
+void report_shorten_printed(struct report *report, size_t longest);
 
 void report_free(struct report *report);

@@ -9,8 +9,9 @@
 /* The states that may follow each state. Any state may also be followed by SLOT_FREE. */
 static const unsigned next_states[] = {
     [SLOT_FREE] = 1U << SLOT_HEAD_START | 1U << SLOT_GATHERING,
-    [SLOT_HEAD_START] = 1U << SLOT_ENDED_EARLY | 1U << SLOT_RUNNING,
+    [SLOT_HEAD_START] = 1U << SLOT_ENDED_EARLY | 1U << SLOT_RESERVED | 1U << SLOT_RUNNING,
     [SLOT_ENDED_EARLY] = 0,
+    [SLOT_RESERVED] = 1U << SLOT_GATHERING,
     [SLOT_GATHERING] = 1U << SLOT_RUNNING,
     [SLOT_RUNNING] = 1U << SLOT_CHECKING,
     [SLOT_CHECKING] = 0,
@@ -136,6 +137,22 @@ static void on_gathered(void *context, bool complete) {
     }
 }
 
+static bool on_host_fault(void *owner, const struct host_fault *fault) {
+    struct slot *slot = owner;
+    struct lease *lease = slot->lease;
+    if (slot->state == SLOT_HEAD_START) {
+        cell_runner_free(&slot->runner);
+        inputs_free(&slot->inputs);
+        set_state(slot, SLOT_RESERVED);
+        return true;
+    }
+    if (!health_note_fault(slot->shared->health, fault, &lease->job))
+        return false;
+    slot_clear(slot);
+    slot->shared->put_back(slot->shared->context, lease, fault->why.text);
+    return true;
+}
+
 static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
     const struct slot_context *shared = slot->shared;
     const struct policy *policy = NULL;
@@ -143,8 +160,14 @@ static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
     /* Another worker, set up differently, may have admitted it; and a replay may have changed its limits. */
     if (slot_vet(shared->policies, &lease->job, &policy, err) < 0)
         return -EINVAL;
-    slot->runner = (struct cell_runner){shared->loop, shared->pools, &lease->job, policy,
-                                        limits_overlay(policy->limits, lease->job.limits)};
+    slot->runner = (struct cell_runner){shared->loop,
+                                        shared->pools,
+                                        &lease->job,
+                                        policy,
+                                        limits_overlay(policy->limits, lease->job.limits),
+                                        shared->host_threads,
+                                        on_host_fault,
+                                        slot};
     slot->inputs =
         (struct inputs){shared->loader, &slot->runner, lease->frame_ids, &slot->outcome, on_gathered, slot};
     return 0;

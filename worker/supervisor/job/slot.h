@@ -2,6 +2,7 @@
 #pragma once
 
 #include "queue/consumer.h"
+#include "worker/supervisor/health.h"
 #include "worker/supervisor/job/inputs.h"
 #include "worker/supervisor/job/lookahead.h"
 
@@ -13,9 +14,13 @@ struct slot_context {
     struct frame_loader *loader;
     const char *worker;
     int landlock_abi;
+    struct health *health;
+    int64_t host_threads; /* as in `struct cell_runner` */
 
     /* The job is over. The slot is already free again; `outcome` may be taken. */
     void (*finished)(void *context, struct lease *lease, struct outcome *outcome);
+    /* The host was at fault, so the job is to go back to the queue. The slot is already free again. */
+    void (*put_back)(void *context, struct lease *lease, const char *why);
     void *context;
 };
 
@@ -24,6 +29,7 @@ enum slot_state {
     SLOT_HEAD_START,  /* The job is not yet claimed. A cell opens its frames, and scans and compiles it. */
     SLOT_ENDED_EARLY, /* The head start gave the outcome, such as a syntax error, which waits for the claim.
                        */
+    SLOT_RESERVED,    /* The head start met a fault of the host. If the job is claimed, it starts afresh. */
     SLOT_GATHERING,   /* The job is claimed, and its frames are being fetched or cut. */
     SLOT_RUNNING,     /* Its code runs. */
     SLOT_CHECKING,    /* It ended ok, and the look-ahead check runs. */
@@ -48,8 +54,8 @@ int slot_vet(const struct policy_set *policies, const struct job *job, const str
  * still free, where a frame would have to be fetched or cut. */
 bool slot_head_start(struct slot *slot, struct lease *lease);
 
-/* Runs a claimed job, in a free slot or in the one where it had its head start. `finished` may run before
- * this returns. */
+/* Runs a claimed job, in a free slot or in the one where it had its head start. `finished` or `put_back` may
+ * run before this returns. */
 void slot_start(struct slot *slot, struct lease *lease);
 
 /* Whether the slot has a job that this worker has claimed. */

@@ -18,6 +18,12 @@ static const struct wording {
                   "try fewer cases."},
     [STOP_WALL] = {STATUS_LIMIT, LAYER_RESOURCE, "wall", "WallLimit",
                    "Remove sleeps and waits, check that every loop ends, or do less work in one job."},
+    [STOP_MEMORY] = {STATUS_LIMIT, LAYER_RESOURCE, "memory", "MemoryError",
+                     "Changing a frame in place makes a private copy of what is changed. Work on fewer rows "
+                     "or columns at a time, and drop what is no longer needed."},
+    [STOP_THREADS] = {STATUS_LIMIT, LAYER_RESOURCE, "threads", "ThreadLimit", EVENT_THREADS_ADVICE},
+    [STOP_NO_CELL] = {STATUS_CRASHED, LAYER_RUNTIME, "crash", "Crash",
+                      "The worker's log says more. Replay the job once its host is mended."},
     [STOP_OUTPUT] = {STATUS_LIMIT, LAYER_RESOURCE, "output", "OutputLimit",
                      "Printed text, the value and artifacts count together. Print less, and return a summary "
                      "such as .describe() or .tail()."},
@@ -36,6 +42,13 @@ static char *describe(enum stop_reason reason, const char *detail, const struct 
         return xasprintf("the job used more than its %g s of CPU time", limits->of[LIMIT_CPU_S]);
     case STOP_WALL:
         return xasprintf("the job ran for more than its %g s", limits->of[LIMIT_WALL_S]);
+    case STOP_MEMORY:
+        return xasprintf("the job used more than its %g MB of memory, counting what it changed in its frames",
+                         limits->of[LIMIT_MEMORY_MB]);
+    case STOP_THREADS:
+        return xasprintf("the job had more than its %s threads", detail);
+    case STOP_NO_CELL:
+        return xasprintf("the worker could not start the job: %s", detail);
     case STOP_OUTPUT:
         return xasprintf("the job passed its %g MB of output with %s", limits->of[LIMIT_OUTPUT_MB], detail);
     case STOP_SCRATCH:
@@ -47,13 +60,27 @@ static char *describe(enum stop_reason reason, const char *detail, const struct 
     }
 }
 
-static char *name_subject(enum stop_reason reason, const struct limits *limits) {
-    if (reason != STOP_CPU && reason != STOP_WALL && reason != STOP_OUTPUT)
-        return xstrdup(reason == STOP_SCRATCH ? "scratch" : wordings[reason].rule);
-    enum limit limit = reason == STOP_CPU    ? LIMIT_CPU_S
-                       : reason == STOP_WALL ? LIMIT_WALL_S
-                                             : LIMIT_OUTPUT_MB;
+static char *name_limit(enum limit limit, const struct limits *limits) {
     return xasprintf("%s=%g", limit_names[limit], limits->of[limit]);
+}
+
+static char *name_subject(enum stop_reason reason, const char *detail, const struct limits *limits) {
+    switch (reason) {
+    case STOP_CPU:
+        return name_limit(LIMIT_CPU_S, limits);
+    case STOP_WALL:
+        return name_limit(LIMIT_WALL_S, limits);
+    case STOP_MEMORY:
+        return name_limit(LIMIT_MEMORY_MB, limits);
+    case STOP_OUTPUT:
+        return name_limit(LIMIT_OUTPUT_MB, limits);
+    case STOP_THREADS:
+        return xasprintf("threads=%s", detail);
+    case STOP_SCRATCH:
+        return xstrdup("scratch");
+    default:
+        return xstrdup(wordings[reason].rule);
+    }
 }
 
 void stop_reason_record(struct outcome *outcome, enum stop_reason reason, const char *detail,
@@ -72,7 +99,7 @@ void stop_reason_record(struct outcome *outcome, enum stop_reason reason, const 
     buf_add_str(&hint, wording->advice);
     buf_printf(&traceback, "%s: %s\n", wording->type, message);
 
-    CLEANUP(free_pointer) char *subject = name_subject(reason, limits);
+    CLEANUP(free_pointer) char *subject = name_subject(reason, detail, limits);
     outcome_add_event(outcome, &(struct event){wording->layer, span_of(wording->rule), span_of(subject), line,
                                                span_of(message)});
     outcome_fail(outcome, wording->status,

@@ -7,9 +7,9 @@
 #include "base/tree.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
+
 #include <signal.h>
-#include <stdio.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -62,21 +62,11 @@ static void cell_free(struct cell *cell) {
     free(cell);
 }
 
-static long read_peak_kb(const struct cell *cell) {
-    char text[4096];
-    ssize_t got = pread(cell->status_file, text, sizeof text - 1, 0);
-    text[got > 0 ? got : 0] = '\0';
-    const char *field = strstr(text, "\nVmHWM:");
-    return field ? strtol(field + strlen("\nVmHWM:"), NULL, 10) : 0;
-}
-
 static void take_hello(struct cell *cell, struct span payload) {
     int32_t pid;
     memcpy(&pid, payload.data, sizeof pid);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%" PRId32 "/status", pid);
-    cell->status_file = open(path, O_RDONLY | O_CLOEXEC);
-    cell->inherited_kb = read_peak_kb(cell);
+    cell->status_file = usage_open(pid);
+    cell->inherited_bytes = usage_read(cell->status_file).peak_bytes;
     clock_getcpuclockid(pid, &cell->cpu_clock);
     cell->child.pid = pid;
     cell->state = CELL_COLD;
@@ -196,9 +186,22 @@ int64_t cell_cpu_ns(const struct cell *cell) {
     return timeval_ns(cell->final_usage.ru_utime) + timeval_ns(cell->final_usage.ru_stime);
 }
 
-double cell_peak_memory_mb(const struct cell *cell) {
-    long peak_kb = cell->child.pid > 0 ? read_peak_kb(cell) : cell->final_usage.ru_maxrss;
-    return peak_kb > cell->inherited_kb ? (double)(peak_kb - cell->inherited_kb) / 1024 : 0;
+struct usage cell_usage(const struct cell *cell) {
+    struct usage usage = cell->child.pid > 0
+                             ? usage_read(cell->status_file)
+                             : (struct usage){.peak_bytes = cell->final_usage.ru_maxrss * 1024};
+    usage.peak_bytes =
+        usage.peak_bytes > cell->inherited_bytes ? usage.peak_bytes - cell->inherited_bytes : 0;
+    return usage;
+}
+
+struct tree_size cell_scratch_size(const struct cell *cell, struct tree_size enough, bool mapped) {
+    /* Deleted files go first. In the other order, a file that is deleted in between would count twice. */
+    struct tree_size deleted = cell->child.pid > 0
+                                   ? usage_deleted_files(cell->child.pid, cell->scratch, mapped)
+                                   : (struct tree_size){0};
+    struct tree_size named = tree_measure(cell->scratch, enough);
+    return (struct tree_size){named.bytes + deleted.bytes, named.entries + deleted.entries};
 }
 
 static void kill_now(void *context) {

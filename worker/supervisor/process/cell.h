@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "worker/supervisor/process/usage.h"
 #include "worker/supervisor/process/zygote.h"
 
 enum cell_state {
@@ -37,7 +38,7 @@ struct cell {
     struct child child;
     clockid_t cpu_clock;
     int status_file;
-    long inherited_kb;
+    int64_t inherited_bytes;
     struct rusage final_usage;
     struct inbox inbox;
     struct timer timer;
@@ -50,10 +51,13 @@ int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root
 
 void cell_warm(struct cell *cell);
 
-/* The cell's usage so far; both also work after its death. The memory leaves out what it inherited from its
+/* The cell's usage so far; both also work after its death. The peak leaves out what it inherited from its
  * zygote. */
 int64_t cell_cpu_ns(const struct cell *cell);
-double cell_peak_memory_mb(const struct cell *cell);
+struct usage cell_usage(const struct cell *cell);
+
+/* Measures its folder as tree_measure does, and adds what usage_deleted_files finds. */
+struct tree_size cell_scratch_size(const struct cell *cell, struct tree_size enough, bool mapped);
 
 /* Gives the cell up. It is killed, and once it is dead its folder is removed and it is freed. */
 void cell_discard(struct cell *cell);

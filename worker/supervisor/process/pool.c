@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 enum {
-    MOST_FAILURES = 6, /* in a row, with no cell between them */
-    FIRST_RETRY_MS = 25,
+    LASTING_FAILURES = 4,              /* After this many in a row, requests no longer wait. */
+    FIRST_RETRY_MS = 25,               /* The pause doubles with each failure. */
+    MOST_DOUBLINGS = 7,                /* to 3 seconds */
+    MOST_DOUBLINGS_WITH_FALLBACK = 15, /* to 14 minutes, since jobs run meanwhile */
     /* A zygote that was stopped, or that hangs in an import, would hold its jobs' leases for ever. */
     START_TIMEOUT_MS = 300 * 1000,
     FORK_TIMEOUT_MS = 30 * 1000,
@@ -22,7 +24,8 @@ struct pool {
     bool has_served; /* it has made a cell, so a failure is no fault of the set-up */
     bool given_up;
     bool warm;
-    int failures;
+    int failures;         /* in a row */
+    struct error failure; /* the latest */
     struct timer retry;
     struct timer timeout;
     struct cell *cells; /* forking and spare, the latest to change first */
@@ -30,6 +33,7 @@ struct pool {
 };
 
 static void serve(struct pool *pool);
+static struct cell *best_spare(const struct pool *pool);
 
 static void notify(struct pool *pool, const char *fatal) {
     if (pool->options.changed)
@@ -63,25 +67,59 @@ static void stop_zygote(struct pool *pool) {
 }
 
 static void on_retry(void *context) {
-    pool_start(context);
-    serve(context);
+    struct pool *pool = context;
+    /* While jobs can use the fallback, starting Python again is left to the next one that asks. */
+    if (pool->options.fallback && pool_failure(pool))
+        return;
+    pool_start(pool);
+    serve(pool);
+}
+
+/* Requests do not wait through the pauses of a pool that keeps failing. */
+static void turn_away_requests(struct pool *pool) {
+    while (pool->waiting && pool_failure(pool) && timer_running(&pool->retry)) {
+        struct pool_request *request = pool->waiting;
+        pool_withdraw(request);
+        if (pool->options.fallback)
+            pool_request(pool->options.fallback, request);
+        else
+            request->refused(request->context, pool->failure.text);
+    }
 }
 
 static void note_failure(struct pool *pool, const char *why) {
     if (timer_running(&pool->retry) || pool->given_up)
         return;
-    if (pool->has_served && ++pool->failures < MOST_FAILURES) {
-        log_event(LOG_WARNING, "zygote.retry", "%s; trying again", why);
-        timer_start(&pool->retry, pool->loop, FIRST_RETRY_MS << pool->failures, on_retry, pool);
-        notify(pool, NULL);
+    if (!pool->has_served && !pool->options.fallback) {
+        pool->given_up = true;
+        notify(pool, why);
         return;
     }
-    pool->given_up = true;
-    for (struct pool_request *request; pool->options.fallback && (request = pool->waiting);) {
-        pool_withdraw(request);
-        pool_request(pool->options.fallback, request);
-    }
-    notify(pool, why);
+    error_set(&pool->failure, "%s", why);
+    pool->failures++;
+    if (!pool->has_served && pool->failures < LASTING_FAILURES) /* Trying again at once would not help. */
+        pool->failures = LASTING_FAILURES;
+    else if (pool_failure(pool) && pool->ready && best_spare(pool)) /* It can still serve a request. */
+        pool->failures = LASTING_FAILURES - 1;
+
+    if (!pool_failure(pool))
+        log_event(LOG_WARNING, "zygote.retry", "%s; trying again", why);
+    else if (pool->options.fallback)
+        log_event(LOG_WARNING, "zygote.lean_only", "%s; for now, each job imports those libraries itself",
+                  why);
+    int most = pool->options.fallback ? MOST_DOUBLINGS_WITH_FALLBACK : MOST_DOUBLINGS;
+    timer_start(&pool->retry, pool->loop, FIRST_RETRY_MS << (pool->failures < most ? pool->failures : most),
+                on_retry, pool);
+    turn_away_requests(pool);
+    notify(pool, NULL);
+}
+
+static void note_success(struct pool *pool) {
+    bool was_failing = pool_failure(pool);
+    pool->has_served = true;
+    pool->failures = 0;
+    if (was_failing)
+        notify(pool, NULL);
 }
 
 static void on_zygote_lost(void *context, const char *why) {
@@ -102,6 +140,8 @@ static void on_zygote_ready(void *context, struct span description) {
     pool->description.len = 0;
     buf_add_span(&pool->description, description);
     pool->ready = true;
+    if (best_spare(pool))
+        pool->failures = 0;
     serve(pool);
     notify(pool, NULL);
 }
@@ -117,13 +157,16 @@ static void on_cell_event(void *context, struct cell *cell) {
     struct pool *pool = context;
     unlink_cell(pool, cell);
     if (cell->state == CELL_DEAD) {
-        CLEANUP(free_pointer) char *why = xstrdup(cell->broken ? cell->broken : "a spare cell died");
+        CLEANUP(free_pointer)
+        char *why = xstrdup(cell->broken            ? cell->broken
+                            : cell->status_file < 0 ? "the zygote could not fork a cell"
+                                                    : "a spare cell died");
         cell_discard(cell);
         note_failure(pool, why);
     } else {
         link_cell(pool, cell);
-        pool->has_served |= cell->state != CELL_FORKING;
-        pool->failures = 0;
+        if (cell->state != CELL_FORKING)
+            note_success(pool);
     }
     if (pool->ready && count_cells(pool, true) == 0)
         timer_stop(&pool->timeout);
@@ -177,6 +220,7 @@ static void serve(struct pool *pool) {
         fork_spares(pool);
     for (struct cell *cell = pool->cells; cell && pool->warm; cell = cell->next)
         cell_warm(cell);
+    turn_away_requests(pool);
 }
 
 struct pool *pool_new(struct loop *loop, const struct pool_options *options) {
@@ -221,7 +265,11 @@ void pool_free(struct pool *pool) {
 }
 
 bool pool_is_ready(const struct pool *pool) {
-    return pool->ready && !pool->given_up;
+    return pool->ready && !pool->given_up && !pool_failure(pool);
+}
+
+const char *pool_failure(const struct pool *pool) {
+    return pool->failures >= LASTING_FAILURES ? pool->failure.text : NULL;
 }
 
 struct span pool_description(const struct pool *pool) {
@@ -229,13 +277,16 @@ struct span pool_description(const struct pool *pool) {
     return buf_span(borrowed ? &pool->options.fallback->description : &pool->description);
 }
 
+struct span pool_tuning(const struct pool *pool) {
+    return pool->zygote ? zygote_tuning(pool->zygote) : (struct span){0};
+}
+
 struct span pool_versions(const struct pool *pool) {
     return wire_get(wire_read(pool_description(pool)), "versions").raw;
 }
 
 void pool_request(struct pool *pool, struct pool_request *request) {
-    if (pool->given_up && pool->options.fallback)
-        pool = pool->options.fallback;
+
     struct pool_request **link = &pool->waiting;
     while (*link)
         link = &(*link)->next;

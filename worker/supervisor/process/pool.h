@@ -1,4 +1,5 @@
-/* A zygote and its spare cells. It restarts a zygote that dies. */
+/* A zygote and its spare cells. Once it has made a cell it never gives up: after a failure it tries again,
+ * with longer and longer pauses. */
 #pragma once
 
 #include "worker/frames/folder.h"
@@ -13,10 +14,11 @@ struct pool_options {
     const struct folder *own_scratch;
     int spares;
 
-    /* Where the pool cannot give cells, its requests go to this one. Without one, they wait for ever. */
+    /* While the pool keeps failing, its requests go to this one. Without one, they are refused. */
     struct pool *fallback;
 
-    /* It became ready, or stopped being so. `fatal` is NULL unless it has given up. */
+    /* It became ready, or stopped being so. `fatal` is NULL unless it has given up, which it does if it has
+     * no fallback and cannot make its first cell. The hook itself may be NULL. */
     void (*changed)(void *context, const char *fatal);
     void *context;
 };
@@ -24,6 +26,7 @@ struct pool_options {
 /* A request for a cell, owned by whoever makes it. */
 struct pool_request {
     void (*granted)(void *context, struct cell *cell);
+    void (*refused)(void *context, const char *why);
     void *context;
     struct pool *pool; /* NULL unless it waits */
     struct pool_request *next;
@@ -40,10 +43,16 @@ void pool_retire(struct pool *pool);
 
 bool pool_is_ready(const struct pool *pool);
 
+/* Why the pool keeps failing to make cells, or NULL. */
+const char *pool_failure(const struct pool *pool);
+
 /* The payload of its zygote's ZYGOTE_READY, and the packed map of library versions in that. Both are empty
  * until the pool has been ready. */
 struct span pool_description(const struct pool *pool);
 struct span pool_versions(const struct pool *pool);
+
+/* As zygote_tuning, and empty while no zygote runs. */
+struct span pool_tuning(const struct pool *pool);
 
 /* Grants a cell, at once where there is a spare. The cell is then the requester's to discard. */
 void pool_request(struct pool *pool, struct pool_request *request);

@@ -1,7 +1,6 @@
 #include "worker/supervisor/process/pools.h"
 
 #include "base/io.h"
-#include "base/log.h"
 
 #include <stdlib.h>
 
@@ -71,11 +70,6 @@ static void put_configuration(struct buf *out, const struct pools *pools, const 
     put_real_paths(out, options->secret_files.paths, COUNT_OF(options->secret_files.paths));
 }
 
-static void on_full_changed(void *context, const char *fatal) {
-    if (fatal)
-        log_event(LOG_WARNING, "zygote.lean_only", "%s; each job will import those libraries itself", fatal);
-}
-
 static struct pool *make_pool(struct pools *pools, const struct policy *policy, struct pool *lean) {
     CLEANUP(buf_free) struct buf configuration = {0};
     put_configuration(&configuration, pools, policy, lean);
@@ -85,7 +79,7 @@ static struct pool *make_pool(struct pools *pools, const struct policy *policy, 
                                      .own_scratch = &pools->own_scratch,
                                      .spares = pools->options.spares,
                                      .fallback = lean,
-                                     .changed = lean ? on_full_changed : pools->options.changed,
+                                     .changed = lean ? NULL : pools->options.changed,
                                      .context = pools->options.context,
                                  });
 }
@@ -152,6 +146,13 @@ bool pools_are_ready(const struct pools *pools) {
         if (!pool_is_ready(pools->environments[i].lean))
             return false;
     return true;
+}
+
+const char *pools_failure(const struct pools *pools) {
+    const char *failure = NULL;
+    for (size_t i = 0; i < pools->count && !failure; i++)
+        failure = pool_failure(pools->environments[i].lean);
+    return failure;
 }
 
 static void retire(void *pool) {

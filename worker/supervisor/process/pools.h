@@ -37,6 +37,9 @@ void pools_free(struct pools *pools);
 
 bool pools_are_ready(const struct pools *pools);
 
+/* Why a lean pool keeps failing to make cells, or NULL. */
+const char *pools_failure(const struct pools *pools);
+
 /* The pool for this code; with absent code, the lean one. */
 struct pool *pools_choose(struct pools *pools, const struct policy *policy, struct span code);
 

@@ -20,6 +20,7 @@ struct zygote {
     struct inbox inbox;
     struct watch output;
     char *broken; /* why it said that it cannot start */
+    struct buf tuning;
 };
 
 /* The only variables that pass from the worker's environment. They choose BLAS kernels, and hold no secret.
@@ -90,18 +91,33 @@ static void on_output(void *context, uint32_t events) {
         close_output(zygote);
 }
 
+static void take_tuning(struct zygote *zygote, struct span payload) {
+    buf_add_span(&zygote->tuning, payload);
+    struct wire_item measure, why_off;
+    for (struct span rest = wire_read(payload).body; wire_next_pair(&rest, &measure, &why_off);)
+        if (why_off.type == WIRE_STR)
+            log_event(LOG_INFO, "tuning.off", "%.*s is off: %.*s", SPAN_ARGS(measure.body),
+                      SPAN_ARGS(why_off.body));
+    log_event(LOG_DEBUG, "tuning.done", "tuning is over");
+}
+
 static void on_message(void *context) {
     struct zygote *zygote = context;
+    CLEANUP(buf_free) struct buf description = {0};
     for (struct span bytes = child_socket_receive(&zygote->socket);
          inbox_next_short(&zygote->inbox, &bytes);) {
         struct span payload = buf_span(&zygote->inbox.payload);
-        if (zygote->inbox.header.kind == ZYGOTE_READY) {
-            zygote->hooks.ready(zygote->hooks.context, payload);
-            return;
-        }
-        if (zygote->inbox.header.kind == CELL_BROKEN && !zygote->broken)
+        uint32_t kind = zygote->inbox.header.kind;
+        if (kind == ZYGOTE_READY)
+            buf_add_span(&description, payload);
+        else if (kind == ZYGOTE_TUNED)
+            take_tuning(zygote, payload);
+        else if (kind == CELL_BROKEN && !zygote->broken)
             zygote->broken = span_dup(payload);
     }
+    /* The hook comes last, since it may read from another socket, which reuses the received bytes. */
+    if (description.len > 0)
+        zygote->hooks.ready(zygote->hooks.context, buf_span(&description));
 }
 
 static void on_exited(void *context, int status, const struct rusage *usage) {
@@ -154,7 +170,12 @@ void zygote_stop(struct zygote *zygote) {
     close_output(zygote);
     inbox_free(&zygote->inbox);
     free(zygote->broken);
+    buf_free(&zygote->tuning);
     free(zygote);
+}
+
+struct span zygote_tuning(const struct zygote *zygote) {
+    return buf_span(&zygote->tuning);
 }
 
 int zygote_fork(struct zygote *zygote, const char *scratch, const int fds[3]) {

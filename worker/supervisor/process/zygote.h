@@ -23,5 +23,8 @@ int zygote_start(struct loop *loop, struct span configuration, const struct zygo
 /* Kills and frees it. No hook is called. Its cells live on. */
 void zygote_stop(struct zygote *zygote);
 
+/* The payload of ZYGOTE_TUNED, which is empty until that has come. */
+struct span zygote_tuning(const struct zygote *zygote);
+
 /* Asks for a cell, with these as its socket, stdout and stderr. */
 int zygote_fork(struct zygote *zygote, const char *scratch, const int fds[3]);
