@@ -21,7 +21,9 @@ static void check_address(const struct job *job, struct span message) {
 static void check_frame(const struct job_frame *frame, struct span message) {
     const struct span texts[] = {frame->variable, frame->ref, frame->since, frame->until};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        REQUIRE(is_absent_or_within(texts[i], message) && text_is_utf8(texts[i]));
+        REQUIRE((is_absent_or_within(texts[i], message) ||
+                 is_absent_or_within(texts[i], span_at(frame, sizeof *frame))) &&
+                text_is_utf8(texts[i]));
     REQUIRE(frame->variable.len > 0 && frame->ref.len > 0);
     REQUIRE(!frame->columns.data || is_sound(frame->columns, WIRE_ARRAY));
     REQUIRE(isfinite(frame->lag_s) && frame->lag_s >= 0);

@@ -61,7 +61,7 @@ def reports():
     output = message(VALUE, msgpack.packb(EVERY_TYPE)) + message(
         ARTIFACT, msgpack.packb("a/b") + msgpack.packb(b"x")
     )
-    endings = ["error", "rejected", "denied", "memory", "output", "refused"]
+    endings = ["error", "rejected", "denied", "memory", "output", "threads", "refused"]
     return [
         output
         + message(RESULT, msgpack.packb({"ending": "ok", "error": None, "preview": "é", "suspect_line": 2})),

@@ -69,7 +69,7 @@ def test_a_full_scratch_disk(queue, disk):
         others = [queue.submit(WRITE.format(1)) for _ in range(5)]
         open_gates(worker)
         assert_paused(queue, worker, [first, *others], "the scratch disk is full")
-        assert worker.log().count("job.put_back") == 1
+        assert worker.log().count("job.requeued") == 1
         filler.unlink()
         open_gates(worker)
         assert_recovers(queue, worker, [first, *others])
@@ -80,7 +80,7 @@ def test_a_nearly_full_disk_is_a_fault_once_a_job_needs_more(queue, disk):
     with Worker(queue, *HTTP, "--scratch-dir", disk, slots=1) as worker:
         assert queue.run(WRITE.format(1))["status"] == "ok"
         job = queue.submit(WRITE.format(4))
-        worker.wait_for_log("job.put_back")
+        worker.wait_for_log("job.requeued")
         assert_paused(queue, worker, [job], "the scratch disk is full")
         filler.unlink()
         assert_recovers(queue, worker, [job])
@@ -91,7 +91,7 @@ def test_a_job_cannot_pass_its_own_failure_off_as_the_hosts(queue, disk):
         assert queue.run("raise OSError(28, 'No space left on device')")["status"] == "error"
         reply = queue.run(WRITE.format(20))
         assert (reply["status"], reply["events"][0]["subject"]) == ("limit", "scratch")
-        assert "job.put_back" not in worker.log()
+        assert "job.requeued" not in worker.log()
 
         # A deleted file that is only in a socket's buffer is one that the supervisor cannot attribute.
         hidden = """\
@@ -105,7 +105,7 @@ with pathlib.Path('hidden').open('wb', buffering=0) as file:
         file.write(bytes(2**20))
 """
         assert queue.run(hidden)["status"] in ("error", "limit")
-        assert 1 <= worker.log().count("job.put_back") <= 5
+        assert 1 <= worker.log().count("job.requeued") <= 5
         assert queue.value("6 * 7") == 42
 
 
@@ -166,7 +166,7 @@ def test_a_hand_over_that_keeps_failing(queue, tmp_path):
     env = {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
     with Worker(queue, *HTTP, slots=1, env=env) as worker:
         job = queue.submit("1")
-        worker.wait_for_log("job.put_back")
+        worker.wait_for_log("job.requeued")
         assert "cannot hand a job to a cell: No buffer space available" in worker.log()
         switch.unlink()
         assert_recovers(queue, worker, [job])

@@ -39,7 +39,7 @@ def test_the_built_in_policies():
 
 
 def test_the_schema_knows_every_key():
-    assert {*resolved(), "extends"} == set(SCHEMA.schema["properties"])
+    assert {*resolved(), "extends", "threads"} == set(SCHEMA.schema["properties"])
     for path in (ROOT / "worker/policies").glob("*.json"):
         SCHEMA.validate(json.loads(path.read_text()))
         SCHEMA.validate(resolved(path.stem))

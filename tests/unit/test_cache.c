@@ -44,7 +44,7 @@ static void test_a_want_of_descriptors_is_no_want_of_room(void **state) {
 
 /* Fills a cache with 3,000 entries of 4 bytes. */
 static struct cache_stats fill_many(uint64_t cap) {
-    char home[] = "/tmp/paddock-cache-XXXXXX";
+    char home[] = "/dev/shm/paddock-cache-XXXXXX";
     struct cache *cache;
     struct error err;
     assert_non_null(mkdtemp(home));
@@ -64,14 +64,14 @@ static struct cache_stats fill_many(uint64_t cap) {
 static void test_new_entries_look_at_few_old_ones(void **state) {
     struct cache_stats stats = fill_many(1 << 20);
     assert_int_equal(stats.entries, 3000);
-    assert_in_range(stats.listed, 1, 10 * 3000);
+    assert_true(stats.listed >= 1 && stats.listed <= 10 * 3000);
 }
 
 static void test_new_entries_look_at_few_old_ones_in_a_full_cache(void **state) {
     struct cache_stats stats = fill_many(4000);
-    assert_in_range(stats.bytes, 3400, 4000);
+    assert_true(stats.bytes >= 3400 && stats.bytes <= 4000);
     assert_int_equal(stats.entries + stats.evictions, 3000);
-    assert_in_range(stats.listed, 1, 20 * 3000);
+    assert_true(stats.listed >= 1 && stats.listed <= 20 * 3000);
 }
 
 int main(void) {

@@ -15,9 +15,9 @@ enum {
     /* For this long the host must have the room that the job needed. After that any room will do, so that one
      * large job cannot keep a worker from all the small ones. */
     JOB_NEEDS_COUNT_MS = 30 * 1000,
-    MOST_PUT_BACKS = 5,
+    MOST_REQUEUES = 5,
     /* More than all the slots can put back in that many faults. */
-    REMEMBERED_PUT_BACKS = 8192,
+    REMEMBERED_REQUEUES = 8192,
 };
 
 struct health {
@@ -26,8 +26,8 @@ struct health {
     struct host_fault fault;
     int64_t noted_ms;
     struct timer timer;
-    uint64_t put_backs[REMEMBERED_PUT_BACKS]; /* a ring of the jobs' fingerprints */
-    size_t put_back_count;
+    uint64_t requeues[REMEMBERED_REQUEUES]; /* a ring of the jobs' fingerprints */
+    size_t requeue_count;
 };
 
 static int check_scratch(const struct health *health, uint64_t needed, struct error *err) {
@@ -111,11 +111,11 @@ static uint64_t fingerprint_of(const struct job *job) {
 bool health_note_fault(struct health *health, const struct host_fault *fault, const struct job *job) {
     uint64_t fingerprint = fingerprint_of(job);
     int times = 0;
-    for (size_t i = 0; i < REMEMBERED_PUT_BACKS; i++)
-        times += health->put_backs[i] == fingerprint;
-    if (times >= MOST_PUT_BACKS)
+    for (size_t i = 0; i < REMEMBERED_REQUEUES; i++)
+        times += health->requeues[i] == fingerprint;
+    if (times >= MOST_REQUEUES)
         return false;
-    health->put_backs[health->put_back_count++ % REMEMBERED_PUT_BACKS] = fingerprint;
+    health->requeues[health->requeue_count++ % REMEMBERED_REQUEUES] = fingerprint;
     health->noted_ms = now_ms();
     timer_start(&health->timer, health->loop, CHECK_EVERY_MS, check, health);
     set_fault(health, fault);

@@ -76,9 +76,9 @@ static void on_finished(void *context, struct lease *lease, struct outcome *outc
     log_job(LOG_INFO, "job.finished", &job, (struct log_field){"status", status_names[status]});
 }
 
-static void on_put_back(void *context, struct lease *lease, const char *why) {
+static void on_requeue(void *context, struct lease *lease, const char *why) {
     struct supervisor *self = context;
-    log_job(LOG_WARNING, "job.put_back", &lease->job, (struct log_field){"reason", why});
+    log_job(LOG_WARNING, "job.requeued", &lease->job, (struct log_field){"reason", why});
     count_busy(self, -1);
     consumer_requeue(self->consumer, lease);
 }
@@ -263,7 +263,7 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         .landlock_abi = options->landlock_abi,
         .host_threads = find_host_threads(options),
         .finished = on_finished,
-        .put_back = on_put_back,
+        .requeue = on_requeue,
         .context = self,
     };
     struct monitor_options monitor = {&options->http, options->queue, on_vitals, self};

@@ -9,14 +9,14 @@ enum {
     CALL_LEAST_S = 300,
 };
 
-bool cell_runner_put_back(struct cell_runner *runner, const struct host_fault *fault) {
-    return runner->put_back && runner->put_back(runner->owner, fault);
+bool cell_runner_requeue(struct cell_runner *runner, const struct host_fault *fault) {
+    return runner->requeue && runner->requeue(runner->owner, fault);
 }
 
 static void on_done(void *context, struct report *report) {
     struct cell_runner *runner = context;
     runner->execution = NULL;
-    if (!host_fault_is_set(&report->host_fault) || !cell_runner_put_back(runner, &report->host_fault))
+    if (!host_fault_is_set(&report->host_fault) || !cell_runner_requeue(runner, &report->host_fault))
         runner->done(runner->context, report);
 }
 

@@ -16,7 +16,7 @@ struct cell_runner {
     int64_t host_threads; /* lowers the policy's limit on threads, unless it is 0 */
     /* Hears that the host is at fault. If it returns true it has ended all work on the job, and freed the
      * runner, so no `done` runs. It may be NULL. */
-    bool (*put_back)(void *owner, const struct host_fault *fault);
+    bool (*requeue)(void *owner, const struct host_fault *fault);
     void *owner;
 
     struct pool *pool; /* that the job's code last ran in */
@@ -43,8 +43,8 @@ void cell_runner_head_start(struct cell_runner *runner, const int *frames, cell_
 void cell_runner_call(struct cell_runner *runner, const char *name, struct span args, const int *inputs,
                       size_t count, int out, cell_runner_callback *done, void *context);
 
-/* Calls `put_back`, if there is one. After true, the caller must touch nothing that belongs to the job. */
-bool cell_runner_put_back(struct cell_runner *runner, const struct host_fault *fault);
+/* Calls `requeue`, if there is one. After true, the caller must touch nothing that belongs to the job. */
+bool cell_runner_requeue(struct cell_runner *runner, const struct host_fault *fault);
 
 /* Cancels what runs, and leaves `runner` as {0}. */
 void cell_runner_free(struct cell_runner *runner);

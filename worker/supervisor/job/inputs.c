@@ -38,7 +38,7 @@ static void fail_load(struct inputs *inputs, int result, const struct load_failu
     /* Waiting does not help a frame that is too large for this host even when it is idle. */
     bool is_hosts = result == LOAD_WORKERS_FAULT ||
                     (result == -ENOSPC && cache_should_fit(inputs->loader->cache, failure->size));
-    if (!is_hosts || !cell_runner_put_back(inputs->runner, &fault))
+    if (!is_hosts || !cell_runner_requeue(inputs->runner, &fault))
         give_up(inputs, result, span_of(failure->why.text));
 }
 

@@ -77,7 +77,7 @@ static bool gave_up_for(struct lookahead *check, int result) {
         return false;
     struct host_fault fault = {0};
     error_set(&fault.why, "the worker could not hold the data to compare: %s", strerror(-result));
-    if (!cell_runner_put_back(check->runner, &fault))
+    if (!cell_runner_requeue(check->runner, &fault))
         give_up(check, "", span_of(fault.why.text));
     return true;
 }

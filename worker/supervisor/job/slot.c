@@ -149,7 +149,7 @@ static bool on_host_fault(void *owner, const struct host_fault *fault) {
     if (!health_note_fault(slot->shared->health, fault, &lease->job))
         return false;
     slot_clear(slot);
-    slot->shared->put_back(slot->shared->context, lease, fault->why.text);
+    slot->shared->requeue(slot->shared->context, lease, fault->why.text);
     return true;
 }
 

@@ -20,7 +20,7 @@ struct slot_context {
     /* The job is over. The slot is already free again; `outcome` may be taken. */
     void (*finished)(void *context, struct lease *lease, struct outcome *outcome);
     /* The host was at fault, so the job is to go back to the queue. The slot is already free again. */
-    void (*put_back)(void *context, struct lease *lease, const char *why);
+    void (*requeue)(void *context, struct lease *lease, const char *why);
     void *context;
 };
 
@@ -54,7 +54,7 @@ int slot_vet(const struct policy_set *policies, const struct job *job, const str
  * still free, where a frame would have to be fetched or cut. */
 bool slot_head_start(struct slot *slot, struct lease *lease);
 
-/* Runs a claimed job, in a free slot or in the one where it had its head start. `finished` or `put_back` may
+/* Runs a claimed job, in a free slot or in the one where it had its head start. `finished` or `requeue` may
  * run before this returns. */
 void slot_start(struct slot *slot, struct lease *lease);
 
