@@ -88,7 +88,9 @@ def test_ten_floods_cost_redis_little(small):
 
 def test_a_flood_keeps_its_head_and_tail_and_counts_the_rest(small):
     reply = small.run("for n in range(10**9): print(f'{n:07}', 'é' * 45)", limits={"output_mb": 1})
-    head, count, tail = re.split(r"\n\[\.\.\. (\d+) bytes of printed text left out \.\.\.\]\n", reply["stdout"])
+    head, count, tail = re.split(
+        r"\n\[\.\.\. (\d+) bytes of printed text left out \.\.\.\]\n", reply["stdout"]
+    )
     printed = "".join(f"{n:07} {'é' * 45}\n" for n in range(11_000)).encode()[: 2**20]
     assert head.encode() == printed[: len(head.encode())]
     assert tail == printed[len(head.encode()) + int(count) :].decode(errors="replace")
@@ -133,7 +135,9 @@ def test_under_pids_max_a_thread_hog_ends_and_its_neighbours_go_on(queue):
         assert {reply["attempt"] for reply in replies} == {1}
         assert "worker.few_threads" in worker.log()
 
-        cgroup.limit(45)  # The worker does not know of this, as it would not of a limit outside its container.
+        cgroup.limit(
+            45
+        )  # The worker does not know of this, as it would not of a limit outside its container.
         reply = queue.run(THREAD_HOG)
         assert (reply["status"], reply["error"]["type"]) == ("limit", "ThreadLimit")
         assert "the host refused" in reply["error"]["message"]

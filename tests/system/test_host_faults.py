@@ -176,7 +176,9 @@ def test_the_larger_zygote_is_tried_again_after_a_failed_start(queue, tmp_path):
     broken = tmp_path / "broken"
     broken.touch()
     (tmp_path / "lib").mkdir()
-    (tmp_path / "lib/heavy.py").write_text(f"import os\nif os.path.exists({str(broken)!r}):\n    os._exit(1)\n")
+    (tmp_path / "lib/heavy.py").write_text(
+        f"import os\nif os.path.exists({str(broken)!r}):\n    os._exit(1)\n"
+    )
     policy = {"v": 1, "extends": "research", "python_path": ["lib"], "preload_on_demand": ["heavy"]}
     (tmp_path / "research.json").write_text(json.dumps(policy))
     preloaded = "'heavy' in pd.io.common.os.sys.modules"
