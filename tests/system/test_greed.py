@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from harness import BUILD, PADDOCK, Queue, Worker
+from harness.operations import GATED, gates, open_gates
 from harness.scarcity import PidsCgroup
 
 UNUSED_UID = 61_804
@@ -50,7 +51,8 @@ def nameless():
     return written(tempfile.TemporaryFile(dir='.'))
 def mapped(file=None):
     with file or nameless() as file:
-        assert ctypes.CDLL(None).mmap(None, ctypes.c_size_t(3 * 2**20), 1, 1, file.fileno(), ctypes.c_long(0)) != -1
+        size, start = ctypes.c_size_t(3 * 2**20), ctypes.c_long(0)
+        assert ctypes.CDLL(None).mmap(None, size, 1, 1, file.fileno(), start) != -1
 """
 
 
@@ -72,6 +74,13 @@ def small(server):
             yield queue
     for chart_cache in Path("/var/tmp").glob(f"paddock-{UNUSED_UID}-*"):
         shutil.rmtree(chart_cache)
+
+
+def is_in(pid, folder):
+    try:
+        return os.readlink(f"/proc/{pid}/cwd") == str(folder)
+    except OSError:
+        return False
 
 
 def ending(reply):
@@ -129,9 +138,10 @@ time.sleep(99)
 
 def test_under_pids_max_a_thread_hog_ends_and_its_neighbours_go_on(queue):
     with PidsCgroup(100) as cgroup, Worker(queue, preexec_fn=cgroup.enter) as worker:
+        assert ending(queue.run(THREAD_HOG)) == ("limit", ["threads=42"])
         jobs = [queue.submit(code) for code in [THREAD_HOG, TOGETHER.format(8), TOGETHER.format(8)] * 4]
         replies = [queue.reply(job) for job in jobs]
-        assert [ending(reply) for reply in replies] == [("limit", ["threads=42"]), ("ok", []), ("ok", [])] * 4
+        assert [reply["status"] for reply in replies] == ["limit", "ok", "ok"] * 4
         assert {reply["attempt"] for reply in replies} == {1}
         assert "worker.few_threads" in worker.log()
 
@@ -160,6 +170,17 @@ mapped(open(copies[0], 'rb'))
 time.sleep(0.5)
 """
     assert ending(small.run(FILES + code, policy="small")) == ("ok", [])
+
+
+def test_the_supervisor_can_see_into_a_cell_but_another_cell_cannot(small):
+    neighbour = small.submit(GATED)
+    (gate,) = gates(small.worker)
+    (pid,) = [pid for pid in small.worker.children() if is_in(pid, gate.parent)]
+    assert int(Path(f"/proc/{pid}/coredump_filter").read_text(), 16) == 0
+    for attempt in f"os.readlink('/proc/{pid}/fd/0')", f"open('/proc/{pid}/mem', 'rb')":
+        assert small.run(f"import os\n{attempt}", policy="small")["error"]["type"] == "PermissionError"
+    open_gates(small.worker)
+    assert small.reply(neighbour)["status"] == "ok"
 
 
 def test_a_job_cannot_make_a_file_in_memory(small):

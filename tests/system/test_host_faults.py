@@ -16,7 +16,13 @@ from harness.scarcity import PidsCgroup, fill, small_disk
 from harness.web import fetch
 
 HTTP = ("--http", "127.0.0.1:0")
-WRITE = "import pathlib\nfile = pathlib.Path('out')\nsize = file.write_bytes(bytes({} * 2**20))\nfile.unlink()\nsize"
+WRITE = """\
+import pathlib
+file = pathlib.Path('out')
+size = file.write_bytes(bytes({} * 2**20))
+file.unlink()
+size
+"""
 # Stands in for a kernel that is short of buffers, for messages of the kind CELL_JOB only.
 FAILING_SENDMSG = """
 #include <errno.h>
@@ -112,16 +118,18 @@ with pathlib.Path('hidden').open('wb', buffering=0) as file:
 def test_a_full_frame_cache(queue, disk, tmp_path):
     for name, megabytes in ("fits", 4), ("huge", 20):
         queue.put_frame(name, pd.Series(np.ones(megabytes * 2**17)))
-    with small_disk(tmp_path / "shm", 16) as shm:
-        with Worker(queue, *HTTP, "--scratch-dir", disk, "--cache-dir", shm, slots=1) as worker:
-            assert queue.run("1", frames={"data": "huge"})["status"] == "limit"
-            assert "host.fault" not in worker.log()
-            fill(disk, leave_mb=1)
-            filler = fill(shm)
-            job = queue.submit("len(data)", frames={"data": "fits"})
-            assert_paused(queue, worker, [job], "no room for 4.0 MB")
-            filler.unlink()
-            assert_recovers(queue, worker, [job])
+    with (
+        small_disk(tmp_path / "shm", 16) as shm,
+        Worker(queue, *HTTP, "--scratch-dir", disk, "--cache-dir", shm, slots=1) as worker,
+    ):
+        assert queue.run("1", frames={"data": "huge"})["status"] == "limit"
+        assert "host.fault" not in worker.log()
+        fill(disk, leave_mb=1)
+        filler = fill(shm)
+        job = queue.submit("len(data)", frames={"data": "fits"})
+        assert_paused(queue, worker, [job], "no room for 4.0 MB")
+        filler.unlink()
+        assert_recovers(queue, worker, [job])
 
 
 def test_spilled_frames_give_way_to_jobs_files(queue, disk):

@@ -16,7 +16,7 @@ enum {
     CHUNK_BYTES = 64 << 10,
 };
 
-/* Takes the channel, and writes all of a CELL_ARTIFACT but the `size` bytes themselves. */
+/* Locks the socket, and writes all of a CELL_ARTIFACT but the `size` bytes themselves. */
 static void begin_artifact(struct span name, uint64_t size) {
     CLEANUP(buf_free) struct buf head = {0};
     wire_put_text(&head, name);

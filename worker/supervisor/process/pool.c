@@ -42,9 +42,10 @@ static void notify(struct pool *pool, const char *fatal) {
 
 static void unlink_cell(struct pool *pool, struct cell *cell) {
     struct cell **link = &pool->cells;
-    while (*link != cell)
+    while (*link && *link != cell)
         link = &(*link)->next;
-    *link = cell->next;
+    if (*link)
+        *link = cell->next;
 }
 
 static void link_cell(struct pool *pool, struct cell *cell) {
