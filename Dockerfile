@@ -1,5 +1,5 @@
-# paddock's .deb on Debian. docs/install.md says how to add libraries for jobs.
-ARG BASE=debian:bookworm-slim
+# paddock's .deb on Debian 13, which has pandas 2.2. docs/install.md says how to add libraries for jobs.
+ARG BASE=debian:trixie-slim
 
 FROM ${BASE} AS build
 COPY . /src
@@ -12,7 +12,7 @@ RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/paddock p
     && apt-get update -q \
     && DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends /tmp/dist/paddock_*.deb \
         ca-certificates curl python3-matplotlib python3-scipy python3-sklearn python3-statsmodels redis-server \
-        python3-jinja2 python3-openpyxl python3-tabulate \
+        python3-jinja2 python3-openpyxl python3-tables python3-tabulate python3-xlrd \
     && rm -rf /tmp/dist /var/lib/apt/lists/*
 USER 10001:10001
 ENTRYPOINT ["paddock"]

@@ -9,6 +9,12 @@ function(python_config variable name)
   set(${variable} "${value}" PARENT_SCOPE)
 endfunction()
 
+python_config(python_is_free_threaded Py_GIL_DISABLED)
+if(python_is_free_threaded)
+  message(FATAL_ERROR "${Python_EXECUTABLE} is a free-threaded Python, which paddock's worker cannot embed. "
+                      "Use an ordinary build, such as conda-forge's python-gil. The client alone runs on either.")
+endif()
+
 # The interpreter's own prefix comes first. Its modules share the zygote's libcrypto, so a conda Python must not
 # be given the system's older one.
 python_config(python_prefix prefix)
@@ -50,7 +56,7 @@ endif()
 pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
 
 # A shared libpython runs Python code 25 to 40% slower than the python binary does. The static one matches it,
-# so it is used wherever it exists and links.
+# so it is used wherever it exists, links and starts.
 python_config(python_library_folder LIBDIR)
 python_config(python_config_folder LIBPL)
 python_config(python_module_libraries MODLIBS)
@@ -61,23 +67,23 @@ if(PADDOCK_STATIC_PYTHON)
   list(TRANSFORM python_module_libraries STRIP)
   # Debian's archive is not position-independent. conda-forge's holds another compiler's LTO data, and names a
   # function that glibc has since dropped. It did nothing, and repr(1.0) calls it, so a harmless one stands in.
-  set(static_python -no-pie -fno-lto -Wl,--defsym=__warn_memset_zero_len=Py_IsInitialized
+  # A linker that is older than the archive's assembler rewrites some of its instructions wrongly when it relaxes them.
+  set(static_python -no-pie -fno-lto -Wl,--no-relax -Wl,--defsym=__warn_memset_zero_len=Py_IsInitialized
       -Wl,--whole-archive ${PADDOCK_STATIC_PYTHON} -Wl,--no-whole-archive ${python_module_libraries} -lm)
-  include(CheckLinkerFlag)
-  check_linker_flag(C -Wl,--no-warnings PADDOCK_QUIET_LINKER) # it would warn of that function
-  if(PADDOCK_QUIET_LINKER)
-    list(APPEND static_python -Wl,--no-warnings)
-  endif()
-  include(CheckCSourceCompiles)
+  include(CheckCSourceRuns)
   set(CMAKE_REQUIRED_LIBRARIES ${static_python})
-  check_c_source_compiles("void Py_Initialize(void); int main(void) { Py_Initialize(); }" PADDOCK_STATIC_PYTHON_LINKS)
+  check_c_source_runs("#include <stdlib.h>
+    void Py_Initialize(void);
+    int main(void) { setenv(\"PYTHONHOME\", \"${python_prefix}\", 1); Py_Initialize(); }" PADDOCK_STATIC_PYTHON_STARTS)
   unset(CMAKE_REQUIRED_LIBRARIES)
 endif()
 
 add_library(embedded_python INTERFACE)
 target_include_directories(embedded_python SYSTEM INTERFACE ${Python_INCLUDE_DIRS})
-if(PADDOCK_STATIC_PYTHON_LINKS)
+if(PADDOCK_STATIC_PYTHON_STARTS)
   target_link_libraries(embedded_python INTERFACE ${static_python})
+  target_compile_definitions(embedded_python INTERFACE PADDOCK_LIBPYTHON="static")
 else()
   target_link_libraries(embedded_python INTERFACE Python::Python)
+  target_compile_definitions(embedded_python INTERFACE PADDOCK_LIBPYTHON="shared")
 endif()

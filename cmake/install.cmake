@@ -22,8 +22,8 @@ install(TARGETS paddock-zygote DESTINATION ${root}/lib/paddock)
 
 set(packages lib/paddock/python)
 install(DIRECTORY client/paddock worker/sandbox/paddock_cell DESTINATION ${root}/${packages}
-        PATTERN __pycache__ EXCLUDE PATTERN lua EXCLUDE)
-install(DIRECTORY queue/lua DESTINATION ${root}/${packages}/paddock) # a link in the source tree
+        PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY queue/lua DESTINATION ${root}/${packages}/paddock)
 
 # A worker's user can seldom write bytecode here, and would compile at every start. Hashes stay true where a
 # package manager changes the files' times. pip compiles a wheel's modules by itself.

@@ -36,9 +36,11 @@ python=$prefix/bin/python3
 install_debian() {
     type -P dpkg-query >/dev/null ||
         die "this host has neither apt nor conda. Install micromamba and a C compiler, and try again"
-    local package missing=() as_root=()
+    local package present missing=() as_root=()
+    # A package may be there under a newer name, which provides the old one.
+    present=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' | grep '^installed ' | tr ',\n' '  ')
     for package; do
-        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+        [[ $present == *" $package "* ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
     if ((EUID != 0)); then
@@ -51,17 +53,27 @@ install_debian() {
         "${missing[@]}" >&2 </dev/null
 }
 
-# install_debian_list FILE: the same for a file of package names.
+# debian_list FILE and conda_list FILE: print the packages that a list names, one to a line.
+debian_list() {
+    sed -e '/^#/d' -e '/^$/d' "$1"
+}
+
+conda_list() {
+    sed -n '/^dependencies:/,$ s/^  - //p' "$1"
+}
+
+# install_debian_list FILE: install_debian for a list's packages.
 install_debian_list() {
     local packages
-    mapfile -t packages < <(sed -e '/^#/d' -e '/^$/d' "$1")
+    mapfile -t packages < <(debian_list "$1")
     install_debian "${packages[@]}"
 }
 
-# install_conda FILE [NAME]: adds an environment file's packages to an environment in the cache, once.
-install_conda() {
-    local target=$cache/${2:-conda} stamp packages verb=create
-    stamp=$target/.paddock-$(cksum <"$1" | cut -d' ' -f1)
+# install_conda_packages NAME PACKAGE…: adds them to an environment in the cache, once.
+install_conda_packages() {
+    local target=$cache/$1 stamp verb=create
+    shift
+    stamp=$target/.paddock-$(cksum <<<"$*" | cut -d' ' -f1)
     [[ -e $stamp ]] && return
     [[ $conda ]] || die "micromamba, mamba or conda must be on PATH"
     mkdir -p "$cache"
@@ -69,12 +81,17 @@ install_conda() {
         flock 9
         [[ -e $stamp ]] && exit
         [[ -d $target/conda-meta ]] && verb=install
-        mapfile -t packages < <(sed -n '/^dependencies:/,$ s/^  - //p' "$1")
-        say "installing from conda-forge into $target: ${packages[*]}"
-        "$conda" $verb --yes --prefix "$target" --override-channels --channel conda-forge \
-            "${packages[@]}" >&2 </dev/null
+        say "installing from conda-forge into $target: $*"
+        "$conda" $verb --yes --prefix "$target" --override-channels --channel conda-forge "$@" >&2 </dev/null
         touch "$stamp"
     ) 9>"$cache/lock"
+}
+
+# install_conda FILE [NAME]: the same for an environment file's packages.
+install_conda() {
+    local packages
+    mapfile -t packages < <(conda_list "$1")
+    install_conda_packages "${2:-conda}" "${packages[@]}"
 }
 
 # provision [FOLDER]: installs what the product needs, or what FOLDER's lists add to that.

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 #include "cli/doctor/trial.h"
+#include "cli/local/private.h"
 #include "cli/render/output.h"
 #include "worker/confine/confine.h"
 #include "worker/supervisor/host.h"
@@ -31,7 +32,12 @@ struct examination {
     struct statvfs cache; /* all zero where the folder is not there yet */
     struct trial trial;
     struct redis_facts redis;
+    char *redis_server; /* the program that a private worker would start, or NULL */
 };
+
+static struct wire_item zygote_fact(const struct examination *found, const char *key) {
+    return wire_get(wire_read(buf_span(&found->trial.description)), key);
+}
 
 static struct span redis_version(const struct redis_facts *redis) {
     struct span valkey = answer_info(redis->info, "\nvalkey_version:");
@@ -85,7 +91,7 @@ static void put_number(struct buf *out, const char *key, uint64_t number) {
 }
 
 static void put_host(struct buf *out, const struct examination *found) {
-    wire_put_map(out, 10);
+    wire_put_map(out, 11);
     put_text(out, "kernel", span_of(found->system.release));
     put_text(out, "machine", span_of(found->system.machine));
     put_number(out, "uid", geteuid());
@@ -93,6 +99,7 @@ static void put_host(struct buf *out, const struct examination *found) {
     put_number(out, "memory_bytes", host_memory_bytes());
     put_number(out, "landlock_abi", confine_landlock_abi());
     put_number(out, "landlock_abi_used", found->host.landlock_abi);
+    put_text(out, "redis_server", span_of(found->redis_server));
     put_text(out, "cache_dir", span_of(found->host.cache_parent));
     put_number(out, "cache_dir_bytes", found->cache.f_blocks * found->cache.f_frsize);
     put_number(out, "cache_dir_free_bytes", found->cache.f_bavail * found->cache.f_frsize);
@@ -107,6 +114,19 @@ static void put_checks(struct buf *out, const struct trial *trial) {
         put_text(out, "attempt", span_of(probes[i].attempt));
         put_text(out, "verdict", span_of(verdict_names[trial->findings[i].verdict]));
         put_text(out, "detail", span_of(trial->findings[i].detail.text));
+    }
+}
+
+static void put_tuning(struct buf *out, const struct trial *trial) {
+    struct wire_item measures = wire_read(buf_span(&trial->tuning)), name, reason;
+    wire_put_array(out, measures.count);
+    while (wire_next_pair(&measures.body, &name, &reason)) {
+        wire_put_map(out, 3);
+        put_text(out, "measure", name.body);
+        wire_put_str(out, "active");
+        wire_put_bool(out, reason.type == WIRE_NIL);
+        wire_put_str(out, "reason");
+        wire_put_packed(out, reason.raw);
     }
 }
 
@@ -129,14 +149,17 @@ static void put_redis(struct buf *out, const struct redis_facts *redis) {
 
 static int print_as_json(const struct examination *found, struct error *err) {
     CLEANUP(buf_free) struct buf out = {0};
-    wire_put_map(&out, 6);
+    wire_put_map(&out, 8);
     wire_put_str(&out, "ok");
     wire_put_bool(&out, is_sound(found));
     put_text(&out, "paddock", span_of(PADDOCK_VERSION));
     wire_put_str(&out, "host");
     put_host(&out, found);
     wire_put_str(&out, "versions");
-    wire_put_packed(&out, buf_span(&found->trial.versions));
+    wire_put_packed(&out, zygote_fact(found, "versions").raw);
+    put_text(&out, "libpython", zygote_fact(found, "libpython").body);
+    wire_put_str(&out, "tuning");
+    put_tuning(&out, &found->trial);
     wire_put_str(&out, "checks");
     put_checks(&out, &found->trial);
     wire_put_str(&out, "redis");
@@ -174,11 +197,14 @@ static void print_facts(const struct examination *found) {
     table_add(&table, "paddock");
     table_add(&table, PADDOCK_VERSION);
     struct wire_item name, version;
-    for (struct span rest = wire_read(buf_span(&found->trial.versions)).body;
-         wire_next_pair(&rest, &name, &version);) {
+    for (struct span rest = zygote_fact(found, "versions").body; wire_next_pair(&rest, &name, &version);) {
         table_add(&table, "%.*s", SPAN_ARGS(name.body));
         table_add(&table, "%.*s", SPAN_ARGS(version.body));
     }
+    table_add(&table, "libpython");
+    table_add(&table, span_is(zygote_fact(found, "libpython").body, "static")
+                          ? "static"
+                          : "shared, which runs Python code more slowly than the static one");
     table_add(&table, "Host");
     table_add(&table, "Linux %s on %s, %d cores, %s, as uid %u", found->system.release, found->system.machine,
               host_cores(), phrase_bytes(host_memory_bytes()).text, geteuid());
@@ -188,6 +214,26 @@ static void print_facts(const struct examination *found) {
               phrase_bytes(found->cache.f_bavail * found->cache.f_frsize).text,
               phrase_bytes(found->cache.f_blocks * found->cache.f_frsize).text);
     add_redis(&table, &found->redis);
+    table_add(&table, "redis-server");
+    table_add(&table, "%s",
+              found->redis_server ? found->redis_server
+                                  : "not found: without --redis, `paddock run` and paddock.local() need it");
+    table_print(&table);
+}
+
+static void print_tuning(const struct trial *trial) {
+    CLEANUP(table_free) struct table table = {.columns = 2};
+    table_add(&table, "SPEED MEASURE");
+    table_add(&table, "STATE");
+    struct wire_item name, reason;
+    for (struct span rest = wire_read(buf_span(&trial->tuning)).body;
+         wire_next_pair(&rest, &name, &reason);) {
+        table_add(&table, "%.*s", SPAN_ARGS(name.body));
+        if (reason.type == WIRE_NIL)
+            table_add(&table, "on");
+        else
+            table_add(&table, "off: %.*s", SPAN_ARGS(reason.body));
+    }
     table_print(&table);
 }
 
@@ -211,6 +257,8 @@ static void print_checks(const struct trial *trial) {
 static int print_as_text(const struct examination *found, struct error *err) {
     print_facts(found);
     putchar('\n');
+    print_tuning(&found->trial);
+    putchar('\n');
     print_checks(&found->trial);
     size_t unenforced = count_unenforced(&found->trial);
     if (unenforced == 0)
@@ -223,6 +271,7 @@ static int print_as_text(const struct examination *found, struct error *err) {
 static void examination_free(struct examination *found) {
     trial_free(&found->trial);
     answer_free(&found->redis.info);
+    free(found->redis_server);
 }
 
 static int run(const struct args *args) {
@@ -235,6 +284,7 @@ static int run(const struct args *args) {
     if (trial_run(&found.host, &found.trial, &err) < 0)
         return complain(EXIT_UNAVAILABLE, "%s", err.text);
     uname(&found.system);
+    found.redis_server = private_find_redis();
     statvfs(found.host.cache_parent, &found.cache);
     if (args_text(args, "redis"))
         examine_redis(args, &found.redis);

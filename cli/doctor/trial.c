@@ -104,6 +104,8 @@ static int run_all(struct examiner *examiner, const struct host_choice *host, st
         .scratch_parent = host->scratch_parent,
         .spares = 1,
         .landlock_abi = host->landlock_abi,
+        .huge_pages = host->huge_pages,
+        .no_tuning = host->no_tuning,
         .changed = on_changed,
         .context = examiner,
         .private_paths = {host->cache_parent, host->config_path},
@@ -112,7 +114,9 @@ static int run_all(struct examiner *examiner, const struct host_choice *host, st
     if (children_start(examiner->loop, err) < 0 ||
         pools_new(examiner->loop, &options, &examiner->pools, err) < 0)
         return -EINVAL;
-    while (!pools_are_ready(examiner->pools) && !examiner->fatal)
+    /* The probes wait for the tuning, so that they run in the kind of cell that jobs get. */
+    struct pool *pool = pools_choose(examiner->pools, examiner->policies.items[0], (struct span){0});
+    while (pool_tuning(pool).len == 0 && !examiner->fatal)
         loop_turn(examiner->loop);
     for (size_t i = 0; i < probe_count && !examiner->fatal; i++)
         if (trial->findings[i].verdict != VERDICT_UNKNOWN &&
@@ -120,8 +124,8 @@ static int run_all(struct examiner *examiner, const struct host_choice *host, st
             return -EINVAL;
     if (examiner->fatal)
         return fail(err, ECHILD, "jobs cannot be run: %s", examiner->fatal);
-    struct pool *pool = pools_choose(examiner->pools, examiner->policies.items[0], (struct span){0});
-    buf_add_span(&trial->versions, pool_versions(pool));
+    buf_add_span(&trial->description, pool_description(pool));
+    buf_add_span(&trial->tuning, pool_tuning(pool));
     return 0;
 }
 
@@ -139,5 +143,6 @@ int trial_run(const struct host_choice *host, struct trial *ret, struct error *e
 
 void trial_free(struct trial *trial) {
     free(trial->findings);
-    buf_free(&trial->versions);
+    buf_free(&trial->description);
+    buf_free(&trial->tuning);
 }

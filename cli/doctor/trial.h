@@ -17,7 +17,8 @@ struct finding {
 
 struct trial {
     struct finding *findings; /* one per probe */
-    struct buf versions;      /* a packed map, of Python and its libraries */
+    struct buf description;   /* the zygote's ZYGOTE_READY payload */
+    struct buf tuning;        /* its ZYGOTE_TUNED payload */
 };
 
 /* Fails where no cell can be had. Call trial_free either way. */

@@ -12,6 +12,9 @@ const struct option host_options[] = {
     {"landlock-abi", "N", "use no Landlock feature newer than this", .setting = true},
     {"no-landlock", NULL, "run without Landlock: jobs can then read and write this user's files",
      .setting = true},
+    {"no-huge-pages", NULL, "use less memory, and fork cells more slowly", .setting = true},
+    {"no-tuning", NULL, "switch off every speed measure, to rule them out as the cause of a fault",
+     .setting = true},
     {0},
 };
 
@@ -22,9 +25,11 @@ int args_host(const struct args *args, struct host_choice *ret, struct error *er
     int abi = args_flag(args, "no-landlock") ? 0 : confine_landlock_abi();
     *ret = (struct host_choice){
         .landlock_abi = abi < cap ? abi : (int)cap,
+        .huge_pages = !args_flag(args, "no-huge-pages"),
+        .no_tuning = args_flag(args, "no-tuning"),
         .cache_parent = nonempty_or(args_text(args, "cache-dir"), "/dev/shm"),
         .scratch_parent = nonempty_or(args_text(args, "scratch-dir"), nonempty_or(getenv("TMPDIR"), "/tmp")),
-        .config_path = nonempty_or(args_text(args, "config"), getenv("PADDOCK_CONFIG")),
+        .config_path = args_text(args, "config"),
         .secret_files = endpoint_secret_files(args_endpoint(args)),
     };
     return 0;

@@ -6,6 +6,8 @@
 
 struct host_choice {
     int landlock_abi; /* 0 where the kernel has none, or with --no-landlock */
+    bool huge_pages;
+    bool no_tuning;
     const char *cache_parent;
     const char *scratch_parent;
     const char *config_path; /* NULL where there is none */

@@ -8,6 +8,8 @@ import re
 import shlex
 import shutil
 
+import pytest
+
 from harness import ROOT, wait_for
 from packages import trial
 from packages.trial import run
@@ -25,9 +27,24 @@ def test_the_program_and_local_run_the_main_job_for_any_user(image):
     assert reply["client"].startswith("/usr/lib/python3/dist-packages/")
 
 
+def test_the_dockerfiles_release_has_pandas_2_or_later(image):
+    release = image.system.run("sh", "-c", ". /etc/os-release && echo $VERSION_CODENAME").strip()
+    if f"debian:{release}" not in image.settings["ARG"]:
+        pytest.skip("another release stands in for it; `scripts/test-hosts docker-image` uses the real one")
+    report = json.loads(image.system.run("paddock", "doctor", "--json", user=image.settings["USER"]))
+    assert int(report["versions"]["pandas"].split(".")[0]) >= 2
+
+
 def test_depends_names_the_owner_of_every_library(image):
     depends = set(re.findall(r"(?:^|, )([^\s,]+)", run("dpkg-deb", "--field", image.deb, "Depends")))
-    assert {"libmicrohttpd12", "python3", "python3-msgpack", "python3-pandas", "python3-redis"} <= depends
+    assert {
+        "libmicrohttpd12",
+        "python3",
+        "python3-charset-normalizer",
+        "python3-msgpack",
+        "python3-pandas",
+        "python3-redis",
+    } <= depends
     programs = [image.system.files / program for program in PROGRAMS]
     assert not any(map(trial.library_paths, programs))
     needed = set(re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", *programs)))

@@ -3,11 +3,13 @@
 import json
 import os
 import platform
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 
-from harness import RedisServer, cli
+from harness import BUILD, RedisServer, cli
 from harness.kernel import hide_landlock, landlock_abi
 
 
@@ -40,8 +42,26 @@ def test_every_layer_is_enforced_with_no_redis(tmp_path):
         pd.__version__,
     )
     assert report["host"]["landlock_abi"] == report["host"]["landlock_abi_used"] == landlock_abi()
+    assert os.access(report["host"]["redis_server"], os.X_OK)
+    assert {"measure": "warm_up", "active": True, "reason": None} in report["tuning"]
     shared_memory = os.statvfs("/dev/shm")
     assert report["host"]["cache_dir_bytes"] == shared_memory.f_blocks * shared_memory.f_frsize
+
+
+def test_it_names_the_libpython_the_speed_measures_and_a_missing_redis_server(tmp_path, tmp_path_factory):
+    venv = tmp_path_factory.mktemp("venv")  # an interpreter with no redis-server beside it
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", venv], check=True
+    )
+    done = doctor(
+        tmp_path, "--no-huge-pages", env={"PATH": "/absent", "PADDOCK_PYTHON": f"{venv}/bin/python"}
+    )
+    rows = dict(line.split(maxsplit=1) for line in done.stdout.splitlines() if line)
+    libraries = subprocess.check_output(["ldd", BUILD / "lib/paddock/paddock-zygote"], text=True)
+    assert done.returncode == 0
+    assert rows["libpython"].startswith("shared" if "libpython" in libraries else "static")
+    assert rows["redis-server"].startswith("not found")
+    assert (rows["warm_up"], rows["huge_pages"]) == ("on", "off: --no-huge-pages was given")
 
 
 def test_a_kernel_without_landlock_is_found_out(tmp_path, server):

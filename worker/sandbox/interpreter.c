@@ -32,8 +32,9 @@ int interpreter_start(struct error *err) {
     if (!PyStatus_Exception(status))
         status = start_isolated();
     if (PyStatus_Exception(status))
-        return fail(err, EIO, "cannot start the Python at %s, which must be version %d.%d: %s", path_python(),
-                    PY_MAJOR_VERSION, PY_MINOR_VERSION, status.err_msg ? status.err_msg : "it exited");
+        return fail(
+            err, EIO, "cannot start the Python at %s, which must be version %d.%d and not free-threaded: %s",
+            path_python(), PY_MAJOR_VERSION, PY_MINOR_VERSION, status.err_msg ? status.err_msg : "it exited");
 
     OWNED PyObject *packages = PyUnicode_DecodeFSDefault(path_python_packages());
     if (!packages || PyList_Insert(PySys_GetObject("path"), 0, packages) < 0)

@@ -100,7 +100,6 @@ static int build_guards(struct error *err) {
 int runtime_start(struct wire_item configuration, struct error *err) {
     for (size_t i = 0; i < COUNT_OF(environment); i++)
         setenv(environment[i][0], environment[i][1], 1);
-    runtime.huge_pages = wire_get(configuration, "huge_pages").integer;
     runtime.landlocked = wire_get(configuration, "landlock_abi").integer > 0;
 
     int r = read_policies(wire_get(configuration, "policies"), err);

@@ -14,7 +14,6 @@ struct runtime {
     struct ready_policy *policies;
     size_t policy_count;
     bool landlocked;
-    bool huge_pages;
 
     PyObject *globals;    /* of the real `__main__` */
     PyObject *line_cache; /* linecache.cache */

@@ -6,7 +6,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-_FOLDER = Path(__file__).parents[1] / "lua"
+_PACKAGE = Path(__file__).resolve().parents[1]
+# An installed client carries a copy of the scripts. In a checkout it reads the queue's own.
+_FOLDER = _PACKAGE / "lua" if (_PACKAGE / "lua").is_dir() else _PACKAGE.parent.parent / "queue" / "lua"
 
 
 class Script(NamedTuple):

@@ -10,11 +10,17 @@ import pwd
 import sys
 import tempfile
 import zlib
+from collections.abc import Iterator
 
 from . import JOB_FILENAME
 
 STORE = ast.Store()
 _OWN_MODULES = ("seeds", "leftovers", "warmup")
+# Libraries adopt these wherever they are installed, so they are hidden unless the policy preloads them.
+_UNINVITED = {
+    "polars",  # statsmodels imports it. It starts threads, and the zygote could then not fork
+    "numexpr",  # PyTables brings it. pandas' query() and eval() would then refuse some expressions
+}
 _REPORTED = ("numpy", "pandas", "pyarrow", "scipy", "statsmodels", "sklearn", "matplotlib")
 
 
@@ -27,22 +33,15 @@ def load(
     if chart_cache:
         os.environ["MPLCONFIGDIR"] = chart_cache
 
+    with _hidden(_UNINVITED - {*sys.modules, *required, *optional}):
+        _import_libraries(required, optional)
+
     import msgpack
     import numpy as np
     import pandas as pd
 
     from paddock import codec
 
-    from . import adapters, notebook
-
-    adapters.install()
-    vars(builtins)["display"] = notebook.display
-    for name in _OWN_MODULES:  # now, while their bytecode can still be cached
-        importlib.import_module(f"{__package__}.{name}")
-    for name in required:
-        importlib.import_module(name)
-    for name in optional:
-        _import_if_present(name)
     # OpenBLAS maps a large buffer on first use, which should not count against a job's memory.
     np.ones((128, 128)) @ np.ones((128, 128))
 
@@ -53,7 +52,30 @@ def load(
     prefixes = [prefix for prefix in (sys.prefix, sys.base_prefix) if prefix != "/usr"]
     paths = [*sys.path, *prefixes, *packages, *read_paths, *filter(None, [chart_cache])]
     real = {os.fsencode(os.path.realpath(path)) for path in paths if os.path.exists(path)}
-    return msgpack.packb({"versions": _versions()}), sorted(real)
+    return msgpack.packb(_versions()), sorted(real)
+
+
+def _import_libraries(required: list[str], optional: list[str]) -> None:
+    importlib.import_module("pandas")
+    from . import adapters, notebook
+
+    adapters.install()
+    vars(builtins)["display"] = notebook.display
+    for name in _OWN_MODULES:  # now, while their bytecode can still be cached
+        importlib.import_module(f"{__package__}.{name}")
+    for name in required:
+        importlib.import_module(name)
+    for name in optional:
+        _import_if_present(name)
+
+
+@contextlib.contextmanager
+def _hidden(modules: set[str]) -> Iterator[None]:
+    """Make these modules look as if they were not installed. A job can still import them later."""
+    sys.modules.update(dict.fromkeys(modules))  # type: ignore[arg-type]
+    yield
+    for name in modules:
+        del sys.modules[name]
 
 
 def _import_if_present(name: str) -> None:

@@ -16,72 +16,13 @@ enum {
      * to get there, and would map, fault in and unmap each temporary array. */
     MMAP_THRESHOLD = 32 << 20,
     NURSERY_SIZE = 12 << 20,
-    TOP_MARGIN = 64, /* for malloc's own headers */
+    MOST_GAP_BYTES = 128 << 20, /* several times what a zygote with every library has */
+    TOP_MARGIN = 64,            /* for malloc's own headers */
 };
-
-#ifdef _Py_IMMORTAL_REFCNT
-
-static int immortalise(PyObject *object, void *pending) {
-    if (!object || _Py_IsImmortal(object))
-        return 0;
-    object->ob_refcnt = _Py_IMMORTAL_REFCNT;
-    buf_add(pending, &object, sizeof(PyObject *));
-    return 0;
-}
-
-/* The collector's traversal leaves out what cannot form a cycle: code, and string keys. */
-static void immortalise_referents(PyObject *object, struct buf *pending) {
-    immortalise((PyObject *)Py_TYPE(object), pending);
-    if (PyObject_IS_GC(object))
-        Py_TYPE(object)->tp_traverse(object, immortalise, pending);
-    if (PyDict_Check(object)) {
-        PyObject *key;
-        for (Py_ssize_t position = 0; PyDict_Next(object, &position, &key, NULL);)
-            immortalise(key, pending);
-    } else if (PyCode_Check(object)) {
-        const PyCodeObject *code = (PyCodeObject *)object;
-        PyObject *parts[] = {code->co_consts, code->co_names,    code->co_localsplusnames,
-                             code->co_name,   code->co_qualname, code->co_filename};
-        for (size_t i = 0; i < COUNT_OF(parts); i++)
-            immortalise(parts[i], pending);
-    }
-}
-
-static void immortalise_all(PyObject *gc) {
-    OWNED PyObject *tracked = PyObject_CallMethod(gc, "get_objects", NULL);
-    CLEANUP(buf_free) struct buf pending = {0};
-    for (Py_ssize_t i = 0; tracked && i < PyList_GET_SIZE(tracked); i++) {
-        immortalise(PyList_GET_ITEM(tracked, i), &pending);
-        while (pending.len > 0) {
-            PyObject *object;
-            pending.len -= sizeof(PyObject *);
-            memcpy(&object, pending.data + pending.len, sizeof(PyObject *));
-            immortalise_referents(object, &pending);
-        }
-    }
-}
-
-#else
-
-static void immortalise_all(PyObject *gc) {
-}
-
-#endif
-
-void heap_freeze(void) {
-    OWNED PyObject *gc = PyImport_ImportModule("gc");
-    if (gc) {
-        Py_XDECREF(PyObject_CallMethod(gc, "unfreeze", NULL));
-        PyGC_Collect(); /* it also empties the free lists, whose objects lie all over the heap */
-        immortalise_all(gc);
-        Py_XDECREF(PyObject_CallMethod(gc, "freeze", NULL));
-    }
-    PyErr_Clear();
-}
 
 static PyObjectArenaAllocator usual_arenas;
 static bool wanted_arena;
-static void *volatile plug; /* so that the compiler keeps the allocations */
+static void *volatile filler; /* so that the compiler keeps the allocations */
 static char *nursery_arena;
 
 static void *refuse_arena(void *context, size_t size) {
@@ -89,13 +30,16 @@ static void *refuse_arena(void *context, size_t size) {
     return NULL;
 }
 
-static void plug_python_gaps(void) {
+/* Python asks for a new arena only when no gap will do. Another allocator would never ask. */
+static bool fill_python_gaps(void) {
     PyObject_GetArenaAllocator(&usual_arenas);
     PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){usual_arenas.ctx, refuse_arena, usual_arenas.free});
+    size_t filled = 0;
     for (size_t size = PYTHON_LARGEST_SMALL; size > 0; size -= PYTHON_SIZE_STEP)
-        for (wanted_arena = false; !wanted_arena && (plug = PyObject_Malloc(size));)
-            ;
+        for (wanted_arena = false; !wanted_arena && filled < MOST_GAP_BYTES; filled += size)
+            filler = PyObject_Malloc(size);
     PyObject_SetArenaAllocator(&usual_arenas);
+    return wanted_arena;
 }
 
 static char *heap_top(void) {
@@ -107,29 +51,30 @@ static size_t to_huge_page(const char *address) {
 }
 
 /* malloc takes from the top of its heap only when no gap will do. */
-static void plug_malloc_size(size_t size) {
+static void fill_malloc_gaps(size_t size) {
     const char *top = heap_top();
-    while ((plug = malloc(size)) && (char *)plug < top)
-        ;
+    for (size_t filled = 0; filled < MOST_GAP_BYTES && (filler = malloc(size)) && (char *)filler < top;)
+        filled += size;
 }
 
-static bool heap_is_contiguous(void) {
-    const char *probe = plug = malloc(MALLOC_LARGEST_CACHED + 1);
-    return probe && probe < (char *)sbrk(0);
+/* Allocates for good, and says whether the block ends where heap_top now is. It does not with another malloc,
+ * or once glibc's has had to go on in memory that is not sbrk's. heap_top is then wrong. */
+static bool take_from_top(size_t size) {
+    filler = malloc(size);
+    return filler && (uintptr_t)heap_top() - ((uintptr_t)filler + size) < TOP_MARGIN;
 }
 
-void heap_plug_gaps(void) {
+int heap_fill_gaps(struct error *err) {
     mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
     mallopt(M_TRIM_THRESHOLD, 2 * MMAP_THRESHOLD);
-    plug_python_gaps();
-    if (!heap_is_contiguous())
-        return;
+    if (!fill_python_gaps())
+        return fail(err, ENOTSUP, "this Python does not allocate its objects from arenas");
     for (size_t size = 64 << 10; size > MALLOC_LARGEST_CACHED; size /= 2)
-        plug_malloc_size(size);
+        fill_malloc_gaps(size);
     for (size_t size = MALLOC_LARGEST_CACHED; size > MALLOC_SIZE_STEP; size -= MALLOC_SIZE_STEP)
-        plug_malloc_size(size);
+        fill_malloc_gaps(size);
     /* What is in use must end below the heap's last huge page, which huge_pages_absorb leaves alone. */
-    plug = malloc(HUGE_PAGE_SIZE);
+    return take_from_top(HUGE_PAGE_SIZE) ? 0 : fail(err, ENOTSUP, "malloc does not keep one contiguous heap");
 }
 
 static void *next_arena(void *context, size_t size) {
@@ -143,14 +88,17 @@ static void free_arena(void *context, void *arena, size_t size) {
         usual_arenas.free(context, arena, size);
 }
 
-void heap_open_nursery(void) {
-    if (!heap_is_contiguous())
-        return;
-    free(plug = malloc(NURSERY_SIZE));
+int heap_open_nursery(struct error *err) {
+    free(filler = malloc(NURSERY_SIZE));
     /* The top moves to just under a huge page, which nothing in the zygote then touches. */
-    plug = malloc(HUGE_PAGE_SIZE + to_huge_page(heap_top() + TOP_MARGIN));
+    if (!take_from_top(HUGE_PAGE_SIZE + to_huge_page(heap_top() + TOP_MARGIN)))
+        return fail(err, ENOTSUP, "malloc does not keep one contiguous heap");
     char *start = heap_top() + to_huge_page(heap_top()), *end = sbrk(0);
-    if (start < end && madvise(start, (size_t)(end - start), MADV_DONTNEED) == 0)
-        madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
+    if (end - start < (ptrdiff_t)HUGE_PAGE_SIZE)
+        return fail(err, ENOTSUP, "malloc keeps no free room at the top of its heap");
+    if (madvise(start, (size_t)(end - start), MADV_DONTNEED) < 0 ||
+        madvise(start, (size_t)(end - start), MADV_HUGEPAGE) < 0)
+        return fail_errno(err, "madvise");
     PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){usual_arenas.ctx, next_arena, free_arena});
+    return 0;
 }

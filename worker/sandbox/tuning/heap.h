@@ -2,13 +2,13 @@
  * copy, which is most of what a short job in a new process costs. */
 #pragma once
 
-/* Makes every live object immortal, so that using one no longer writes its reference count. Python 3.11 has
- * no such objects, and there it only hides them from the collector. */
-void heap_freeze(void);
+#include "base/error.h"
 
-/* Fills the gaps in Python's heap and in malloc's, which lie all over them. */
-void heap_plug_gaps(void);
+/* Fills the free gaps that lie all over Python's heap and malloc's, so that new objects lie side by side.
+ * Fails where an allocator is not the one that this code knows. */
+int heap_fill_gaps(struct error *err);
 
-/* After that, and after huge_pages_absorb: makes what a cell allocates first come from one new huge page. The
- * zygote itself must not allocate from then on. */
-void heap_open_nursery(void);
+/* Opens the nursery: an untouched huge page at the top of the heap, from which a cell's first allocations
+ * come. Call it after heap_fill_gaps and huge_pages_absorb. The zygote itself must not allocate from then on.
+ */
+int heap_open_nursery(struct error *err);

@@ -16,10 +16,14 @@ enum {
     LARGE_MAPPING = 8 << 20,
 };
 
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22 /* glibc names it from 2.35 */
+#endif
+
 enum use {
     WANTED,
     COLD, /* large and mostly untouched, as OpenBLAS's kernels for other processors: not worth a copy */
-    UNTOUCHABLE, /* the kernel's own, the stack, and what is shared for writing */
+    UNTOUCHABLE, /* a copy would not behave as it does */
 };
 
 struct mapping {
@@ -47,7 +51,18 @@ static bool parse_mapping(const char *line, struct mapping *ret) {
                       (flags[2] == 'x' ? PROT_EXEC : 0);
     bool special =
         line[name] == '[' && strncmp(line + name, "[heap]", 6) != 0 && strncmp(line + name, "[anon", 5) != 0;
-    ret->use = special || (flags[1] == 'w' && flags[3] == 's') ? UNTOUCHABLE : WANTED;
+    ret->use = special ? UNTOUCHABLE : WANTED;
+    return true;
+}
+
+/* Whether a "VmFlags:" line has only flags that a private, anonymous copy can do without. Any other may stand
+ * for behaviour that the copy would lose. For example, glibc keeps getrandom's state in a page that is wiped
+ * on fork (wf), and without that every cell would draw the same numbers. proc_pid_smaps(5) lists the flags.
+ */
+static bool has_only_plain_flags(char *flags) {
+    for (const char *flag; (flag = strsep(&flags, " \n"));)
+        if (*flag && !strstr("rd wr ex mr mw me ms dw ac nr sd hg nh mg bt", flag))
+            return false;
     return true;
 }
 
@@ -66,6 +81,8 @@ static bool read_map(struct map *map) {
         } else if (last && last->use == WANTED && strncmp(line, "Rss:", 4) == 0) {
             size_t size = last->end - last->start, resident = strtoull(line + 4, NULL, 10) << 10;
             last->use = size >= LARGE_MAPPING && resident < size / 2 ? COLD : WANTED;
+        } else if (last && strncmp(line, "VmFlags:", 8) == 0 && !has_only_plain_flags(line + 8)) {
+            last->use = UNTOUCHABLE;
         }
     }
     fclose(file);
@@ -74,6 +91,19 @@ static bool read_map(struct map *map) {
 
 static bool overlaps(const struct mapping *mapping, uintptr_t start, uintptr_t end) {
     return mapping->start < end && start < mapping->end;
+}
+
+static struct span part_within(const struct mapping *mapping, uintptr_t start, uintptr_t end) {
+    uintptr_t from = mapping->start > start ? mapping->start : start,
+              to = mapping->end < end ? mapping->end : end;
+    return span_at((const void *)from, to - from);
+}
+
+/* A readable mapping may still fault: past the end of its file, or in a guard region such as glibc 2.42 puts
+ * under a thread's stack, which not every kernel shows in smaps. Linux 5.13 lacks this advice, and has no
+ * guard regions. */
+static bool can_be_read(struct span part) {
+    return madvise((void *)part.data, part.len, MADV_POPULATE_READ) == 0 || errno == EINVAL;
 }
 
 /* The protection that the huge page at `page` needs, or 0 where it is to be left as it is. */
@@ -88,7 +118,13 @@ static int plan_page(const struct map *map, uintptr_t page) {
         wanted |= mapping->use == WANTED;
         protection |= mapping->protection;
     }
-    return wanted ? protection | PROT_READ | PROT_WRITE : 0;
+    if (!wanted)
+        return 0;
+    for (const struct mapping *mapping = map->mappings; mapping < map->mappings + map->count; mapping++)
+        if (overlaps(mapping, page, page + HUGE_PAGE_SIZE) && (mapping->protection & PROT_READ) &&
+            !can_be_read(part_within(mapping, page, page + HUGE_PAGE_SIZE)))
+            return 0;
+    return protection | PROT_READ | PROT_WRITE;
 }
 
 static long page_faults(void) {
@@ -129,9 +165,8 @@ static bool absorb(const struct map *map, uintptr_t start, uintptr_t end, int pr
     for (const struct mapping *mapping = map->mappings; mapping < map->mappings + map->count; mapping++) {
         if (!overlaps(mapping, start, end) || !(mapping->protection & PROT_READ))
             continue;
-        uintptr_t from = mapping->start > start ? mapping->start : start,
-                  to = mapping->end < end ? mapping->end : end;
-        memcpy(copy + (from - start), (const void *)from, to - from);
+        struct span part = part_within(mapping, start, end);
+        memcpy(copy + ((uintptr_t)part.data - start), part.data, part.len);
     }
     if (syscall(SYS_mremap, copy, end - start, end - start, MREMAP_MAYMOVE | MREMAP_FIXED, start) != -1)
         return true;
@@ -139,12 +174,12 @@ static bool absorb(const struct map *map, uintptr_t start, uintptr_t end, int pr
     return false;
 }
 
-void huge_pages_absorb(void) {
+int huge_pages_absorb(struct error *err) {
     struct map map = {0}; /* on the stack, which does not move */
     if (!read_map(&map))
-        return;
+        return fail(err, EIO, "/proc/self/smaps cannot be read whole");
     /* The heap's last page stays, so that it can still grow. */
-    uintptr_t heap_end = (uintptr_t)sbrk(0), done = 0;
+    uintptr_t heap_end = (uintptr_t)sbrk(0), done = 0, moved = 0;
     map.mappings[map.count++] = (struct mapping){heap_end, heap_end + 1, 0, UNTOUCHABLE};
 
     for (size_t i = 0; i < map.count; i++) {
@@ -155,7 +190,9 @@ void huge_pages_absorb(void) {
             for (done = page + HUGE_PAGE_SIZE; protection && plan_page(&map, done) == protection;)
                 done += HUGE_PAGE_SIZE;
             if (protection && !absorb(&map, page, done, protection))
-                return;
+                return moved ? 0 : fail(err, ENOTSUP, "the kernel gives this process no huge pages");
+            moved += protection ? done - page : 0;
         }
     }
+    return moved ? 0 : fail(err, ENOTSUP, "no mapping is of a kind that is known to be safe to move");
 }

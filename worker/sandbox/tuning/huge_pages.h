@@ -9,9 +9,11 @@
  * permissions. */
 #pragma once
 
+#include "base/error.h"
+
 #include <stddef.h>
 
 #define HUGE_PAGE_SIZE ((size_t)2 << 20)
 
-/* With one thread only. It changes nothing where the host gives no huge pages. */
-void huge_pages_absorb(void);
+/* Call it with one thread only. Fails where nothing could be moved, as when the host gives no huge pages. */
+int huge_pages_absorb(struct error *err);

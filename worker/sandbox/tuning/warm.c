@@ -7,11 +7,13 @@
 #include "worker/sandbox/tuning/bytecode.h"
 #include "worker/sandbox/tuning/heap.h"
 #include "worker/sandbox/tuning/huge_pages.h"
+#include "worker/sandbox/tuning/immortal.h"
+#include "worker/sandbox/tuning/measures.h"
 
+/* A generator in paddock_cell.warmup, and how far it has got. */
 struct routine {
-    const char *generator; /* in paddock_cell.warmup */
-    bool log_failure;
-    bool watched; /* by bytecode.c */
+    const char *generator;
+    bool watched; /* bytecode.c notes the functions that it calls */
     PyObject *steps;
     bool done;
 };
@@ -26,39 +28,61 @@ static void take_step(struct routine *routine) {
     if (step && PyBytes_CheckExact(step))
         job_rehearse(span_of_bytes(step));
     bytecode_watch(false);
-    routine->done = !step || PyErr_Occurred();
-    if (PyErr_Occurred() && routine->log_failure)
-        PyErr_PrintEx(0);
-    PyErr_Clear(); /* jobs only run slower for it */
-}
-
-static bool follow(struct routine *routine, bool insist) {
-    while (!routine->done && (insist || !supervisor_socket_has_message()))
-        take_step(routine);
-    if (routine->done)
-        Py_CLEAR(routine->steps);
-    return routine->done;
-}
-
-static void settle(void) {
-    heap_freeze();
-    heap_plug_gaps();
-    if (runtime.huge_pages) {
-        huge_pages_absorb();
-        heap_open_nursery();
+    routine->done = !step;
+    if (PyErr_Occurred()) {
+        struct error err;
+        fail_python(&err, "a step failed");
+        measure_switch_off(MEASURE_WARM_UP, err.text);
     }
 }
 
+/* Takes steps until a message waits, or with `insist` to the end. Returns whether the routine is over. */
+static bool advance(struct routine *routine, bool insist) {
+    while (!routine->done && measure_is_on(MEASURE_WARM_UP)) {
+        if (!insist && supervisor_socket_has_message())
+            return false;
+        take_step(routine);
+    }
+    Py_CLEAR(routine->steps);
+    return true;
+}
+
+static void arrange_memory(void) {
+    measure_apply(MEASURE_IMMORTAL, immortal_mark_all);
+    if (!measure_is_on(MEASURE_IMMORTAL) && measure_is_on(MEASURE_WARM_UP))
+        immortal_freeze();
+    measure_apply(MEASURE_HEAP_GAPS, heap_fill_gaps);
+    measure_apply(MEASURE_HUGE_PAGES, huge_pages_absorb);
+    if (!measure_is_on(MEASURE_HEAP_GAPS) || !measure_is_on(MEASURE_HUGE_PAGES))
+        measure_switch_off(MEASURE_NURSERY, "it needs heap_gaps and huge_pages");
+    measure_apply(MEASURE_NURSERY, heap_open_nursery);
+}
+
 void warm_zygote(bool insist) {
-    static struct routine survey = {.generator = "survey_steps", .log_failure = true, .watched = true};
-    static struct routine routine = {.generator = "zygote_steps", .log_failure = true};
-    if (!survey.done && follow(&survey, insist))
-        bytecode_gather();
-    if (survey.done && !routine.done && follow(&routine, insist))
-        settle();
+    static enum {
+        NOT_BEGUN,
+        SURVEYING,
+        REHEARSING,
+        TUNED
+    } stage;
+    static struct routine survey = {.generator = "survey_steps"}, rehearsal = {.generator = "zygote_steps"};
+    if (stage == NOT_BEGUN) {
+        measure_apply(MEASURE_BYTECODE, bytecode_check);
+        survey.watched = measure_is_on(MEASURE_BYTECODE);
+        stage = SURVEYING;
+    }
+    if (stage == SURVEYING && advance(&survey, insist)) {
+        measure_apply(MEASURE_BYTECODE, bytecode_gather);
+        stage = REHEARSING;
+    }
+    if (stage == REHEARSING && advance(&rehearsal, insist)) {
+        arrange_memory();
+        measures_report();
+        stage = TUNED;
+    }
 }
 
 bool warm_spare(void) {
-    static struct routine routine = {.generator = "spare_steps"}; /* its stderr is its job's */
-    return follow(&routine, false);
+    static struct routine routine = {.generator = "spare_steps"};
+    return advance(&routine, false);
 }

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 
 /* Makes the lazy imports, fills caches and lets the interpreter specialise hot code, for all cells to
- * inherit. Then it arranges its memory for forking, once, and runs no more Python. With `insist`, messages
- * have to wait for that. */
+ * inherit. Then it arranges its memory for forking, once, reports which measures are on, and runs no more
+ * Python. With `insist`, messages have to wait for that. */
 void warm_zygote(bool insist);
 
 /* Takes the page faults that a job would otherwise wait for. True once all is done. */

@@ -21,13 +21,19 @@ enum {
  * child would go on using the zygote's. */
 static pid_t *thread_id;
 
+static bool is_thread_id(const pid_t *address) {
+    return address && *address == getpid();
+}
+
 static pid_t *find_thread_id(void) {
-    pid_t *address = NULL;
-    if (prctl(PR_GET_TID_ADDRESS, &address) == 0)
-        return address;
-    /* That call needs CONFIG_CHECKPOINT_RESTORE. glibc tells debuggers the same: {bits, count, offset}. */
+    /* glibc describes the field for debuggers, as {bits, count, offset}. */
     const uint32_t *field = dlsym(RTLD_DEFAULT, "_thread_db_pthread_tid");
-    return field ? (pid_t *)((char *)pthread_self() + field[2]) : NULL;
+    pid_t *address = field ? (pid_t *)((char *)pthread_self() + field[2]) : NULL;
+    if (is_thread_id(address))
+        return address;
+    /* Before glibc 2.34 that symbol is hidden, but the word that the kernel clears when a thread exits is the
+     * id. From glibc 2.43 it is another word. */
+    return prctl(PR_GET_TID_ADDRESS, &address) == 0 && is_thread_id(address) ? address : NULL;
 }
 
 static bool has_other_threads(void) {
@@ -37,7 +43,7 @@ static bool has_other_threads(void) {
 
 int fork_prepare(struct error *err) {
     thread_id = find_thread_id();
-    if (!thread_id || *thread_id != getpid())
+    if (!thread_id)
         return fail(err, ENOSYS, "cannot find where the C library keeps a thread's id");
 
     /* matplotlib cancels a timer after building its font cache, and the timer's thread needs the GIL to end.

@@ -7,6 +7,7 @@
 #include "worker/sandbox/guards/audit.h"
 #include "worker/sandbox/guards/signals.h"
 #include "worker/sandbox/supervisor_socket.h"
+#include "worker/sandbox/tuning/measures.h"
 #include "worker/sandbox/tuning/warm.h"
 #include "worker/sandbox/zygote/fork.h"
 
@@ -37,6 +38,7 @@ static int prepare_confinement(struct wire_item configuration, struct error *err
 }
 
 static int start(struct wire_item configuration, struct error *err) {
+    measures_choose(configuration);
     int r = runtime_start(configuration, err);
     if (r == 0)
         r = audit_prepare(err);
@@ -45,6 +47,16 @@ static int start(struct wire_item configuration, struct error *err) {
     if (r == 0)
         r = fork_prepare(err);
     return r < 0 ? r : prepare_confinement(configuration, err);
+}
+
+static void send_ready(void) {
+    CLEANUP(buf_free) struct buf description = {0};
+    wire_put_map(&description, 2);
+    wire_put_str(&description, "versions");
+    wire_put_packed(&description, span_of_bytes(runtime.versions));
+    wire_put_str(&description, "libpython");
+    wire_put_str(&description, PADDOCK_LIBPYTHON);
+    supervisor_socket_send(ZYGOTE_READY, buf_span(&description));
 }
 
 static void fork_cell(struct message *request) {
@@ -70,7 +82,7 @@ int zygote_main(void) {
     struct error err;
     if (start(wire_read(buf_span(&message.payload)), &err) < 0)
         supervisor_socket_give_up(err.text);
-    supervisor_socket_send(ZYGOTE_READY, span_of_bytes(runtime.versions));
+    send_ready();
 
     for (uint64_t forks = 0;; forks++) {
         warm_zygote(forks >= MOST_COLD_FORKS);
