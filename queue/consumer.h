@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/loop.h"
+#include "queue/inspect.h"
 #include "queue/redis/endpoint.h"
 #include "schemas/job.h"
 #include "schemas/reply.h"
@@ -32,11 +33,10 @@ struct consumer_options {
     int64_t lease_ms;
     int64_t dead_letter_cap; /* 0 for the default */
 
-    /* A packed map of policy name → {hash, limits}. Workers of a queue should agree on it; `status` shows it,
-     * and a replay's limits are held against it. */
+    /* A packed map of policy name → {hash, limits}. The worker is given only jobs that it covers. */
     struct span offer;
 
-    /* At admission: fails for a job that this worker could never run, which is then answered `invalid`. */
+    /* This is not called. `offer` decides which jobs the worker can run. */
     int (*vet)(void *context, const struct job *job, struct error *err);
     /* This job will probably be claimed in a moment: take a slot and get it ready, but run none of its code.
      * False declines. After true, `start` or `abandon` follows with the same lease. */
@@ -73,6 +73,7 @@ struct consumer_state {
     int64_t running;
     int64_t dead_letters;
     int64_t oldest_wait_ms;
+    struct memory_state memory;
 };
 
 struct consumer_state consumer_state(const struct consumer *consumer);

@@ -3,6 +3,7 @@
 #include "queue/scripts.h"
 #include "schemas/frame.h"
 #include "schemas/job.h"
+#include "schemas/reply.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -117,7 +118,7 @@ int frames_put(struct conn *conn, const char *name, struct span bytes, transfer_
 
 int frames_stage(struct conn *conn, struct span bytes, struct hash *ret_id, struct error *err) {
     struct put put = {.name = "", .hold_s = STAGED_LIFE_S, .bytes = bytes, .upload = upload_new()};
-    put.upload.overfill = true;
+    put.upload.when_full = bytes.len > REPLY_SMALL_BULK ? UPLOAD_LEAVE_ROOM : UPLOAD_OVERFILL;
     CLEANUP(frame_info_free) struct frame_info info = {0};
     int result = store(conn, &put, &info, err);
     if (result == 0)

@@ -23,8 +23,8 @@ void frame_info_free(struct frame_info *info);
 int frames_put(struct conn *conn, const char *name, struct span bytes, transfer_progress *progress,
                void *context, struct frame_info *ret, struct error *err);
 
-/* The same with no name, also into a full Redis, for a job's `keep`. The finish script must follow soon.
- * -EBADMSG where `bytes` are no frame. */
+/* The same with no name, for a job's `keep`, under the rules for a reply's bulk. The finish script must
+ * follow soon. -EBADMSG where `bytes` are no frame. */
 int frames_stage(struct conn *conn, struct span bytes, struct hash *ret_id, struct error *err);
 
 /* The same with no name, for a job's own file. Redis keeps it for `hold_s`, and while a job refers to it. */

@@ -16,6 +16,16 @@ int inspect_status(struct conn *conn, int64_t most_runs, struct buf *ret, struct
     return script_ask(conn, &request, ret, err);
 }
 
+struct memory_state inspect_memory(struct wire_item status) {
+    struct wire_item memory = wire_get(status, "memory");
+    return (struct memory_state){
+        .used = wire_get(memory, "used").integer,
+        .max = wire_get(memory, "max").integer,
+        .room = wire_get(memory, "room").integer,
+        .replies_dropped = wire_get(status, "replies_dropped").integer,
+    };
+}
+
 static void mark_at(struct stream_mark *mark, const redisReply *entry) {
     snprintf(mark->id, sizeof mark->id, "%s", entry->element[0]->str);
 }

@@ -4,6 +4,18 @@
 #pragma once
 
 #include "queue/redis/conn.h"
+#include "schemas/wire.h"
+
+/* Redis's memory, in bytes. */
+struct memory_state {
+    int64_t used;            /* 0 where Redis does not tell. */
+    int64_t max;             /* 0 where there is no `maxmemory`. */
+    int64_t room;            /* What large replies may still take, if there is a `max`. */
+    int64_t replies_dropped; /* How many replies of the queue have lost their bulk for lack of room. */
+};
+
+/* Reads it from a status, or from a heartbeat's answer. */
+struct memory_state inspect_memory(struct wire_item status);
 
 /* Workers, depths, counters, and up to `most_runs` of the runs that have pending jobs. */
 int inspect_status(struct conn *conn, int64_t most_runs, struct buf *ret, struct error *err);

@@ -57,7 +57,7 @@ static int put_chunk(struct conn *conn, const struct upload *upload, struct span
     request_add_str(&request, "EX");
     request_add_int(&request, CHUNK_LIFE_S);
     int result = conn_call(conn, &request, NULL, err);
-    if (result != -ENOSPC || !upload->overfill)
+    if (result != -ENOSPC || upload->when_full != UPLOAD_OVERFILL)
         return result;
 
     script_begin(&request, "chunk_put", conn_queue(conn));
@@ -77,6 +77,23 @@ static int expire_chunks(struct conn *conn, const struct upload *upload, int sec
     return conn_call(conn, &request, NULL, err);
 }
 
+/* Other uploads may be filling the same room, so this comes before each chunk, and asks for all that is left
+ * to send. The first to give up frees its chunks for the others. It clears `limited` where Redis has no
+ * limit. */
+static int check_room(struct conn *conn, uint64_t bytes, bool *limited, struct error *err) {
+    struct request request = {0};
+    script_begin(&request, "room", conn_queue(conn));
+    CLEANUP(buf_free) struct buf answer = {0};
+    int result = script_ask(conn, &request, &answer, err);
+    if (result < 0)
+        return result;
+    struct wire_item room = wire_read(buf_span(&answer));
+    *limited = room.type != WIRE_NIL;
+    if (*limited && (uint64_t)room.integer < bytes)
+        return fail(err, ENOSPC, "Redis has no room for %" PRIu64 " more bytes of results", bytes);
+    return 0;
+}
+
 int upload_send(struct conn *conn, struct upload *upload, const struct span *parts, size_t count,
                 struct error *err) {
     uint64_t total = 0, done = 0;
@@ -84,10 +101,14 @@ int upload_send(struct conn *conn, struct upload *upload, const struct span *par
         total += parts[i].len;
     struct cutter cutter = {parts, parts + count};
     int64_t renewed_ms = now_ms();
+    bool limited = upload->when_full == UPLOAD_LEAVE_ROOM;
     int result = 0;
     for (upload->chunks = 0; result == 0 && done < total; upload->chunks++) {
         struct span chunk = next_chunk(&cutter);
-        result = put_chunk(conn, upload, chunk, err);
+        if (limited)
+            result = check_room(conn, total - done, &limited, err);
+        if (result == 0)
+            result = put_chunk(conn, upload, chunk, err);
         done += chunk.len;
         if (result == 0 && now_ms() - renewed_ms > RENEW_MS) {
             renewed_ms = now_ms();

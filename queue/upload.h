@@ -12,10 +12,18 @@ enum {
 /* Told how far a transfer has come. */
 typedef void transfer_progress(void *context, uint64_t done, uint64_t total);
 
+/* What an upload does as Redis fills up. */
+enum upload_when_full {
+    UPLOAD_STOP,       /* It fails at `maxmemory`. */
+    UPLOAD_LEAVE_ROOM, /* It fails earlier, so that Redis still takes jobs. This is for a job's large result.
+                        */
+    UPLOAD_OVERFILL, /* It goes past `maxmemory`. A small result must get in, or the queue could not drain. */
+};
+
 struct upload {
     char name[33]; /* random, so that no two uploads touch each other's chunks */
     int64_t chunks;
-    bool overfill; /* go on when Redis is full: a job's result must get in for the queue to drain */
+    enum upload_when_full when_full;
     transfer_progress *progress; /* may be NULL */
     void *context;
 };
@@ -25,6 +33,7 @@ struct upload upload_new(void);
 /* A chunk's key is this and its index from 0. To be freed. */
 char *upload_key_prefix(const char *queue, const char *name);
 
-/* Stores `parts`, joined, and counts the chunks. On failure it takes back what it can. */
+/* Stores `parts`, joined, and counts the chunks. On failure it takes back what it can. -ENOSPC where Redis
+ * has no room. */
 int upload_send(struct conn *conn, struct upload *upload, const struct span *parts, size_t count,
                 struct error *err);

@@ -32,7 +32,7 @@ void outcome_fail(struct outcome *outcome, enum status status, const struct job_
 void outcome_free(struct outcome *outcome) {
     struct buf *parts[] = {
         &outcome->value,  &outcome->preview,   &outcome->out,       &outcome->err,        &outcome->error,
-        &outcome->events, &outcome->artifacts, &outcome->lookahead, &outcome->provenance,
+        &outcome->events, &outcome->artifacts, &outcome->lookahead, &outcome->provenance, &outcome->dropped,
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         buf_free(parts[i]);

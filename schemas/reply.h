@@ -7,6 +7,9 @@ enum {
     REPLY_MAX_INLINE = 256 << 10,
     /* What cannot move to `more` must fit inline, so a reply's packed events stay under this. */
     REPLY_MAX_EVENT_BYTES = 160 << 10,
+    /* A reply whose value, printed text and artifacts come to no more than this is stored even in a full
+     * Redis. */
+    REPLY_SMALL_BULK = 16 << 10,
 };
 
 enum status {
@@ -38,6 +41,7 @@ struct outcome {
     size_t artifact_count;
     struct buf lookahead;  /* packed; empty where it was not asked for */
     struct buf provenance; /* packed */
+    struct buf dropped;    /* packed; empty unless outcome_drop_bulk has taken something */
     double run_ms;
     double cpu_ms;
     double peak_memory_mb;

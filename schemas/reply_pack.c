@@ -92,6 +92,8 @@ static void put_small_fields(struct buf *out, const struct reply_facts *facts,
     put_measure(out, "cpu_ms", outcome->cpu_ms);
     put_measure(out, "peak_memory_mb", outcome->peak_memory_mb);
     put_packed(out, "provenance", buf_span(&outcome->provenance));
+    if (outcome->dropped.len > 0)
+        put_packed(out, "dropped", buf_span(&outcome->dropped));
 }
 
 /* Writes the pair `more`, for a map of `bytes` bytes, in place of what `out` held. */
@@ -143,7 +145,8 @@ void reply_pack(const struct reply_facts *facts, struct outcome *outcome, struct
     size_t moved = move_until_fit(fields, small.len, facts, &more_keys);
 
     *ret = (struct packed_reply){0};
-    wire_put_map(&ret->bytes, SMALL_FIELDS + REPLY_BULKY_FIELDS - moved + (moved > 0));
+    wire_put_map(&ret->bytes,
+                 SMALL_FIELDS + (outcome->dropped.len > 0) + REPLY_BULKY_FIELDS - moved + (moved > 0));
     buf_add_span(&ret->bytes, buf_span(&small));
     for (size_t i = 0; i < REPLY_BULKY_FIELDS; i++) {
         if (fields[i].moved) {

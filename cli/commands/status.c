@@ -31,6 +31,31 @@ static void add_counts(struct table *table, const char *heading, struct wire_ite
     table_add(table, "%s", buf_str(&text));
 }
 
+static void add_memory(struct table *table, struct memory_state memory) {
+    if (memory.used > 0)
+        table_add(table, "Redis memory");
+    struct phrase used = phrase_bytes((uint64_t)memory.used), max = phrase_bytes((uint64_t)memory.max);
+    if (memory.max > 0 && memory.used >= memory.max)
+        table_add(table, "%s of %s: full, so new jobs are refused", used.text, max.text);
+    else if (memory.max > 0)
+        table_add(table, "%s of %s, with room for %s of large replies", used.text, max.text,
+                  phrase_bytes((uint64_t)memory.room).text);
+    else if (memory.used > 0)
+        table_add(table, "%s, with no maxmemory", used.text);
+    if (memory.replies_dropped > 0) {
+        table_add(table, "Bulk dropped");
+        table_add(table, "from %" PRId64 " replies, for lack of room in Redis; see `paddock dlq list`",
+                  memory.replies_dropped);
+    }
+}
+
+static void add_lanes(struct table *table, struct wire_item lanes) {
+    for (struct wire_item lane; wire_next(&lanes.body, &lane);) {
+        table_add(table, "Waiting for");
+        table_add(table, "a worker that offers %.*s", SPAN_ARGS(lane.body));
+    }
+}
+
 static void print_summary(struct wire_item status) {
     CLEANUP(table_free) struct table table = {.columns = 2};
     table_add(&table, "Queue");
@@ -44,10 +69,12 @@ static void print_summary(struct wire_item status) {
     table_add(&table, "Jobs");
     table_add(&table, "%" PRId64 " running, %" PRId64 " waiting, %" PRId64 " not yet read",
               number(status, "running"), number(status, "waiting"), number(status, "unread"));
-    if (number(status, "waiting") > 0) {
+    if (number(status, "waiting") > 0 || number(status, "oldest_wait_ms") > 0) {
         table_add(&table, "Oldest wait");
         table_add(&table, "%s", phrase_duration(number(status, "oldest_wait_ms")).text);
     }
+    add_lanes(&table, wire_get(status, "lanes"));
+    add_memory(&table, inspect_memory(status));
     table_add(&table, "Dead letters");
     if (number(status, "dead_dropped") > 0)
         table_add(&table, "%" PRId64 ", and %" PRId64 " older ones were dropped to make room",

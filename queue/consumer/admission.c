@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "queue/consumer/needs.h"
 #include "schemas/digest.h"
 
 enum {
@@ -32,12 +33,16 @@ static void add_refs(struct request *request, const struct job *job) {
     request_add(request, buf_span(&refs));
 }
 
-static void add_problem(struct request *request, const struct job *job, const char *problem) {
+static void add_problem(struct request *request, const struct job *job, bool parsed, const char *problem) {
     CLEANUP(buf_free) struct buf packed = {0};
     wire_put_str(&packed, problem);
     request_add(request, buf_span(&packed));
-    log_event(job->answerable ? LOG_INFO : LOG_WARNING, "job.invalid", "message %s%s: %s", job->id,
-              job->answerable ? "" : " names no reply key, and goes to the dead letters", problem);
+    if (parsed)
+        log_event(LOG_INFO, "job.declined", "job %s is invalid unless another worker can run it: %s", job->id,
+                  problem);
+    else
+        log_event(job->answerable ? LOG_INFO : LOG_WARNING, "job.invalid", "message %s%s: %s", job->id,
+                  job->answerable ? "" : " names no reply key, and goes to the dead letters", problem);
 }
 
 /* Adds the values that admit.lua lists as PARSED, from the second on. `job` gets the id and the seed that are
@@ -47,7 +52,7 @@ static bool add_parsed(const struct core *core, struct request *request, struct 
     struct error err;
     bool oversized = message.len > JOB_MAX_BYTES;
     bool parsed = job_parse(message, job, &err) == 0;
-    bool sound = parsed && core->options.vet(core->options.context, job, &err) == 0;
+    bool sound = parsed && needs_check(core->options.offer, job, &err) == 0;
     if (!job->id[0])
         random_hex(job->id, GENERATED_ID_DIGITS + 1);
     if (job->seed < 0) {
@@ -62,7 +67,7 @@ static bool add_parsed(const struct core *core, struct request *request, struct 
     if (sound)
         request_add_str(request, "");
     else
-        add_problem(request, job, err.text);
+        add_problem(request, job, parsed, err.text);
     request_add_int(request, !parsed);
     add_who(request, job);
     request_add_str(request, digest.text);
@@ -72,14 +77,22 @@ static bool add_parsed(const struct core *core, struct request *request, struct 
     request_add_int(request, job->ttl_s);
     request_add_str(request, dead_letter_modes[job->dead_letter]);
     add_refs(request, job);
+    needs_add(request, job);
     return sound;
 }
 
-void admit_messages(const struct admission *admission, struct buf *messages, size_t count, control_done *done,
-                    void *context) {
+static struct control_call *begin_admit(struct control *control, enum message_source source) {
+    struct control_call *call = control_begin(control, "admit", NULL);
+    request_add_str(&call->request, source == FROM_IN ? "in" : "triage");
+    request_add_int(&call->request, core_knows_all_workers(control->core));
+    return call;
+}
+
+void admit_messages(const struct admission *admission, enum message_source source, struct buf *messages,
+                    size_t count, control_done *done, void *context) {
     const struct core *core = admission->control->core;
     bool none_waiting = !core->should_claim;
-    struct control_call *call = control_begin(admission->control, "admit", NULL);
+    struct control_call *call = begin_admit(admission->control, source);
     call->messages = xcalloc(count, sizeof *messages);
     call->message_count = count;
     CLEANUP(job_free) struct job job = {0};
@@ -97,7 +110,7 @@ void admit_messages(const struct admission *admission, struct buf *messages, siz
 
 void admit_oversized(const struct admission *admission, struct span message, int64_t oversized_count,
                      control_done *done, void *context) {
-    struct control_call *call = control_begin(admission->control, "admit", NULL);
+    struct control_call *call = begin_admit(admission->control, FROM_TRIAGE);
     CLEANUP(job_free) struct job job = {0};
     request_add_int(&call->request, oversized_count);
     add_parsed(admission->control->core, &call->request, message, &job);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "queue/consumer/delivery.h"
+#include "queue/consumer/needs.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -65,6 +66,10 @@ static void start(struct head_start *head_start, struct control_call *call, redi
         struct job_error error = {.type = span_of("InvalidJob"), .message = span_of(err.text)};
         outcome_fail(&outcome, STATUS_INVALID, &error);
         delivery_finish(call->control, job, &outcome);
+    } else if (!prepared && needs_check(core->options.offer, &job->lease.job, &err) < 0) {
+        /* It was admitted before this worker came, or by a worker that knows no lanes. */
+        job->declined = true;
+        delivery_requeue(call->control, job);
     } else {
         head_start_learn(head_start, &job->lease);
         core->options.start(core->options.context, &job->lease);

@@ -1,5 +1,6 @@
 /* Puts the consumer together. Each part uses only those above it:
  *
+ *     needs        what a job needs of a worker
  *     local_job    a job in this worker's hands
  *     core         the options, the list of jobs, and the timers that all parts share
  *     control      calls that admit, claim and end jobs                    has a link
@@ -7,6 +8,7 @@
  *     head_start   preparing a job before its claim
  *     claims       asking for jobs, and starting them
  *     admission    parsing messages
+ *     overtaking   admitting urgent messages ahead of a long line
  *     intake       BLMOVE from `in`, and sweeps of `triage`                has a link
  *     heartbeat    leases, which must never be renewed late                has a link
  *     wake         BLPOP on this worker's own list                         has a link

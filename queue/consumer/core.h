@@ -2,6 +2,7 @@
  * errors and to have work done later. consumer.c lists the parts. */
 #pragma once
 
+#include "base/clock.h"
 #include "queue/consumer/local_job.h"
 #include "queue/redis/link.h"
 
@@ -20,6 +21,10 @@ struct core {
     bool closing;      /* The consumer is being freed, so callbacks must start nothing. */
     bool signed_in;    /* The last heartbeat succeeded. */
     bool should_claim; /* Jobs may be waiting that Redis will not wake this worker for. */
+
+    /* What cut this worker off from Redis may have cut off the others. They have until this time to come
+     * back. */
+    int64_t others_back_by_ms;
 
     /* The two timers call these with `context`. */
     void (*on_advance)(void *context);
@@ -46,6 +51,11 @@ void core_retry_later(struct core *core);
 
 /* Logs an error that Redis answered with. The same one is logged at most once a minute. */
 void core_log_error(struct core *core, int result, const char *why);
+
+/* Until this is true, the worker reaps no lease, and refuses no job for want of a worker that can run it. */
+static inline bool core_knows_all_workers(const struct core *core) {
+    return now_ms() >= core->others_back_by_ms;
+}
 
 static inline bool core_wants_jobs(const struct core *core) {
     return core->claiming && !core->draining;

@@ -3,13 +3,15 @@
 #include "base/log.h"
 #include "base/task.h"
 #include "base/text.h"
+#include "queue/consumer/needs.h"
 #include "queue/frames.h"
+#include "schemas/reply_drop.h"
 
 #include <stdlib.h>
 
 enum {
     /* An outcome up to this size is packed on the loop. A larger one could hold up the other slots. */
-    SMALL_BULK = 64 << 10,
+    PACK_ON_LOOP_BYTES = 64 << 10,
     RECENT_CODE_BYTES = 16 << 10,
     REASON_BYTES = 1024,
 };
@@ -34,6 +36,8 @@ static void add_reason(struct request *request, const struct outcome *outcome) {
     if (error.type == WIRE_MAP)
         buf_printf(&reason, "%.*s: %.*s", SPAN_ARGS(wire_get_str(error, "type")),
                    SPAN_ARGS(wire_get_str(error, "message")));
+    else if (outcome->dropped.len > 0)
+        buf_add_str(&reason, "Redis had no room for all that the job printed");
     request_add(request, text_cut(buf_span(&reason), REASON_BYTES));
 }
 
@@ -42,6 +46,17 @@ static void add_events(struct request *request, const struct outcome *outcome) {
     wire_put_array(&events, outcome->event_count);
     buf_add_span(&events, buf_span(&outcome->events));
     request_add(request, buf_span(&events));
+}
+
+static bool needs_room(const struct local_job *job) {
+    return !job->bulk_dropped && reply_bulk(&job->outcome) > REPLY_SMALL_BULK;
+}
+
+/* The argument `size` of finish.lua. A job that has uploaded something has just found room. */
+static const char *size_name(const struct local_job *job) {
+    if (job->outcome.dropped.len > 0)
+        return "dropped";
+    return needs_room(job) && job->more.chunks == 0 && !job->kept.text[0] ? "large" : "";
 }
 
 static void add_ending(struct request *request, const struct local_job *local) {
@@ -56,7 +71,10 @@ static void add_ending(struct request *request, const struct local_job *local) {
     request_add_int(request, local->more.chunks);
     request_add_str(request, local->kept.text[0] ? job->keep : "");
     request_add_str(request, local->kept.text);
+    request_add_str(request, size_name(local));
 }
+
+static void drop_bulk(struct control *control, struct local_job *job);
 
 static void on_ended(void *context, const redisReply *result) {
     CLEANUP(free_pointer) struct delivery *delivery = context;
@@ -67,6 +85,8 @@ static void on_ended(void *context, const redisReply *result) {
     } else if (span_is(answer_span(result), "missing")) {
         job->state = LOCAL_UPLOAD_DUE;
         core_retry_later(core);
+    } else if (span_is(answer_span(result), "full")) {
+        drop_bulk(delivery->control, job);
     } else {
         if (span_is(answer_span(result), "stale"))
             log_event(LOG_INFO, "lease.stale", "job %s had already ended, or gone to another worker",
@@ -85,6 +105,10 @@ static void send_end(struct control *control, struct local_job *job) {
     request_add_str(&call->request, job->token);
     if (!job->requeued)
         add_ending(&call->request, job);
+    else if (job->declined)
+        needs_add(&call->request, &job->lease.job);
+    else
+        request_add_str(&call->request, "");
     control_send(call, on_ended, delivery_new(control, job));
 }
 
@@ -132,24 +156,25 @@ static void on_uploaded(void *context) {
         send_end(delivery->control, delivery->job);
         return;
     }
+    if (delivery->upload_result == -ENOSPC && needs_room(delivery->job)) {
+        drop_bulk(delivery->control, delivery->job);
+        return;
+    }
     delivery->job->state = LOCAL_UPLOAD_DUE;
     core_log_error(core, delivery->upload_result, delivery->upload_error.text);
     core_retry_later(core);
 }
 
 static void start_upload(struct control *control, struct local_job *job) {
-    if (!job->more.name[0]) {
+    if (!job->more.name[0])
         job->more = upload_new();
-        job->more.overfill = true;
-    }
+    job->more.when_full = needs_room(job) ? UPLOAD_LEAVE_ROOM : UPLOAD_OVERFILL;
     job->state = LOCAL_UPLOADING;
     task_start(control->core->loop, upload_parts, on_uploaded, delivery_new(control, job));
 }
 
-void delivery_finish(struct control *control, struct local_job *job, struct outcome *outcome) {
-    job->outcome = *outcome;
-    *outcome = (struct outcome){0};
-    if (!keeps_value(job) && reply_bulk(&job->outcome) <= SMALL_BULK) {
+static void deliver(struct control *control, struct local_job *job) {
+    if (!keeps_value(job) && reply_bulk(&job->outcome) <= PACK_ON_LOOP_BYTES) {
         pack(job, control->core->options.queue);
         if (job->reply.more_count == 0) {
             send_end(control, job);
@@ -157,6 +182,24 @@ void delivery_finish(struct control *control, struct local_job *job, struct outc
         }
     }
     start_upload(control, job);
+}
+
+static void drop_bulk(struct control *control, struct local_job *job) {
+    log_event(LOG_WARNING, "reply.dropped",
+              "Redis has no room for the %zu bytes that job %s returned and printed, so its reply goes "
+              "without most of them",
+              reply_bulk(&job->outcome), job->name);
+    outcome_drop_bulk(&job->outcome);
+    job->bulk_dropped = true;
+    job->more = (struct upload){0};
+    job->kept = (struct hash){0};
+    deliver(control, job);
+}
+
+void delivery_finish(struct control *control, struct local_job *job, struct outcome *outcome) {
+    job->outcome = *outcome;
+    *outcome = (struct outcome){0};
+    deliver(control, job);
 }
 
 void delivery_requeue(struct control *control, struct local_job *job) {

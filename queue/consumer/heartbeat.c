@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "queue/consumer/needs.h"
 #include "queue/consumer/server_check.h"
 #include "queue/scripts.h"
 #include "schemas/digest.h"
@@ -41,8 +42,8 @@ static void log_news(struct heartbeat *heartbeat, struct wire_item news) {
     if (other.data)
         log_event(
             LOG_WARNING, "worker.differs",
-            "worker %.*s offers other policies or limits than this one, so a job's fate may depend on which "
-            "takes it; `paddock status` shows them",
+            "worker %.*s offers other policies or limits than this one, so some jobs can run on only one of "
+            "them; `paddock status` shows what each offers",
             SPAN_ARGS(other));
 
     int64_t dropped = wire_get(news, "dead_dropped").integer;
@@ -65,6 +66,7 @@ static void take_news(struct heartbeat *heartbeat, struct wire_item news) {
     heartbeat->state.running = wire_get(news, "running").integer;
     heartbeat->state.dead_letters = wire_get(news, "dead_letters").integer;
     heartbeat->state.oldest_wait_ms = wire_get(news, "oldest_wait_ms").integer;
+    heartbeat->state.memory = inspect_memory(news);
 
     /* A worker may have died just after it took a wake-up, or moved a message to `triage`. So claim whenever
      * jobs wait, and sweep when two beats in a row find messages there. */
@@ -74,7 +76,7 @@ static void take_news(struct heartbeat *heartbeat, struct wire_item news) {
         intake_sweep(heartbeat->intake);
     heartbeat->triage_seen = triage && !heartbeat->triage_seen;
 
-    heartbeat->due_at_once |= wire_get(news, "has_garbage").integer;
+    heartbeat->due_at_once |= wire_get(news, "has_more").integer;
     heartbeat->core->signed_in = heartbeat->ever_signed_in = true;
     core_advance(heartbeat->core);
 }
@@ -101,13 +103,19 @@ static void on_beat(void *context, int result, const redisReply *answer, const c
 
 static void on_signed_off(void *context, int result, const redisReply *answer, const char *why) {
     struct heartbeat *heartbeat = context;
-    heartbeat->state.drained = true;
+    /* The workers that stay may be too old to answer the jobs that only this one could run. */
+    if (result == 0 && wire_get(wire_read(answer_span(answer)), "has_more").integer)
+        beat(heartbeat);
+    else
+        heartbeat->state.drained = true;
 }
 
 static const char *state_name(const struct heartbeat *heartbeat) {
     if (heartbeat->core->draining)
         return control_is_drained(heartbeat->control) ? "gone" : "draining";
-    return heartbeat->core->claiming ? "serving" : "starting";
+    if (heartbeat->core->claiming)
+        return "serving";
+    return heartbeat->ever_served ? "paused" : "starting";
 }
 
 /* This sends even while the link is down. The failure then schedules the next beat, or lets a drained worker
@@ -116,6 +124,7 @@ static void beat(void *context) {
     struct heartbeat *heartbeat = context;
     heartbeat->in_flight = true;
     heartbeat->due_at_once = false;
+    heartbeat->ever_served |= heartbeat->core->claiming;
 
     struct request request = {0};
     script_begin(&request, "heartbeat", heartbeat->core->options.queue);
@@ -126,7 +135,8 @@ static void beat(void *context) {
     request_add_str(&request, state_name(heartbeat));
     request_add(&request, heartbeat->core->options.offer);
     request_add_str(&request, heartbeat->offer_digest.text);
-    request_add_int(&request, !heartbeat->core->draining && now_ms() >= heartbeat->reap_from_ms);
+    needs_add_offered_features(&request);
+    request_add_int(&request, core_knows_all_workers(heartbeat->core));
     request_add_int(&request, !heartbeat->ever_signed_in);
     local_jobs_add_leases(&heartbeat->core->jobs, &request);
     link_send(heartbeat->link, &request, control_is_drained(heartbeat->control) ? on_signed_off : on_beat,
@@ -154,9 +164,8 @@ static void on_changed(void *context, const char *why) {
     }
     log_event(LOG_INFO, "redis.connected", "connected to %s", where);
     heartbeat->connected = true;
-    /* What cut us off may have cut off the others, who need time to come back and renew. */
     if (heartbeat->ever_signed_in)
-        heartbeat->reap_from_ms = now_ms() + heartbeat->core->options.lease_ms;
+        heartbeat->core->others_back_by_ms = now_ms() + heartbeat->core->options.lease_ms;
     server_check(heartbeat->link);
     heartbeat_now(heartbeat);
 }

@@ -20,7 +20,7 @@ struct heartbeat {
     bool connected;
     bool ever_signed_in;
     bool triage_seen; /* The last beat found messages in `triage`. */
-    int64_t reap_from_ms;
+    bool ever_served;
     int64_t dead_dropped;
     struct hash offer_digest;
 };

@@ -64,6 +64,8 @@ static void move_messages(struct intake *intake, size_t count);
 
 static void on_admitted(void *context, const redisReply *backlog) {
     struct intake *intake = context;
+    if (backlog)
+        overtaking_advance(&intake->overtaking, backlog->integer);
     if (!backlog) {
         intake->sweep_due = true;
         pause_reading(intake);
@@ -90,8 +92,8 @@ static void admit_batch(struct intake *intake, struct buf *messages, size_t coun
         bytes += messages[i].len;
         total += messages[i].len;
         if (i + 1 == count || bytes + messages[i + 1].len > BATCH_BYTES) {
-            admit_messages(&intake->admission, messages + first, i + 1 - first, i + 1 == count ? done : NULL,
-                           intake);
+            admit_messages(&intake->admission, FROM_TRIAGE, messages + first, i + 1 - first,
+                           i + 1 == count ? done : NULL, intake);
             first = i + 1;
             bytes = 0;
         }
@@ -218,6 +220,7 @@ static void on_changed(void *context, const char *why) {
 
 void intake_start(struct intake *intake, struct admission admission) {
     *intake = (struct intake){.core = admission.control->core, .admission = admission, .batch = FIRST_BATCH};
+    overtaking_init(&intake->overtaking, &intake->admission);
     intake->link = core_new_link(intake->core, on_changed, intake);
 }
 
@@ -226,5 +229,6 @@ void intake_stop(struct intake *intake) {
     intake->link = NULL;
     if (link)
         link_free(link);
+    overtaking_forget(&intake->overtaking);
     timer_stop(&intake->pause);
 }

@@ -2,11 +2,12 @@
  * any failure the worker can forget a message: a sweep of `triage`, by any worker, finds it again. */
 #pragma once
 
-#include "queue/consumer/admission.h"
+#include "queue/consumer/overtaking.h"
 
 struct intake {
     struct core *core;
     struct admission admission;
+    struct overtaking overtaking;
     struct link *link; /* NULL once it has stopped. */
     bool redis_full;
 

@@ -29,9 +29,11 @@ struct local_job {
     char *name; /* "run:id" */
     char token[TOKEN_SIZE];
     bool runs_alone; /* This is its last try. */
+    bool declined;   /* This worker cannot run it. */
     bool requeued;   /* It ends by going back to the queue, and not with a reply. */
 
     struct outcome outcome;
+    bool bulk_dropped;
     struct packed_reply reply;
     struct upload more;
     struct hash kept; /* The id of the frame that it keeps, or "". */

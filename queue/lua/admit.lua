@@ -1,25 +1,31 @@
 #!lua flags=allow-oom
--- Takes messages that a worker has parsed out of `triage`, and makes each a pending job or answers it.
--- ARGV, after the worker's: the values of PARSED for each message. Result: how many still wait in `in`.
---include common frames jobs dead settle claims tombstones
+-- Takes messages that a worker has parsed out of their list, and makes each a pending job or answers it.
+-- ARGV, after the worker's: the list, which is "triage", or "in" for messages that overtake the line; 1 if the worker
+-- has been connected long enough to know that no other is about to sign in again; the values of PARSED for each message.
+-- Result: how many still wait in `in`.
+--include common frames jobs needs waiting leases dead settle claims tombstones arrivals
 
 local PARSED = {
   'message', 'size', 'problem', 'unfit', 'run', 'id', 'iteration', 'who', 'meta', 'digest', 'priority', 'seed',
-  'policy', 'ttl_s', 'dead_letter', 'refs',
+  'policy', 'ttl_s', 'dead_letter', 'refs', 'needs',
 }
 local MOST_LISTED_FRAMES = 30
-local batch = (#ARGV - OWN_ARGS + 1) / #PARSED
+local is_overtaking, knows_all_workers = ARGV[OWN_ARGS] == 'in', ARGV[OWN_ARGS + 1] == '1'
+local FIRST_MESSAGE = OWN_ARGS + 2
+local batch = (#ARGV - FIRST_MESSAGE + 1) / #PARSED
 local triage = prefix .. 'triage'
 local has_tombstones = call('ZCARD', prefix .. 'tombstones') > 0
+local has_arrivals = call('ZCARD', prefix .. 'arrivals') > 0
 
 local function parsed_job(position)
-  local job = {v = JOB_FORMAT, queued_us = now_us, attempt = 0, lost = 0, replay = 0}
+  local job = {v = JOB_FORMAT, attempt = 0, lost = 0, replay = 0}
   for i, field in ipairs(PARSED) do
-    job[field] = ARGV[OWN_ARGS + (position - 1) * #PARSED + i - 1]
+    job[field] = ARGV[FIRST_MESSAGE + (position - 1) * #PARSED + i - 1]
   end
   job.name = job.run .. ':' .. job.id
   job.problem = job.problem ~= '' and cmsgpack.unpack(job.problem)
   job.unfit = job.unfit == '1' and 'its message is not a valid job'
+  job.declined = job.problem and not job.unfit -- It is a valid job, but this worker cannot run it.
   return job
 end
 
@@ -41,7 +47,8 @@ end
 
 local function accept(job)
   job.seq = count('seq', 1)
-  if batch == 1 and worker.free > 0 and call('EXISTS', prefix .. 'runs', prefix .. 'last-tries') == 0 then
+  if batch == 1 and worker.free > 0 and not job.declined and not has_features(job.needs)
+    and call('EXISTS', prefix .. 'runs', prefix .. 'last-tries', prefix .. 'lanes') == 0 then
     grant(job)
   else
     write_job('job:' .. job.name, job)
@@ -49,9 +56,15 @@ local function accept(job)
   end
 end
 
--- Gives the entry of the dead letter, if it made one.
+local function another_may_run(job)
+  local _, found = survey(needs_of(job))
+  return found.able > 0 or not knows_all_workers
+end
+
+-- `place` is the message's place in the line, where 0 is the oldest. Gives the entry of the dead letter, if it made one.
 local function admit(job, place)
   local cancelled = has_tombstones and pass_tombstones(job, place)
+  job.queued_us = has_arrivals and pass_arrivals(place, is_overtaking) or now_us
   if job.run == '' then
     return refuse(job, job.problem)
   end
@@ -63,8 +76,11 @@ local function admit(job, place)
     job.intruder, job.unfit = true, job.unfit or owner and 'a different job of its run had its id'
     return refuse(job, clash or 'a different job of this run already has the id "' .. job.id .. '"',
       owner and 'Give each job an id of its own, or leave the id out.')
-  elseif job.problem then
+  elseif job.unfit then
     return refuse(job, job.problem)
+  elseif job.declined and not another_may_run(job) then
+    return refuse(job, job.problem, #all_offers() > 1
+      and 'No other worker can run the job either. `paddock status --json` shows what each offers.')
   elseif cancelled then
     return settle(job, cancellation(job), worker.dead_cap)
   else
@@ -81,8 +97,17 @@ end
 local function admit_if_there(job)
   local index = call('LPOS', triage, job.message, 'RANK', -1)
   if index then
-    admit(job, has_tombstones and call('LLEN', triage) - 1 - index)
+    admit(job, (has_tombstones or has_arrivals) and call('LLEN', triage) - 1 - index)
     call('LREM', triage, -1, job.message)
+  end
+end
+
+-- The search starts from the newest, which is where a message that overtakes is likely to be.
+local function admit_out_of_turn(job)
+  local index = call('LPOS', prefix .. 'in', job.message)
+  if index then
+    admit(job, unread_messages() - 1 - index)
+    call('LREM', prefix .. 'in', 1, job.message)
   end
 end
 
@@ -109,10 +134,17 @@ end
 for position = 1, batch do
   local job = parsed_job(position)
   job.position = position
-  if #job.message == tonumber(job.size) then
+  if is_overtaking then
+    admit_out_of_turn(job)
+  elseif #job.message == tonumber(job.size) then
     admit_if_there(job)
   else
     admit_oversized(job)
   end
 end
-return fill_slots(length_of('in'))
+local backlog = length_of('in')
+if backlog > 0 or has_arrivals then
+  forget_passed_marks()
+  mark_arrivals(unread_messages(), now_us)
+end
+return fill_slots(backlog)

@@ -3,11 +3,11 @@
 -- ARGV: the run; the id, or "" for all; after the first call, the last answer's `resume`.
 -- Answer, packed: {cancelled, unread: messages still to be checked, ended: the one job had ended already,
 -- resume: nil when done}.
---include common frames jobs dead settle tombstones
+--include common frames jobs needs waiting leases dead settle tombstones
 
 local BATCH = 128
 local run, id, resume = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local cancelled = 0
+local cancelled, examined = 0, 0
 
 local function cancel(name)
   local job = load_job(name)
@@ -25,25 +25,30 @@ local function cancel(name)
   cancelled = cancelled + 1
 end
 
+-- Each entry is removed here, since one whose job has gone would otherwise be found again and again.
 local function cancel_range(key, first, last)
-  local ids = call('ZRANGE', prefix .. key .. run, first, last, 'BYSCORE', 'LIMIT', 0, math.max(BATCH - cancelled, 0))
+  local ids = call('ZRANGE', key, first, last, 'BYSCORE', 'LIMIT', 0, BATCH - examined)
   for _, found in ipairs(ids) do
     cancel(run .. ':' .. found)
+    call('ZREM', key, found)
   end
+  examined = examined + #ids
 end
 
 -- Waiting jobs go first, or they would take the slots that the running ones give up.
 local function cancel_run(last_seq)
-  for priority = 0, 2 do
-    cancel_range('ready:', priority * PRIORITY_STEP, priority * PRIORITY_STEP + last_seq)
-  end
-  for _, name in ipairs(call('ZRANGE', prefix .. 'last-tries', 0, last_seq, 'BYSCORE')) do
-    if string.sub(name, 1, #run + 1) == run .. ':' then
-      cancel(name)
+  for _, lane in ipairs(all_lanes()) do
+    for priority = 0, 2 do
+      cancel_range(lane_key(lane, 'ready:' .. run), priority * PRIORITY_STEP + 1, priority * PRIORITY_STEP + last_seq)
+    end
+    for _, name in ipairs(call('ZRANGE', lane_key(lane, 'last-tries'), 0, last_seq, 'BYSCORE')) do
+      if string.sub(name, 1, #run + 1) == run .. ':' then
+        cancel(name)
+      end
     end
   end
-  cancel_range('running:', 0, last_seq)
-  return cancelled >= BATCH and last_seq
+  cancel_range(prefix .. 'running:' .. run, 0, last_seq)
+  return examined >= BATCH and last_seq
 end
 
 expect_queue()

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Stores a chunk of a job's result where a full Redis refused a plain SET, so that the queue can drain.
+-- Stores a chunk of a job's small result where a full Redis refused a plain SET, so that the queue can drain.
 -- ARGV: the upload, the chunk's index, its bytes, its life in seconds.
 --include common frames
 

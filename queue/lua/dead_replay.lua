@@ -3,7 +3,7 @@
 -- step, so of two who replay it at once, one is refused.
 -- ARGV: the entry; a packed map of limits to change, or "".
 -- Answer, packed: {id, run, iteration, entry, attempt and replay: as its next reply will have them}, or {refused}.
---include common frames jobs dead
+--include common frames jobs needs waiting dead
 
 local entry = ARGV[1]
 local key = 'dead:' .. entry
@@ -16,18 +16,22 @@ local function changed_limits(job)
   return limits
 end
 
--- Any worker may take the job, so all must allow it. The one that does checks again.
+-- Where no worker can run the job because of the changed limits, says which is too high for one of them.
 local function excess(job, limits)
-  for _, worker in ipairs(call('ZRANGE', prefix .. 'workers', now, '+inf', 'BYSCORE')) do
-    local offer = call('HGET', prefix .. 'worker:' .. worker, 'offer')
-    local policy = offer and cmsgpack.unpack(offer)[job.policy]
+  local needs, problem = needs_of({needs = job.needs, policy = job.policy, limits = cmsgpack.pack(limits)}), nil
+  for _, offer in ipairs(all_offers()) do
+    if can_run(offer, needs) then
+      return nil
+    end
+    local policy = offer.policies[job.policy]
     for limit, value in pairs(policy and limits or {}) do
       local most = policy.limits[limit]
       if most and value > most then
-        return limit .. ' is ' .. value .. ', and worker ' .. worker .. ' allows at most ' .. most
+        problem = limit .. ' is ' .. value .. ', and worker ' .. offer.worker .. ' allows at most ' .. most
       end
     end
   end
+  return problem
 end
 
 local function id_taken(job)
@@ -57,7 +61,8 @@ job.seq, job.queued_us, job.lost, job.replay = count('seq', 1), now_us, 0, job.r
 call('HDEL', prefix .. key, 'status', 'reason', 'reply', 'died_ms', 'bytes')
 call('HSET', prefix .. key, 'seq', job.seq, 'queued_us', now_us, 'lost', 0, 'replay', job.replay, 'frames', job.frames)
 if next(limits) then
-  call('HSET', prefix .. key, 'limits', cmsgpack.pack(limits))
+  job.limits = cmsgpack.pack(limits)
+  call('HSET', prefix .. key, 'limits', job.limits)
 end
 call('RENAME', prefix .. key, prefix .. 'job:' .. job.name)
 enqueue(job)

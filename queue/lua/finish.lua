@@ -1,11 +1,13 @@
 #!lua flags=allow-oom
 -- Ends a job with the reply that its worker packed. Safe to repeat, since the first call ends the lease.
--- Result: "done"; "stale" where the lease is no longer that one; "missing" where an upload must be repeated.
---include common frames jobs dead settle claims
+-- `size` is "large" for a reply that needs room, "dropped" for one that has lost its bulk, and otherwise "".
+-- Result: "done"; "stale" where the lease is no longer that one; "missing" where an upload must be repeated;
+-- "full" where Redis has no room for the reply, which must be made smaller.
+--include common frames jobs needs waiting leases dead settle claims memory
 
 local EVENTS_CAP, RECENT_CODE_CAP = 100000, 300
 
-local name, token, status, reply, reason, run_ms, packed_events, code, upload, chunks, keep, kept_id =
+local name, token, status, reply, reason, run_ms, packed_events, code, upload, chunks, keep, kept_id, size =
   unpack(ARGV, OWN_ARGS)
 
 local job = load_job(name)
@@ -14,6 +16,11 @@ if not job or job.token ~= token then
 end
 if not has_chunks(upload, chunks) or keep ~= '' and not resolve_frame(kept_id) then
   return fill_slots('missing')
+end
+
+-- The reply is stored twice: on its reply key, and as the job's result.
+if size == 'large' and 2 * #reply > (room_for_bulk() or math.huge) then
+  return fill_slots('full')
 end
 
 local events, layers, seen = cmsgpack.unpack(packed_events), {}, {}
@@ -25,6 +32,7 @@ for _, event in ipairs(events) do
 end
 
 local ending = {status = status, reply = reply, reason = reason, run_ms = tonumber(run_ms), layers = layers}
+ending.lost_bulk = size == 'dropped'
 local _, recent = settle(job, ending, worker.dead_cap)
 end_lease(job)
 each_chunk('EXPIRE', upload, chunks, job.ttl_s)

@@ -1,10 +1,21 @@
 #!lua flags=allow-oom
 -- A worker's regular call: it renews its leases, reaps those of others, and learns how the queue stands.
--- ARGV: the nine values below, then the name and token of each lease. Answer: a packed map.
---include common frames jobs dead settle
+-- ARGV: the ten values below, then the name and token of each lease. Answer: a packed map.
+--include common frames jobs needs waiting leases dead settle stranded arrivals clock memory
 
-local name, lease_ms, dead_cap, slots, state, offer, offer_digest, may_reap, is_hello = unpack(ARGV, 1, 9)
-local FIRST_LEASE = 10
+local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat =
+  unpack(ARGV, 1, 10)
+lease_ms, dead_cap = tonumber(lease_ms), tonumber(dead_cap)
+local FIRST_LEASE = 11
+
+-- A worker's offer counts until the worker is reaped, so its hash must outlast an outage.
+local WORKER_HASH_MS = 86400000
+
+local function stop_clearing(worker)
+  for _, lane in ipairs(all_lanes()) do
+    call('SREM', lane_key(lane, 'clearing'), worker)
+  end
+end
 
 local function sign_in()
   if not layout then
@@ -12,18 +23,18 @@ local function sign_in()
   end
   local key = prefix .. 'worker:' .. name
   call('HSET', key, 'slots', slots, 'state', state, 'lease_ms', lease_ms, 'offer', offer,
-    'offer_digest', offer_digest, 'seen_ms', now)
-  call('PEXPIRE', key, lease_ms)
+    'offer_digest', offer_digest, 'features', features, 'seen_ms', now)
+  call('PEXPIRE', key, lease_ms + WORKER_HASH_MS)
   call('ZADD', prefix .. 'workers', now + lease_ms, name)
   if state ~= 'serving' then
-    call('SREM', prefix .. 'clearing', name)
+    stop_clearing(name)
   end
 end
 
 local function sign_off(worker)
   call('ZREM', prefix .. 'workers', worker)
   call('SREM', prefix .. 'idle', worker)
-  call('SREM', prefix .. 'clearing', worker)
+  stop_clearing(worker)
   call('DEL', prefix .. 'worker:' .. worker, prefix .. 'wake:' .. worker)
 end
 
@@ -31,8 +42,9 @@ end
 local function renew()
   local gone = {}
   for i = FIRST_LEASE, #ARGV, 2 do
-    if call('HGET', prefix .. 'job:' .. ARGV[i], 'token') == ARGV[i + 1] then
-      call('ZADD', prefix .. 'leases', now + lease_ms, ARGV[i])
+    local job = read_hash('job:' .. ARGV[i], {'token', 'needs'})
+    if job.token == ARGV[i + 1] then
+      set_lease(ARGV[i], job.needs, lease_ms)
     else
       gone[#gone + 1] = list({ARGV[i], ARGV[i + 1]})
     end
@@ -40,12 +52,17 @@ local function renew()
   return gone
 end
 
--- Where no worker at all was heard for a while, Redis itself was away or stalled. The others' leases have run
--- out through no fault of theirs, so they get one lease to come back.
-local function is_steady()
+-- Where no worker at all was heard for a while, Redis itself was away or stalled, or its clock jumped forward. The
+-- others' leases have run out through no fault of theirs, so they get one lease to come back. False during that time.
+local function record_pulse()
   local pulse = read_hash('counters', {'pulse_ms', 'steady_ms'})
+  local silence_ms = now - (pulse.pulse_ms or now)
   local steady_ms = tonumber(pulse.steady_ms) or 0
-  if pulse.pulse_ms and now - pulse.pulse_ms > lease_ms / 2 then
+  if silence_ms < 0 then
+    call('HSET', prefix .. 'counters', 'clock_step_ms', -silence_ms)
+  end
+  -- A time more than a lease ahead was set before the clock stepped back.
+  if silence_ms > lease_ms / 2 or steady_ms > now + lease_ms then
     steady_ms = now + lease_ms
   end
   call('HSET', prefix .. 'counters', 'pulse_ms', now, 'steady_ms', steady_ms)
@@ -62,17 +79,23 @@ local function reap(job)
   local ending = verdict(job, 'failed', 'WorkerLost', MAX_LOST .. ' workers in turn were lost while holding the job',
     'The job may be what ends them, as by using up their hosts\' memory. `paddock dlq show` lists the attempts.')
   ending.attempt_ending = 'lost'
-  settle(job, ending, tonumber(dead_cap))
+  settle(job, ending, dead_cap)
   end_lease(job)
 end
 
-local function overdue(key)
-  return call('ZRANGE', prefix .. key, '-inf', now, 'BYSCORE', 'LIMIT', 0, 256)
+local function overdue(key, base)
+  return call('ZRANGE', prefix .. key, base, base + now, 'BYSCORE', 'LIMIT', 0, 256)
 end
 
 local function reap_all()
-  local reaped = {}
-  for _, job_name in ipairs(overdue('leases')) do
+  for _, worker in ipairs(overdue('workers', 0)) do
+    sign_off(worker)
+  end
+  local reaped, names = {}, overdue('leases', 0)
+  for _, job_name in ipairs(overdue('leases', FEATURE_LEASES)) do
+    names[#names + 1] = job_name
+  end
+  for _, job_name in ipairs(names) do
     local job = load_job(job_name)
     if job then
       reap(job)
@@ -81,9 +104,6 @@ local function reap_all()
       call('ZREM', prefix .. 'leases', job_name)
     end
   end
-  for _, worker in ipairs(overdue('workers')) do
-    sign_off(worker)
-  end
   if #reaped > 0 then
     wake_idle(#reaped)
   end
@@ -91,7 +111,7 @@ local function reap_all()
 end
 
 local function worker_that_differs()
-  for _, worker in ipairs(call('ZRANGE', prefix .. 'workers', 0, -1)) do
+  for _, worker in ipairs(call('ZRANGE', prefix .. 'workers', now, '+inf', 'BYSCORE')) do
     local digest = call('HGET', prefix .. 'worker:' .. worker, 'offer_digest')
     if digest and digest ~= offer_digest then
       return worker
@@ -100,27 +120,41 @@ local function worker_that_differs()
   return false
 end
 
+-- The scripts that run for every job check only the keys that they always use. A worker whose heartbeat fails calls
+-- none of them, so the rest are checked here.
 expect_queue()
+expect_dead()
+expect('zset', 'workers', 'lanes', 'last-tries', 'tombstones', 'arrivals', 'frame-expiry', 'garbage')
+expect('set', 'idle', 'clearing')
+expect('hash', 'frame-names')
+
+local pushed_us = last_push_us()
 if state == 'gone' then
   sign_off(name)
 else
   sign_in()
 end
 local gone = renew()
-local reaped = is_steady() and may_reap == '1' and reap_all() or {}
-local has_garbage = collect_frames()
+local may_judge = record_pulse() and knows_all_workers == '1'
+mend_deadlines(lease_ms)
+mend_arrivals()
+local reaped = may_judge and state ~= 'draining' and state ~= 'gone' and reap_all() or {}
+local has_more = mend_waits()
+has_more = tend_lanes(may_judge, dead_cap) or has_more
+has_more = collect_frames() or has_more
 
 -- Tombstones go as messages are read. Where someone deleted those instead, they would catch later jobs.
 local unread = unread_messages()
 if unread == 0 then
   call('DEL', prefix .. 'tombstones')
 end
+mark_arrivals(unread, pushed_us)
 
 return encode(record({
   'gone', list(gone),
   'reaped', list(reaped),
-  'differs_from', is_hello == '1' and worker_that_differs(),
-  'has_garbage', boolean(has_garbage),
+  'differs_from', is_first_beat == '1' and worker_that_differs(),
+  'has_more', boolean(has_more),
   'unread', unread,
   'triage', length_of('triage'),
   'waiting', call('ZCARD', prefix .. 'waiting'),
@@ -128,4 +162,6 @@ return encode(record({
   'oldest_wait_ms', oldest_wait_ms(),
   'dead_letters', call('ZCARD', prefix .. 'dead'),
   'dead_dropped', counter('dead_dropped'),
+  'memory', memory_record(),
+  'replies_dropped', counter('replies_dropped'),
 }))

@@ -1,8 +1,9 @@
 #!lua flags=no-writes
 -- How the queue stands. ARGV: the most runs to list. Answer: a packed map; schemas/keys.md has its fields.
---include common
+--include common jobs needs waiting memory
 
 local running = call('ZRANGE', prefix .. 'leases', 0, -1)
+local lanes = all_lanes()
 
 local function jobs_by_worker()
   local busy = {}
@@ -17,7 +18,8 @@ local function live_workers()
   local busy = jobs_by_worker()
   local workers, slots, first_digest, agree = {}, 0, nil, true
   for _, name in ipairs(call('ZRANGE', prefix .. 'workers', now, '+inf', 'BYSCORE')) do
-    local worker = read_hash('worker:' .. name, {'slots', 'state', 'lease_ms', 'offer', 'offer_digest', 'seen_ms'})
+    local worker =
+      read_hash('worker:' .. name, {'slots', 'state', 'lease_ms', 'offer', 'offer_digest', 'features', 'seen_ms'})
     if worker.slots then
       slots = slots + worker.slots
       first_digest = first_digest or worker.offer_digest
@@ -31,13 +33,23 @@ local function live_workers()
         'seen_ms', tonumber(worker.seen_ms),
         'offer_digest', worker.offer_digest,
         'offer', {worker.offer},
+        'features', list(list_needs(parse_needs(',' .. (worker.features or '')))),
       })
     end
   end
   return workers, slots, agree
 end
 
--- Those that hold slots or have a last try waiting, and then the others in the order that they will be served.
+local function ready_jobs(run)
+  local jobs = -call('ZCOUNT', prefix .. 'ready:' .. run, MIRROR_SCORE, MIRROR_SCORE)
+  for _, lane in ipairs(lanes) do
+    jobs = jobs + call('ZCARD', lane_key(lane, 'ready:' .. run))
+  end
+  return jobs
+end
+
+-- First the runs that are using slots, have a last try waiting or wait for particular workers. Then the others, in the
+-- order that they will be served.
 local function busy_runs(limit)
   local names, last_tries, total = {}, {}, call('ZCARD', prefix .. 'runs')
   local function add(name)
@@ -51,19 +63,21 @@ local function busy_runs(limit)
   for _, name in ipairs(running) do
     add(name)
   end
-  for _, name in ipairs(call('ZRANGE', prefix .. 'last-tries', 0, -1)) do
-    local run = add(name)
-    last_tries[run] = last_tries[run] + 1
-  end
-  for _, run in ipairs(call('ZRANGE', prefix .. 'runs', 0, limit)) do
-    add(run)
+  for _, lane in ipairs(lanes) do
+    for _, name in ipairs(call('ZRANGE', lane_key(lane, 'last-tries'), 0, -1)) do
+      local run = add(name)
+      last_tries[run] = last_tries[run] + 1
+    end
+    for _, run in ipairs(call('ZRANGE', lane_key(lane, 'runs'), 0, lane == '' and limit or -1)) do
+      add(run)
+    end
   end
 
   local runs = {}
   for i = 1, math.min(#names, limit) do
     runs[i] = record({
       'run', names[i],
-      'waiting', call('ZCARD', prefix .. 'ready:' .. names[i]) + last_tries[names[i]],
+      'waiting', ready_jobs(names[i]) + last_tries[names[i]],
       'running', call('ZCARD', prefix .. 'running:' .. names[i]),
     })
   end
@@ -103,4 +117,7 @@ return encode(record({
   'ended', counts_of('status'),
   'layers', counts_of('layer'),
   'repeats', counter('repeats'),
+  'lanes', list({unpack(lanes, 1, #lanes - 1)}),
+  'memory', memory_record(),
+  'replies_dropped', counter('replies_dropped'),
 }))

@@ -5,7 +5,7 @@ import re
 from harness.machine import ROOT
 
 _LUA = ROOT / "queue/lua"
-_WORKER_SCRIPTS = {"admit", "chunk_put", "claim", "finish", "heartbeat", "requeue", "resync", "spill"}
+_WORKER_SCRIPTS = set("admit chunk_put claim finish heartbeat preview requeue resync room spill".split())
 _SHARED_SCRIPTS = {"chunk_expire", "frame_put", "frame_stat"}
 _COMMAND = re.compile(
     r"(?:call\(|each_chunk\(|call\([^,()']* and (?:'[A-Z]+' or )?)'([A-Z]+)'(?: or '([A-Z]+)')?"
@@ -31,7 +31,8 @@ def _commands(script):
     code = re.sub("--.*", "", source + function.sub("", library))
     while names := [name for name in unreached if re.search(rf"\b{name}\(", code)]:
         code += "".join(map(unreached.pop, names))
-    return {command.lower() for pair in _COMMAND.findall(code) for command in pair if command}
+    found = {command.lower() for pair in _COMMAND.findall(code) for command in pair if command}
+    return {"object|idletime" if command == "object" else command for command in found}
 
 
 def script_commands(user):
@@ -43,5 +44,5 @@ def script_commands(user):
 
 def direct_commands():
     """Words in capitals that the code which talks to Redis has as strings."""
-    sources = [*(ROOT / "queue").rglob("*.c"), *(ROOT / "client/paddock").glob("*.py")]
+    sources = [*(ROOT / "queue").rglob("*.c"), *(ROOT / "client/paddock").rglob("*.py")]
     return {word.lower() for path in sources for word in re.findall(r'"([A-Z]+)"', path.read_text())}

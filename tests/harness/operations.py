@@ -55,15 +55,19 @@ def cancel(queue, run, *job_id):
     return ask(queue, "cancel", "--run", run, *job_id)[0]
 
 
-def script(queue, name, *arguments, packed=True):
-    """Calls a Lua script as schemas/keys.md tells a client to, and unpacks its answer."""
+def script_source(name):
+    """Puts a Lua script together as schemas/keys.md tells a client to."""
     folder = ROOT / "queue" / "lua"
 
     def included(line):
         return "".join((folder / "lib" / f"{part}.lua").read_text() for part in line[1].split())
 
-    source = re.sub(r"^--include (.*)\n", included, (folder / f"{name}.lua").read_text(), flags=re.M)
-    answer = queue.redis.eval(source, 1, queue.key("in"), *arguments)
+    return re.sub(r"^--include (.*)\n", included, (folder / f"{name}.lua").read_text(), flags=re.M)
+
+
+def script(queue, name, *arguments, packed=True):
+    """Calls a Lua script, and unpacks its answer."""
+    answer = queue.redis.eval(script_source(name), 1, queue.key("in"), *arguments)
     return msgpack.unpackb(answer) if packed else answer
 
 

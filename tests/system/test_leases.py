@@ -11,7 +11,6 @@ from harness.operations import (
     GATED,
     ask,
     cancel,
-    dead_letters,
     expire_lease,
     gates,
     holder,
@@ -146,20 +145,3 @@ def test_a_message_that_a_dead_worker_left_in_triage_is_swept(served):
     job = {"run": "swept", "iteration": 0, "code": "7"}
     served.redis.lpush(served.key("triage"), msgpack.packb(job))
     assert served.reply(job)["value"] == 7
-
-
-def test_workers_that_differ_say_so_and_none_runs_a_job_past_its_own_limits(queue):
-    with Worker(queue, slots=1) as generous:
-        holder(queue, queue.submit(FOREVER, id="blocker"))
-        greedy = queue.submit("1", limits={"memory_mb": 1500})
-        wait_until(queue, waiting=1)
-        with Worker(queue, "--limit", "memory_mb=1000", slots=1) as modest:
-            assert "worker.differs" in modest.log() and "worker.differs" not in generous.log()
-            assert status(queue)["workers_agree"] is False
-            assert "differ" in queue.cli("status").stdout
-            reply = queue.reply(greedy)
-            assert reply["status"] == "invalid" and "memory_mb" in reply["error"]["message"]
-        assert status(queue)["workers_agree"] is True
-        cancel(queue, "test")
-        wait_until_empty(queue)
-        assert [letter["status"] for letter in dead_letters(queue)] == ["invalid"]

@@ -128,10 +128,11 @@ def test_a_full_redis_drains():
 
         with Worker(queue) as worker:
             assert [queue.reply(job)["value"] for job in jobs] == list(range(20))
-            assert len(queue.reply(large)["value"]) == 3_000_000
+            assert queue.reply(large)["dropped"] == {"value": 3_000_005}
             assert queue.reply(kept)["kept"]
             assert worker.log().count("redis.full") == 1
-            assert status(queue)["ended"] == {"ok": 22}
+            assert status(queue)["ended"] == {"ok": 21, "failed": 1}
+            assert "full, so new jobs are refused" in queue.cli("status").stdout
             queue.redis.config_set("maxmemory", 0)
             assert queue.value("int(s.sum())", frames={"s": "small"}) == 3
 

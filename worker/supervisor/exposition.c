@@ -63,7 +63,21 @@ void expose_queue(struct exposition *page, int64_t depth, int64_t running, int64
                   int64_t dead_letters) {
     expose(page, "queue_depth", "Jobs of the whole queue that have not started.", (double)depth);
     expose(page, "queue_running", "Jobs of the whole queue that are running.", (double)running);
-    expose(page, "queue_oldest_wait_seconds", "Since the oldest waiting job was admitted.",
+    expose(page, "queue_oldest_wait_seconds", "How long the oldest job that has not started has waited.",
            (double)oldest_wait_ms / 1000);
     expose(page, "queue_dead_letters", "Dead letters that the queue holds.", (double)dead_letters);
+}
+
+void expose_memory(struct exposition *page, struct memory_state memory) {
+    expose(page, "queue_replies_dropped_total",
+           "Replies of the whole queue that lost their bulk to a full Redis.",
+           (double)memory.replies_dropped);
+    if (memory.used > 0)
+        expose(page, "redis_used_bytes", "The memory that Redis holds against its maxmemory.",
+               (double)memory.used);
+    if (memory.max > 0) {
+        expose(page, "redis_max_bytes", "Redis's maxmemory.", (double)memory.max);
+        expose(page, "redis_room_bytes", "What large replies may still take of Redis's memory.",
+               (double)memory.room);
+    }
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "queue/inspect.h"
 
 #define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
@@ -40,3 +41,4 @@ void expose_histogram(struct exposition *page, const char *name, const char *hel
 /* What workers and the dashboard both report of the whole queue. */
 void expose_queue(struct exposition *page, int64_t depth, int64_t running, int64_t oldest_wait_ms,
                   int64_t dead_letters);
+void expose_memory(struct exposition *page, struct memory_state memory);

@@ -101,8 +101,10 @@ static void answer_metrics(const struct monitor *monitor, const struct vitals *v
     expose_worker(&page, vitals);
     expose_cache(&page, cache_stats(vitals->cache));
     /* Without Redis these would be stale, and an autoscaler would act on them. */
-    if (queue->connected)
+    if (queue->connected) {
         expose_queue(&page, queue->waiting, queue->running, queue->oldest_wait_ms, queue->dead_letters);
+        expose_memory(&page, queue->memory);
+    }
 }
 
 static void on_call(void *context, struct http_call *call) {

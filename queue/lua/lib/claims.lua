@@ -3,7 +3,7 @@
 
 local worker = {
   name = ARGV[1],
-  token = ARGV[2], -- never used before, so it fences the leases that this call makes
+  token = ARGV[2], -- never used before, so it tells the leases of this call from any others
   lease_ms = tonumber(ARGV[3]),
   dead_cap = tonumber(ARGV[4]),
   free = tonumber(ARGV[5]),
@@ -24,7 +24,7 @@ local function grant(job)
   else
     write_job('job:' .. job.name, job)
   end
-  call('ZADD', prefix .. 'leases', now + worker.lease_ms, job.name)
+  set_lease(job.name, job.needs, worker.lease_ms)
   call('ZADD', prefix .. 'running:' .. job.run, job.seq, job.id)
   worker.free = worker.free - 1
   claims[#claims + 1] = {
@@ -34,56 +34,83 @@ local function grant(job)
   }
 end
 
--- A last try runs alone. Under load no worker is ever empty by chance, so for each last try one worker stops
--- claiming, in `clearing`, until some worker is. True where this worker is to take nothing more.
-local function serve_last_try()
-  local name = call('ZRANGE', prefix .. 'last-tries', 0, 0)[1]
-  if not name then
-    return false
+-- The common lane, and those of the others whose needs this worker meets.
+local function served_lanes(lanes)
+  local served, offer = {}, #lanes > 1 and read_offer(worker.name)
+  for _, lane in ipairs(lanes) do
+    if lane == '' or offer and can_run(offer, parse_needs(lane)) then
+      served[#served + 1] = lane
+    end
   end
-  local job = load_job(name)
+  return served
+end
+
+local function claim(job, lanes)
+  dequeue(job)
+  grant(job)
+  rank_run(job.run, lanes)
+end
+
+-- A last try runs alone. Under load no worker is ever empty by chance, so for each last try one worker joins
+-- `clearing` and claims nothing, until some worker is empty. True where this worker is to take nothing more.
+local function serve_last_try(lane)
+  local last_tries, clearing = lane_key(lane, 'last-tries'), lane_key(lane, 'clearing')
+  local name = call('ZRANGE', last_tries, 0, 0)[1]
+  local job = name and waiting_job(lane, name, true)
   if not job then
-    call('ZREM', prefix .. 'last-tries', name)
-    call('ZREM', prefix .. 'waiting', name)
     return false
   end
   if worker.empty then
-    dequeue(job)
-    grant(job)
+    claim(job)
     return true
   end
-  if call('SCARD', prefix .. 'clearing') < call('ZCARD', prefix .. 'last-tries') then
-    call('SADD', prefix .. 'clearing', worker.name)
+  if call('SCARD', clearing) < call('ZCARD', last_tries) then
+    call('SADD', clearing, worker.name)
   end
-  return call('SISMEMBER', prefix .. 'clearing', worker.name) == 1
+  return call('SISMEMBER', clearing, worker.name) == 1
 end
 
-local function claim_from(run)
-  local id = call('ZPOPMIN', prefix .. 'ready:' .. run)[1]
-  if id then
-    call('ZREM', prefix .. 'waiting', run .. ':' .. id)
-    -- Only eviction, or someone's DEL, leaves a name without its job.
-    local job = load_job(run .. ':' .. id)
-    if job then
-      grant(job)
+-- Gives the lane and the run whose turn it is. Scores compare across lanes.
+local function next_run(lanes)
+  local best_lane, best_run, best_score = nil, nil, ONLY_MIRRORS * PRIORITY_STEP
+  for _, lane in ipairs(lanes) do
+    local run, score = unpack(call('ZRANGE', lane_key(lane, 'runs'), 0, 0, 'WITHSCORES'))
+    if run and tonumber(score) < best_score then
+      best_lane, best_run, best_score = lane, run, tonumber(score)
     end
   end
-  rank_run(run)
+  return best_lane, best_run
+end
+
+-- False where no job was left for a free slot.
+local function claim_for_free_slots()
+  local lanes = all_lanes()
+  local served = served_lanes(lanes)
+  for _, lane in ipairs(served) do
+    if serve_last_try(lane) then
+      return true
+    end
+  end
+  while worker.free > 0 do
+    local lane, run = next_run(served)
+    if not run then
+      return false
+    end
+    local id = first_ready(lane, run)
+    local job = id and waiting_job(lane, run .. ':' .. id, false)
+    if job then
+      claim(job, lanes)
+    else
+      rank_run(run, lanes)
+    end
+  end
+  return true
 end
 
 local function fill_slots(result)
-  if worker.free > 0 and serve_last_try() then
-    worker.free = 0
-  end
-  while worker.free > 0 do
-    local run = call('ZRANGE', prefix .. 'runs', 0, 0)[1]
-    if not run then
-      call('SADD', prefix .. 'idle', worker.name)
-      return {result, claims}
-    end
-    claim_from(run)
-  end
-  if call('EXISTS', prefix .. 'runs', prefix .. 'idle') == 2 then
+  if worker.free > 0 and not claim_for_free_slots() then
+    call('SADD', prefix .. 'idle', worker.name)
+  elseif call('EXISTS', prefix .. 'runs', prefix .. 'idle') == 2 then
     wake_idle(call('ZCARD', prefix .. 'waiting'))
   end
   return {result, claims}

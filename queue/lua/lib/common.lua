@@ -1,8 +1,24 @@
--- What every script starts with: its keys, Redis's clock, the layout check, and a msgpack writer.
+-- What every script starts with: its keys, the checks that it can finish, Redis's clock, and a msgpack writer.
 -- schemas/keys.md describes the keys, and how the files of lib/ get into a script.
 
 local call = redis.call
 local prefix = string.sub(KEYS[1], 1, -#'in' - 1)
+
+-- Whether the caller's ACL allows a command, and the server has it.
+local function may_call(...)
+  local known, allowed = pcall(redis.acl_check_cmd, ...)
+  return known and allowed
+end
+
+-- While a Cluster slot moves, Redis stops a script at the first key that this node lacks, and keeps the writes before
+-- that. So every script first asks for keys that never exist. It takes two, because the node that imports a slot
+-- refuses only commands with several keys. Redis's error has no code of its own, so it is given the one for a retry.
+local probe = redis.pcall('EXISTS', prefix .. 'absent:1', prefix .. 'absent:2')
+if type(probe) == 'table' then
+  local is_cluster_error = may_call('EXISTS', prefix .. 'absent:1', prefix .. 'absent:2')
+  return is_cluster_error and redis.error_reply('TRYAGAIN the queue\'s Cluster slot is moving or down: ' .. probe.err)
+    or probe
+end
 
 local LAYOUT = '1'
 local layout = call('GET', prefix .. 'layout')
@@ -26,7 +42,7 @@ local function misfit(key, wanted)
   end
 end
 
--- A script that fails half way is not rolled back, so this comes before the first write.
+-- A script that fails half way is not rolled back, so call this before the first write.
 local function expect(wanted, ...)
   for _, key in ipairs({...}) do
     local problem = misfit(key, wanted)
@@ -45,9 +61,11 @@ local function unread_messages()
   return length_of('in') + length_of('triage')
 end
 
+-- Of the waiting jobs and the unread messages. lib/arrivals.lua explains the marks.
 local function oldest_wait_ms()
-  local oldest = call('ZRANGE', prefix .. 'waiting', 0, 0, 'WITHSCORES')[2]
-  return oldest and math.max(now - oldest, 0) or 0
+  local job_ms = call('ZRANGE', prefix .. 'waiting', 0, 0, 'WITHSCORES')[2]
+  local mark_us = unread_messages() > 0 and call('ZRANGE', prefix .. 'arrivals', 0, 0)[1]
+  return now - math.min(tonumber(job_ms) or now, mark_us and math.floor(mark_us / 1000) or now, now)
 end
 
 local function count(counter, by)

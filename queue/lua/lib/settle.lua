@@ -68,6 +68,9 @@ end
 -- For the dashboard. Gives the record's id, or an error, which must not stop the job's end.
 local function note_recent(job, ending)
   count('status:' .. ending.status, 1)
+  if ending.lost_bulk then
+    count('replies_dropped', 1)
+  end
   for _, layer in ipairs(ending.layers or {}) do
     count('layer:' .. layer, 1)
   end
@@ -85,7 +88,7 @@ end
 local function settle(job, ending, dead_cap)
   local reply_key = job.run ~= '' and 'reply:' .. job.run .. ':' .. job.iteration
   local blocked = reply_key and misfit(reply_key, 'list')
-  local under = DEAD_LETTER_UNDER[ending.status]
+  local under = ending.lost_bulk and 'faults' or DEAD_LETTER_UNDER[ending.status]
   local dead = blocked or not reply_key or under and (job.dead_letter == under or job.dead_letter == 'all')
   if dead then
     expect_dead()

@@ -1,0 +1,48 @@
+-- When unread messages arrived. A bare LPUSH carries no time, so scripts note how long the line was when they saw it.
+--
+-- `triage` and then `in` hold the unread messages in the order they were sent. A message's number is its place in that
+-- line plus the counter `admitted`, which moves only while there are marks. A mark in `arrivals` is a time in
+-- microseconds, by which all messages with numbers below its score had arrived.
+
+local MARK_EVERY_US = 10000
+
+-- All of the `unread` messages had arrived by `time_us`.
+local function mark_arrivals(unread, time_us)
+  local key = prefix .. 'arrivals'
+  if unread == 0 then
+    call('DEL', key)
+    return
+  end
+  local last_us, last_total = unpack(call('ZRANGE', key, -1, -1, 'WITHSCORES'))
+  local total = counter('admitted') + unread
+  if last_us and total < tonumber(last_total) then
+    -- Messages have left uncounted: version 0.1 admitted them, or someone deleted them.
+    count('admitted', last_total - total)
+  elseif not last_us or total > tonumber(last_total) and math.abs(now_us - last_us) >= MARK_EVERY_US then
+    call('ZADD', key, total, time_us)
+  end
+end
+
+-- Counts a message that leaves the line from `place`, where 0 is the oldest. Gives the time by which it had arrived.
+local function pass_arrivals(place, is_overtaking)
+  local key = prefix .. 'arrivals'
+  local number = place + (is_overtaking and counter('admitted') or count('admitted', 1) - 1)
+  local later = call('ZRANGE', key, number + 1, '+inf', 'BYSCORE', 'LIMIT', 0, is_overtaking and -1 or 1)
+  -- The messages behind one that overtakes each move up a place, and those ahead of it keep their numbers.
+  for _, mark in ipairs(is_overtaking and later or {}) do
+    call('ZINCRBY', key, -1, mark)
+  end
+  return math.min(tonumber(later[1]) or now_us, now_us)
+end
+
+local function forget_passed_marks()
+  call('ZREMRANGEBYSCORE', prefix .. 'arrivals', '-inf', counter('admitted'))
+end
+
+-- For messages that came while no script was looking. Redis knows in which second `in` was last used, and this gives
+-- the end of that second. Reading the list's length counts as a use, so call this first.
+local function last_push_us()
+  local key = prefix .. 'in'
+  local idle_s = may_call('OBJECT', 'IDLETIME', key) and tonumber(redis.pcall('OBJECT', 'IDLETIME', key))
+  return idle_s and math.min((clock[1] - idle_s + 1) * 1000000, now_us) or now_us
+end
