@@ -16,7 +16,7 @@ local function mark_arrivals(unread, time_us)
   local last_us, last_total = unpack(call('ZRANGE', key, -1, -1, 'WITHSCORES'))
   local total = counter('admitted') + unread
   if last_us and total < tonumber(last_total) then
-    -- Messages have left uncounted: version 0.1 admitted them, or someone deleted them.
+    -- Messages have left uncounted: version 0.1.0 admitted them, or someone deleted them.
     count('admitted', last_total - total)
   elseif not last_us or total > tonumber(last_total) and math.abs(now_us - last_us) >= MARK_EVERY_US then
     call('ZADD', key, total, time_us)

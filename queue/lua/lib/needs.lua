@@ -2,7 +2,7 @@
 --
 -- Needs are text: a policy, and then limits and features, each after a comma, as in "script,wall_s=600,script".
 -- queue/consumer/needs.c writes them. A lane is a set of keys for waiting jobs, named by the needs that a worker must
--- meet to claim from it. The common lane, "", is open to all workers, and is the only one that version 0.1 knows.
+-- meet to claim from it. The common lane, "", is open to all workers, and is the only one that version 0.1.0 knows.
 
 local function lane_key(lane, key)
   return lane == '' and prefix .. key or prefix .. 'lane:' .. lane .. ':' .. key
@@ -44,7 +44,7 @@ local function list_needs(needs, format)
   return words
 end
 
--- A job that version 0.1 admitted has no `needs` until a worker declines it. A replay may have changed limits.
+-- A job that version 0.1.0 admitted has no `needs` until a worker declines it. A replay may have changed limits.
 local function needs_of(job)
   local needs = parse_needs(job.needs or job.policy)
   for limit, value in pairs(job.limits and cmsgpack.unpack(job.limits) or {}) do
@@ -55,7 +55,7 @@ end
 
 local unpacked_offers, known_offers = {}, nil
 
--- Nil for a worker that is not signed in. One of version 0.1 lists no features, and does not know lanes.
+-- Nil for a worker that is not signed in. One of version 0.1.0 lists no features, and does not know lanes.
 local function read_offer(worker)
   local stored = read_hash('worker:' .. worker, {'offer', 'features', 'state'})
   if stored.offer then

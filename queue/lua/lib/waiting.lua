@@ -6,7 +6,7 @@ local MAX_LOST = 3
 -- Scores pack several figures into a double's 53 bits, the priority highest.
 local PRIORITY_STEP, SLOTS_STEP, MAX_SLOTS = 2 ^ 51, 2 ^ 39, 4095
 
--- The scripts of version 0.1 see only the common lane. So that they can still cancel, count and run a job of another
+-- The scripts of version 0.1.0 see only the common lane. So that they can still cancel, count and run a job of another
 -- lane, its id is mirrored in the common `ready:<run>`. A mirror has this score, which no real entry has, since `seq`
 -- starts at 1. A run that has only mirrors there is ranked below the lowest priority.
 local MIRROR_SCORE, ONLY_MIRRORS = 2 * PRIORITY_STEP, 3
@@ -80,7 +80,7 @@ local function choose_lane(job)
   elseif found.unable == 0 and not job.declined then
     return ''
   end
-  -- A worker of version 0.1 would take a mirrored job that it cannot run, and answer `invalid`.
+  -- A worker of version 0.1.0 would take a mirrored job that it cannot run, and answer `invalid`.
   return lane_for(needs), found.unable_outside_lanes == 0 or found.able_in_lanes == 0 and found.able > 0, able
 end
 
@@ -120,7 +120,7 @@ local function remove_last_try(lane, name)
 end
 
 -- The caller ranks the run afterwards. A job of another lane may be in the common lane too: as a mirror, or because
--- version 0.1 put it back there.
+-- version 0.1.0 put it back there.
 local function dequeue(job)
   call('ZREM', prefix .. 'waiting', job.name)
   for _, lane in ipairs({'', job.lane ~= '' and job.lane or nil}) do
@@ -132,7 +132,7 @@ local function dequeue(job)
 end
 
 -- Gives the job that an entry of a lane stands for. Where there is none, it removes the entry. That happens when
--- version 0.1 has cancelled or claimed the job, and when Redis has evicted it or someone has deleted it.
+-- version 0.1.0 has cancelled or claimed the job, and when Redis has evicted it or someone has deleted it.
 local function waiting_job(lane, name, as_last_try)
   local job = load_job(name)
   if job and not job.token and is_last_try(job) == as_last_try and (lane == '' or lane == job.lane) then
