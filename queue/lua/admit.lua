@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Takes messages that a worker has parsed out of their list, and makes each a pending job or answers it.
--- ARGV, after the worker's: the list, which is "triage", or "in" for messages that overtake the line; 1 if the worker
--- has been connected long enough to know that no other is about to sign in again; the values of PARSED for each message.
+-- ARGV, after the worker's: the list, which is "triage", or "in" for messages that overtake the line; 0 if other
+-- workers may still be coming back from an outage, or else 1; and then the values of PARSED for each message.
 -- Result: how many still wait in `in`.
 --include common frames jobs needs waiting leases dead settle claims tombstones arrivals
 
@@ -61,7 +61,7 @@ local function another_may_run(job)
   return found.able > 0 or not knows_all_workers
 end
 
--- `place` is the message's place in the line, where 0 is the oldest. Gives the entry of the dead letter, if it made one.
+-- `place` is the message's place in the line, from 0. Gives the entry of the dead letter, if it made one.
 local function admit(job, place)
   local cancelled = has_tombstones and pass_tombstones(job, place)
   job.queued_us = has_arrivals and pass_arrivals(place, is_overtaking) or now_us

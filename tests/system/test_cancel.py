@@ -79,9 +79,8 @@ def admit(queue, job):
     message = msgpack.packb(job)
     who = msgpack.packb({field: job[field] for field in ("id", "run", "iteration")})[1:]
     parsed = [message, len(message), "", 0, job["run"], job["id"], 0, who, b"\xc0", job["id"]]
-    script(
-        queue, "admit", "w", "t", 1000, 10, 0, 0, *parsed, 1, 0, "research", 60, "faults", "", packed=False
-    )
+    parsed += [1, 0, "research", 60, "faults", "", "research"]
+    script(queue, "admit", "w", "t", 1000, 10, 0, 0, "triage", 1, *parsed, packed=False)
 
 
 def test_that_holds_in_whatever_order_workers_admit_messages(queue):

@@ -1,7 +1,7 @@
 -- The leases of running jobs. The score in `leases` is the time at which each runs out.
 
--- A worker of version 0.1.0 that reaped a job with a feature would put it in the common lane, and then claim it. So this
--- is added to the scores of such jobs' leases, and that version never finds them overdue.
+-- A worker of version 0.1.0 that reaped a job with a feature would put it in the common lane, and then claim it. So
+-- this is added to the scores of such jobs' leases, and that version never finds them overdue.
 local FEATURE_LEASES = 2 ^ 50
 
 local function set_lease(name, needs, lease_ms)
