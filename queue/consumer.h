@@ -36,8 +36,6 @@ struct consumer_options {
     /* A packed map of policy name → {hash, limits}. The worker is given only jobs that it covers. */
     struct span offer;
 
-    /* This is not called. `offer` decides which jobs the worker can run. */
-    int (*vet)(void *context, const struct job *job, struct error *err);
     /* This job will probably be claimed in a moment: take a slot and get it ready, but run none of its code.
      * False declines. After true, `start` or `abandon` follows with the same lease. */
     bool (*prepare)(void *context, struct lease *lease);

@@ -83,12 +83,6 @@ static void on_requeue(void *context, struct lease *lease, const char *why) {
     consumer_requeue(self->consumer, lease);
 }
 
-static int on_vet(void *context, const struct job *job, struct error *err) {
-    const struct supervisor *self = context;
-    const struct policy *policy;
-    return slot_vet(self->options->policies, job, &policy, err);
-}
-
 static struct slot *free_slot(const struct supervisor *self) {
     if (self->phase != SERVING || self->busy == self->options->slots || health_fault(self->shared.health))
         return NULL;
@@ -283,7 +277,6 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
                                                   .lease_ms = options->lease_ms,
                                                   .dead_letter_cap = options->dead_letter_cap,
                                                   .offer = offer,
-                                                  .vet = on_vet,
                                                   .prepare = on_prepare,
                                                   .abandon = on_abandon,
                                                   .start = on_start,
