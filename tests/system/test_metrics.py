@@ -90,8 +90,13 @@ def test_the_cache(watched):
 
 
 def test_the_manual_lists_every_metric_and_no_other(watched):
-    with Dashboard(watched) as dashboard:
-        scrapes = Metrics(watched.http), Metrics(dashboard.url)
+    watched.redis.config_set("maxmemory", "1000gb")
+    try:
+        wait_for(lambda: b"redis_max_bytes" in fetch(watched.http + "metrics").body, "the next heartbeat")
+        with Dashboard(watched) as dashboard:
+            scrapes = Metrics(watched.http), Metrics(dashboard.url)
+    finally:
+        watched.redis.config_set("maxmemory", 0)
     served = set()
     for scrape in scrapes:
         series = [(sample.name, *sample.labels.items()) for sample in scrape.samples]
