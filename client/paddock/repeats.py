@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+_MOST_READ = 200_000  # characters at each end; far more than any feedback shows
+
 # As Python prints a warning: "FILE:LINE: Category: message", perhaps more lines of the message, and then the
 # indented line of source.
 _PLACE = r"\S.{0,300}?:\d+: "
@@ -13,6 +15,8 @@ _WARNING_OR_LINE = re.compile(
 
 def fold(stderr: str) -> str:
     """Keeps the first of warnings that differ only in place and numbers, and of equal lines in a row."""
+    if len(stderr) > 2 * _MOST_READ:
+        return f"{fold(stderr[:_MOST_READ])}\n[…]\n{fold(stderr[-_MOST_READ:])}"
     first_texts: dict[str | int, str] = {}  # by a warning's message, or by another line's offset
     counts: Counter[str | int] = Counter()
     key: str | int = 0

@@ -107,3 +107,8 @@ for day in range(200):
 def test_feedback_folds_nothing_but_repeats(stderr, shown):
     reply = Reply(WHO | {"status": "ok", "stderr": stderr})
     assert reply.feedback() == f"status: ok\nstderr:\n{shown}"
+
+
+def test_feedback_folds_both_ends_of_a_flood():
+    feedback = Reply(WHO | {"status": "ok", "stderr": "first\n" + "again\n" * 10**6 + "last\n"}).feedback()
+    assert "first\nagain\n[and " in feedback and "[…]" in feedback and feedback.endswith("like it]\nlast")
