@@ -27,50 +27,22 @@ bool answer_has_code(const redisReply *answer, const char *code) {
            span_is(span_at(answer->str, strcspn(answer->str, " ")), code);
 }
 
-/* An error that is about the server's state, not about the command, and so will pass. */
-struct temporary_error {
-    const char *code;
-    const char *words; /* or NULL, where the code is enough */
-    bool slot_moving;
-};
-
-/* A Cluster's errors lose their codes inside a script, and come out as ERR. Only those are told by their
- * words, and by the part that Redis and Valkey share. tests/common_cases.json has each server's whole text.
- */
-static const struct temporary_error temporary_errors[] = {
-    {"ASK", .slot_moving = true},
-    {"TRYAGAIN", .slot_moving = true},
-    {"ERR", "a non local key", .slot_moving = true},
-    {"ERR", "during rehashing of the slot", .slot_moving = true},
-    {"ERR", "a slot being trimmed", .slot_moving = true},
-    {"MOVED"},
-    {"CLUSTERDOWN"},
-    {"ERR", "while the cluster is down"},
-    {"ERR", "a slot not served"},
-    {"READONLY"},
-    {"MASTERDOWN"},
-    {"ERR", "on a stale replica"},
-    {"UNBLOCKED"}, /* The primary became a replica during a blocking command. */
-    {"LOADING"},
-    {"BUSY"},
-    {"MISCONF"},
-    {"NOREPLICAS"},
-    {"NOAUTH"},
-    {"ERR", "max number of clients"},
-};
-
-static const struct temporary_error *find_temporary(const redisReply *answer) {
-    for (size_t i = 0; i < COUNT_OF(temporary_errors); i++) {
-        const struct temporary_error *known = &temporary_errors[i];
-        if (answer_has_code(answer, known->code) && (!known->words || strstr(answer->str, known->words)))
-            return known;
-    }
-    return NULL;
+bool answer_is_slot_moving(const redisReply *answer) {
+    return answer_has_code(answer, "ASK") || answer_has_code(answer, "TRYAGAIN");
 }
 
-bool answer_is_slot_moving(const redisReply *answer) {
-    const struct temporary_error *found = find_temporary(answer);
-    return found && found->slot_moving;
+/* The other errors that are about the server's state, not about the command, and so will pass. Inside a script
+ * they keep their codes, but for a Cluster's. The queue's scripts give those the code TRYAGAIN. */
+static const char *const temporary_codes[] = {
+    "MOVED", "CLUSTERDOWN", "READONLY", "MASTERDOWN", "LOADING", "BUSY", "MISCONF", "NOREPLICAS", "NOAUTH",
+    "UNBLOCKED", /* The primary became a replica during a blocking command. */
+};
+
+static bool is_temporary(const redisReply *answer) {
+    for (size_t i = 0; i < COUNT_OF(temporary_codes); i++)
+        if (answer_has_code(answer, temporary_codes[i]))
+            return true;
+    return false;
 }
 
 int answer_check(const redisReply *answer, struct error *err) {
@@ -80,5 +52,5 @@ int answer_check(const redisReply *answer, struct error *err) {
         return fail(err, ENOSPC, "Redis is out of memory: %s", answer->str);
     if (answer_is_slot_moving(answer))
         return fail(err, ENOTCONN, "the queue's Cluster slot is being moved: %s", answer->str);
-    return fail(err, find_temporary(answer) ? ENOTCONN : EREMOTE, "Redis answered: %s", answer->str);
+    return fail(err, is_temporary(answer) ? ENOTCONN : EREMOTE, "Redis answered: %s", answer->str);
 }

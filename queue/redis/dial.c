@@ -10,11 +10,10 @@ enum {
     MOST_REDIRECTS = 4
 };
 
-/* Does what the queue's scripts do and a server that imitates Redis may not: it declares flags, uses a key
- * that it was not given, and calls two Lua libraries. That key never exists, so it also fails while the slot
- * moves. */
+/* Does what the queue's scripts do and a server that imitates Redis may not: it declares flags, uses a key that
+ * it was not given, and calls two Lua libraries. */
 static const char trial_script[] = "#!lua flags=no-writes\n"
-                                   "redis.call('EXISTS', KEYS[1] .. ':absent')\n"
+                                   "redis.call('EXISTS', KEYS[1] .. ':undeclared')\n"
                                    "return cmsgpack.pack(struct.pack('B', 1))";
 
 /* A connection to one server, while the dial finds out what that server is. */
@@ -55,14 +54,22 @@ static long long span_number(struct span text) {
     return text.data ? strtoll((const char *)text.data, NULL, 10) : 0;
 }
 
-static int refused_login(const redisReply *answer, struct error *err) {
+static bool still_answers(struct visit *visit) {
+    struct error unused;
+    CLEANUP(answer_free) redisReply *answer = NULL;
+    return ask(visit, (const char *[]){"PING", NULL}, &answer, &unused) == 0;
+}
+
+static int explain_refused_hello(struct visit *visit, struct error *err) {
+    const redisReply *answer = visit->hello;
     if (answer_has_code(answer, "NOAUTH"))
         return fail(err, ENOTCONN, "it needs a password (NOAUTH)");
     if (answer_has_code(answer, "WRONGPASS"))
         return fail(err, ENOTCONN, "it refused the user name or the password (WRONGPASS)");
     /* A server that does not know the command quotes its arguments, the password among them. */
     int shown = (int)strcspn(answer->str, "'`\"");
-    if (answer_has_code(answer, "ERR") && answer_check(answer, err) == -EREMOTE)
+    /* A server that has too many clients answers ERR as well, but it then closes the connection. */
+    if (answer_has_code(answer, "ERR") && still_answers(visit))
         return fail(err, EPROTONOSUPPORT, "paddock needs Redis 7.0 or later, and it refused HELLO: %.*s",
                     shown, answer->str);
     return fail(err, ENOTCONN, "it refused HELLO: %.*s", shown, answer->str);
@@ -85,7 +92,7 @@ static int log_in(struct visit *visit, const struct login *login, struct error *
                                        : "if this port serves TLS, use rediss://");
     if (r < 0)
         return r;
-    return visit->hello->type == REDIS_REPLY_ERROR ? refused_login(visit->hello, err) : 0;
+    return visit->hello->type == REDIS_REPLY_ERROR ? explain_refused_hello(visit, err) : 0;
 }
 
 /* For a command whose answer matters only if it is an error. */
@@ -143,7 +150,8 @@ static int check_kind(const struct visit *visit, struct error *err) {
 /* The trial script also shows whether the queue's slot is here, the data is loaded and the ACL allows the
  * keys. */
 static int try_script(struct visit *visit, const char *queue, struct error *err) {
-    CLEANUP(free_pointer) char *key = xasprintf("paddock:{%s}:in", queue);
+    /* This key never exists, so Redis answers ASK for as long as the slot is moving. */
+    CLEANUP(free_pointer) char *key = xasprintf("paddock:{%s}:absent", queue);
     CLEANUP(answer_free) redisReply *answer = NULL;
     int r = ask(visit, (const char *[]){"EVAL", trial_script, "1", key, NULL}, &answer, err);
     if (r < 0)

@@ -2,6 +2,7 @@
  * them. */
 #include "queue/redis/endpoint.h"
 
+#include "base/home.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -213,9 +214,14 @@ static char *copy(const char *text) {
     return text ? xstrdup(text) : NULL;
 }
 
+static char *copy_path(const char *path) {
+    return path ? home_expand(path) : NULL;
+}
+
 /* `user` is USERNAME or SENTINEL_USERNAME, which the password and its file follow. */
 static int read_login(const struct parts *parts, enum setting user, struct login *login, struct error *err) {
-    const char *path = parts->settings[user + 2], *name = setting_names[user + 2];
+    login->password_file = copy_path(parts->settings[user + 2]);
+    const char *path = login->password_file, *name = setting_names[user + 2];
     login->user = copy(parts->settings[user]);
     login->password = copy(parts->settings[user + 1]);
     if (!path)
@@ -232,20 +238,18 @@ static int read_login(const struct parts *parts, enum setting user, struct login
     if (text.len == 0)
         return fail(err, EINVAL, "%s %s is empty", name, path);
     login->password = span_dup(buf_span(&text));
-    login->password_file = xstrdup(path);
     return 0;
 }
 
 static int read_tls_files(const struct parts *parts, struct tls_files *files, struct error *err) {
     if (parts->settings[SSL_KEYFILE] && !parts->settings[SSL_CERTFILE])
         return fail(err, EINVAL, BAD_URL "has ssl_keyfile without ssl_certfile");
-    for (enum setting which = SSL_CA_CERTS; which <= SSL_KEYFILE; which++)
-        if (parts->settings[which] && access(parts->settings[which], R_OK) < 0)
-            return fail(err, EINVAL, "cannot read %s %s: %s", setting_names[which], parts->settings[which],
-                        strerror(errno));
-    files->authority = copy(parts->settings[SSL_CA_CERTS]);
-    files->certificate = copy(parts->settings[SSL_CERTFILE]);
-    files->key = copy(parts->settings[SSL_KEYFILE]);
+    char **paths[] = {&files->authority, &files->certificate, &files->key};
+    for (enum setting which = SSL_CA_CERTS; which <= SSL_KEYFILE; which++) {
+        const char *path = *paths[which - SSL_CA_CERTS] = copy_path(parts->settings[which]);
+        if (path && access(path, R_OK) < 0)
+            return fail(err, EINVAL, "cannot read %s %s: %s", setting_names[which], path, strerror(errno));
+    }
     return 0;
 }
 

@@ -37,7 +37,8 @@ def test_a_login_is_decoded(case):
 
 
 @each("bad_urls", "url")
-def test_a_bad_url_is_refused_with_the_cause_and_no_secret(case):
+def test_a_bad_url_is_refused_with_the_cause_and_no_secret(case, monkeypatch):
+    monkeypatch.setenv("HOME", CASES["home"])
     with pytest.raises(ValueError, match=re.escape(case["problem"])) as caught:
         endpoint.parse(case["url"])
     assert "hunter2" not in str(caught.value)

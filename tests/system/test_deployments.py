@@ -298,9 +298,8 @@ def test_a_server_that_forbids_undeclared_keys_is_refused_at_start_up(server):
 def test_a_worker_waits_for_a_server_that_has_too_many_clients():
     with RedisServer("--maxclients", 1, port=free_port()) as server:
         queue = Queue(server)
-        check_refused(server.url, "max number of clients")
         with Worker(queue, wait=False) as worker:
-            worker.wait_for_log("max number of clients")
+            worker.wait_for_log("redis.unreachable")
             server.client.config_set("maxclients", 100)
             assert queue.run("1")["value"] == 1
 

@@ -89,6 +89,7 @@ static void check_redis_error(const json_t *sample) {
 static void run_group(void **state) {
     const struct group *group = *state;
     json_t *cases = json_load_file(COMMON_CASES, JSON_ALLOW_NUL, NULL);
+    setenv("HOME", field(cases, "home"), true);
     const json_t *samples = json_object_get(cases, group->name);
     assert_true(json_array_size(samples) > 0);
     for (size_t i = 0; i < json_array_size(samples); i++)

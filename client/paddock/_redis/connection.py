@@ -17,29 +17,13 @@ _LOGIN_ERRORS = {
     "WRONGPASS": "it refused the user name or the password (WRONGPASS)",
 }
 
-# Errors that are about the server's state, not about the command, and so will pass: (code, words).
-# A Cluster's errors lose their codes inside a script, and come out as ERR. Only those are told by their
-# words, and by the part that Redis and Valkey share. tests/common_cases.json has each server's whole text.
-_SLOT_MOVING = (
-    ("ASK", ""),
-    ("TRYAGAIN", ""),
-    ("ERR", "a non local key"),
-    ("ERR", "during rehashing of the slot"),
-    ("ERR", "a slot being trimmed"),
-)
-_OTHER_TEMPORARY = (
-    ("CLUSTERDOWN", ""),
-    ("ERR", "while the cluster is down"),
-    ("ERR", "a slot not served"),
-    ("READONLY", ""),
-    ("MASTERDOWN", ""),
-    ("ERR", "on a stale replica"),
-    ("UNBLOCKED", ""),  # The primary became a replica during a blocking command.
-    ("LOADING", ""),
-    ("BUSY", ""),
-    ("MISCONF", ""),
-    ("NOREPLICAS", ""),
-    ("ERR", "max number of clients"),
+_SLOT_MOVING_CODES = ("ASK", "TRYAGAIN")
+
+# The other errors that are about the server's state, not about the command, and so will pass. Inside a script
+# they keep their codes, but for a Cluster's. The queue's scripts give those the code TRYAGAIN.
+_TEMPORARY_CODES = (
+    *("CLUSTERDOWN", "READONLY", "MASTERDOWN", "LOADING", "BUSY", "MISCONF", "NOREPLICAS"),
+    "UNBLOCKED",  # The primary became a replica during a blocking command.
 )
 
 
@@ -113,20 +97,16 @@ def _answered_error(line: str, server: Address) -> Exception:
     # A server that does not know a command, such as AUTH, quotes its arguments, the password among them.
     line = line.partition(", with args")[0]
     code = line.partition(" ")[0]
-
-    def is_among(errors: tuple[tuple[str, str], ...]) -> bool:
-        return any(code == known and words in line for known, words in errors)
-
     if code in _LOGIN_ERRORS:
         return Unavailable(_LOGIN_ERRORS[code])
-    if is_among(_SLOT_MOVING):
+    if code in _SLOT_MOVING_CODES:
         return SlotMoving(f"the queue's Cluster slot is being moved: {line}")
     if code == "MOVED":  # MOVED slot host:port
         host, _, port = line.rpartition(" ")[2].rpartition(":")
         moved = Moved(f"Redis answered: {line}")
         moved.address = cluster_address(server, host, int(port))
         return moved
-    if is_among(_OTHER_TEMPORARY):
+    if code in _TEMPORARY_CODES:
         return Unavailable(f"Redis answered: {line}")
     refused = RedisRefused(f"Redis answered: {line}")
     refused.code = code

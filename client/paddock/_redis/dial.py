@@ -21,15 +21,16 @@ _MOST_HOSTS = 32
 # Does what the queue's scripts do and a server that imitates Redis may not: it declares flags, uses a key
 # that it was not given, and calls two Lua libraries.
 _TRIAL_SCRIPT = """#!lua flags=no-writes
-redis.call('EXISTS', KEYS[1] .. ':absent')
+redis.call('EXISTS', KEYS[1] .. ':undeclared')
 return cmsgpack.pack(struct.pack('B', 1))"""
 
 
 class Dialler:
-    def __init__(self, runtime: Runtime, endpoint: Endpoint, queue_key: str) -> None:
+    def __init__(self, runtime: Runtime, endpoint: Endpoint, absent_key: str) -> None:
+        """`absent_key` is a key of the queue that never exists, so Redis answers ASK while its slot moves."""
         self._runtime = runtime
         self._endpoint = endpoint
-        self._queue_key = queue_key
+        self._absent_key = absent_key
         # In the order in which to try them. Threads share the list, so it is replaced and never changed.
         self._hosts = list(endpoint.hosts)
 
@@ -83,10 +84,6 @@ class Dialler:
     async def _hello(self, connection: Connection) -> dict[bytes, Any]:
         try:
             words = await connection.call("HELLO", 2)
-        except RedisRefused as error:
-            if error.code != "ERR":
-                raise
-            raise Unavailable(f"paddock needs Redis 7.0 or later, and it refused HELLO: {error}") from None
         except ClosedByServer as error:
             # Where the client's TLS settings are wrong, Redis closes the connection and does not say why.
             if not connection.address.port:
@@ -117,7 +114,7 @@ class Dialler:
     async def _try_script(self, connection: Connection) -> None:
         """This also shows whether the slot is here, the data is loaded and the ACL allows the keys."""
         try:
-            await connection.call("EVAL", _TRIAL_SCRIPT, 1, self._queue_key)
+            await connection.call("EVAL", _TRIAL_SCRIPT, 1, self._absent_key)
         except SlotMoving:
             pass  # This is the right node for now. The caller's commands wait for the move to end.
         except RedisRefused as error:

@@ -4,6 +4,7 @@ A password with a stray '/', '?' or '&' in it spills into the URL's other parts,
 """
 
 import difflib
+import os
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -143,6 +144,7 @@ def _login(settings: dict[str, str], prefix: str = "") -> Login:
     name = f"{prefix}password_file"
     if password:
         raise _bad(f"has both {prefix}password and {name}")
+    path = os.path.expanduser(path)
     content = _read(name, path)
     if len(content) > _FILE_MAX:
         raise ValueError(f"cannot read {name} {path}: File too large")
@@ -152,7 +154,7 @@ def _login(settings: dict[str, str], prefix: str = "") -> Login:
 
 
 def _tls_files(settings: dict[str, str]) -> dict[str, str]:
-    files = {name: settings[name] for name in _TLS_FILES if name in settings}
+    files = {name: os.path.expanduser(settings[name]) for name in _TLS_FILES if name in settings}
     if "ssl_keyfile" in files and "ssl_certfile" not in files:
         raise _bad("has ssl_keyfile without ssl_certfile")
     for name, path in files.items():

@@ -29,7 +29,7 @@ class Link:
         self.patience = math.inf if patience is None else patience
         # Changes whenever Redis may have lost writes: after a broken connection or a failover.
         self.epoch = secrets.randbits(48)
-        self._dialler = Dialler(runtime, endpoint, self.key("in"))
+        self._dialler = Dialler(runtime, endpoint, self.key("absent"))
         self._idle: list[Connection] = []
         self._owner: object = None
         self._gate = runtime.new_gate(_MOST_AT_ONCE)
