@@ -31,11 +31,12 @@ bool answer_is_slot_moving(const redisReply *answer) {
     return answer_has_code(answer, "ASK") || answer_has_code(answer, "TRYAGAIN");
 }
 
-/* The other errors that are about the server's state, not about the command, and so will pass. Inside a script
- * they keep their codes, but for a Cluster's. The queue's scripts give those the code TRYAGAIN. */
+/* The other errors that are about the server's state, not about the command, and so will pass. Inside a
+ * script they keep their codes, but for a Cluster's. The queue's scripts give those the code TRYAGAIN. */
 static const char *const temporary_codes[] = {
-    "MOVED", "CLUSTERDOWN", "READONLY", "MASTERDOWN", "LOADING", "BUSY", "MISCONF", "NOREPLICAS", "NOAUTH",
-    "UNBLOCKED", /* The primary became a replica during a blocking command. */
+    "MOVED",   "CLUSTERDOWN", "READONLY", "MASTERDOWN", "LOADING", "BUSY",
+    "MISCONF", "NOREPLICAS",  "NOAUTH",   "UNBLOCKED", /* The primary became a replica during a blocking
+                                                          command. */
 };
 
 static bool is_temporary(const redisReply *answer) {

@@ -10,8 +10,8 @@ enum {
     MOST_REDIRECTS = 4
 };
 
-/* Does what the queue's scripts do and a server that imitates Redis may not: it declares flags, uses a key that
- * it was not given, and calls two Lua libraries. */
+/* Does what the queue's scripts do and a server that imitates Redis may not: it declares flags, uses a key
+ * that it was not given, and calls two Lua libraries. */
 static const char trial_script[] = "#!lua flags=no-writes\n"
                                    "redis.call('EXISTS', KEYS[1] .. ':undeclared')\n"
                                    "return cmsgpack.pack(struct.pack('B', 1))";

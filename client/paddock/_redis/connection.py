@@ -41,10 +41,6 @@ class ClosedByServer(Unavailable):
     """The server accepted the connection, and then closed it."""
 
 
-def says(error: RedisRefused, code: str) -> bool:
-    return error.code == code
-
-
 @functools.cache
 def _parser_keeping_lines(default: Any) -> type:
     """redis-py takes the code off each error that it has a class for. This parser notes the whole line."""
