@@ -64,6 +64,7 @@ class ReplyData:
         self.artifacts: dict[str, bytes] = fields.get("artifacts") or {}
         self.lookahead = Lookahead(fields["lookahead"]) if fields.get("lookahead") else None
         self.kept: str | None = fields.get("kept")
+        self.dropped: dict[str, int] = fields.get("dropped") or {}  # bytes that a full Redis could not take
         self.usage = Usage(fields.get("usage") or {})
         self.provenance: dict[str, Any] | None = fields.get("provenance")
 

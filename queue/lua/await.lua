@@ -3,7 +3,7 @@
 -- ARGV: the client's mailbox, or ""; then for each job its name, the digests that it may have or "" for any, and
 -- its reply key's suffix, or "" to leave that list alone.
 -- Answer: {live workers, a reply or a state for each job}. It stops short once it holds a few megabytes.
---include common
+--include common arrivals
 
 local MAYBE_UNREAD = 0 -- Redis knows no such job, but it may be among the unread messages.
 local PENDING = 1
@@ -44,4 +44,9 @@ for i = 2, #ARGV, 3 do
     break
   end
 end
-return {call('ZCOUNT', prefix .. 'workers', now, '+inf'), found}
+local workers = call('ZCOUNT', prefix .. 'workers', now, '+inf')
+if workers == 0 then
+  -- No worker is there to note when the unread messages arrived.
+  mark_arrivals(unread_messages(), now_us)
+end
+return {workers, found}

@@ -112,3 +112,8 @@ def test_feedback_folds_nothing_but_repeats(stderr, shown):
 def test_feedback_folds_both_ends_of_a_flood():
     feedback = Reply(WHO | {"status": "ok", "stderr": "first\n" + "again\n" * 10**6 + "last\n"}).feedback()
     assert "first\nagain\n[and " in feedback and "[…]" in feedback and feedback.endswith("like it]\nlast")
+
+
+def test_dropped_is_empty_unless_the_reply_lost_something():
+    assert Reply(WHO | {"status": "ok"}).dropped == {}
+    assert Reply(WHO | {"status": "ok", "dropped": {"stdout": 9}}).dropped == {"stdout": 9}

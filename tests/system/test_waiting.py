@@ -5,6 +5,7 @@ import json
 import secrets
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
@@ -191,6 +192,15 @@ def test_a_job_that_a_restarted_redis_forgot_is_sent_again(sender, run, in_backg
         server.start()
         with Worker(queue, slots=1):
             assert waiting.result(PATIENCE_S)["value"] == 42
+
+
+def test_the_time_spent_waiting_for_a_first_worker_counts_as_queue_time(queue):
+    with paddock.connect(queue.url, queue=queue.name) as client:
+        job = client.submit("1")
+        assert client.result(job) is None
+        time.sleep(0.3)
+        with Worker(queue, slots=1):
+            assert client.wait(job, timeout=PATIENCE_S).usage.queue_ms >= 300
 
 
 def test_a_flushed_job_ends_the_wait(sender, run, in_background):
