@@ -1,62 +1,20 @@
-"""The look-ahead check's three calls, with `exec` in the place of cells."""
+"""The look-ahead check's verdicts, with `exec` in the place of cells."""
 
-import io
 import itertools
 import os
 
 import numpy as np
 import pandas as pd
 import pytest
+from checks import driver
 from checks.strategies import CLEAN, LEAKING, generate, job
-
-from paddock.codec import layout, values
-from paddock_cell.calls import CALLS
 
 SEEDS = range(int(os.environ.get("PADDOCK_LOOKAHEAD_SEEDS", "1")))
 KNOWN_MISSES = {("two_days_ahead_veto", 1), ("outliers_dropped", 2)}
 
 
-def joined(pieces):
-    return memoryview(b"".join(pieces))
-
-
-def run(code, stored, **names):
-    np.random.seed(1)
-    names |= {"pd": pd, "np": np, **{name: layout.decode(data) for name, data in stored.items()}}
-    exec(code, names)
-    return joined(values.pack(names["result"]))
-
-
-def cut_frame(data, lag_s, cut):
-    out = io.BytesIO()
-    CALLS["window"]({"lag_s": lag_s, "cut_ns": cut}, [data], out)
-    return out.getbuffer()
-
-
 def check(code, frames, lags=None, **names):
-    lags = lags or {}
-    stored = {name: joined(layout.encode(frame)) for name, frame in frames.items()}
-    args = {"frames": [{"name": name, "lag_s": lags.get(name)} for name in stored]}
-    value = run(code, stored, **names)
-    plan = CALLS["lookahead_plan"](args, [value, *stored.values()], None)
-    if "reason" in plan:
-        return {"verdict": "unchecked", **plan}
-    assert 0 < len(plan["cuts"]) <= 16
-    reruns, failures = [], []
-    for cut in plan["cuts"]:
-        kept = {
-            name: cut_frame(data, lags.get(name), cut) if timed else data
-            for (name, data), timed in zip(stored.items(), plan["timed"], strict=True)
-        }
-        try:
-            reruns.append(run(code, kept, **names))
-            failures.append(None)
-        except Exception as error:
-            reruns.append(joined(values.pack(None)))
-            failures.append(repr(error))
-    inputs = [value, run(code, stored, **names), *reruns, *stored.values()]
-    report = CALLS["lookahead_judge"]({**args, "cuts": plan["cuts"], "failures": failures}, inputs, None)
-    return values.unpack(joined(values.pack(report)))
+    return driver.check("lookahead", code, frames, lags, **names)
 
 
 @pytest.fixture(scope="module")
@@ -124,8 +82,7 @@ def test_a_series_is_named_by_its_key_or_else_its_name(daily):
     ("code", "reason"),
     [
         ("result = daily['Close'].mean()", "no time index"),
-        ("result = daily['Close'].shift(-1).to_numpy()", "no time index"),
-        ("result = daily.reset_index()", "no time index"),
+        ("result = daily['Close'].shift(-1).to_numpy()[20:]", "no time index"),
         ("result = daily.iloc[:0]", "no time index"),
         ("result = daily.tail(1)", "no row before"),
         ("result = daily['Close'] * np.nan", "nothing but missing"),

@@ -21,12 +21,20 @@ def _as_times(index: pd.Index) -> Times | None:
         categories = _as_times(dtype.categories)
         return None if categories is None else _spread(categories, index.codes)
     # groupby(index.date) leaves date objects, and mixed offsets leave datetime objects.
-    if dtype.kind == "M" or (dtype.kind == "O" and len(index) and isinstance(index[0], dt.date)):
+    first = _first_date(index) if pd.api.types.is_object_dtype(dtype) else None
+    if dtype.kind == "M" or first is not None:
         try:
-            return pd.DatetimeIndex(pd.to_datetime(index, utc=getattr(index[0], "tzinfo", None) is not None))
+            zone = getattr(index[0] if first is None else first, "tzinfo", None)
+            return pd.DatetimeIndex(pd.to_datetime(index, utc=zone is not None))
         except (ValueError, TypeError, IndexError):
             return None
     return None
+
+
+def _first_date(objects: Any) -> dt.date | None:
+    """Give the first object that is not missing, if it is a date or a datetime."""
+    first = next((item for item in objects if pd.isna(item) is not True), None)
+    return first if isinstance(first, dt.date) else None
 
 
 def _spread(times: Times, codes: Any) -> Times:
@@ -46,7 +54,7 @@ def index_times(index: pd.Index) -> Times | None:
 
 
 def time_column(table: Table) -> int | None:
-    """Give the position of the first column of times."""
+    """Give the position of the first column of times, or else of the first of `datetime.date` objects."""
     if isinstance(table, pd.Series):
         return None
     timed = [
@@ -54,7 +62,16 @@ def time_column(table: Table) -> int | None:
         for block in table._mgr.blocks
         if block.dtype.kind == "M" or isinstance(block.dtype, pd.PeriodDtype)
     ]
-    return min((int(block.mgr_locs.as_array.min()) for block in timed), default=None)
+    if timed:
+        return min(int(block.mgr_locs.as_array.min()) for block in timed)
+    dated = [
+        int(place)
+        for block in table._mgr.blocks
+        if block.dtype == object
+        for place, objects in zip(block.mgr_locs.as_array, block.values, strict=True)
+        if _first_date(objects) is not None
+    ]
+    return min(dated, default=None)
 
 
 def row_times(table: Table) -> Times | None:

@@ -10,18 +10,22 @@ import pandas as pd
 from paddock.codec import plain
 from paddock.codec.text import shorten
 
+from ..names import listed
 from .compare import Difference, Pairing
-from .outputs import NO_TIME_INDEX, Output, Path, output_like, outputs_in, tables_in, text_of
+from .items import Item, Path, Stamps, name_of, parts_of
+from .outputs import Output, text_of
 from .timeline import NEVER, Timeline
+from .variables import is_earnings
 
 # Early cuts fail for code that needs a long history, which is no reason to distrust the rest.
 _ENOUGH_CUTS = 4
+_MOST_NAMED = 50  # items in `covered` and in `uncovered`
 
 
 @dataclass
-class Rerun:
+class CutRerun:
     cut: int
-    value: Any
+    picked: dict[str, Any]
     failure: str | None
 
 
@@ -34,14 +38,14 @@ class _Comparison:
     difference: Difference | None
     in_open_period: bool  # the difference is in a period that the cut may have left unfinished
     labels_ahead: bool  # the rerun's last row is stamped after the cut, as periods labelled by their end are
+    doubt: str | None  # why a difference that was found may be no leak
 
 
 @dataclass
 class _Evidence:
-    """One table of the value, and the evidence about it."""
+    """One item, and what the cuts showed of it."""
 
-    path: Path
-    output: Output
+    item: Item
     periodic: bool
     comparisons: list[_Comparison] = field(default_factory=list)
 
@@ -52,88 +56,123 @@ class _Evidence:
             for comparison in self.comparisons
             if comparison.difference and (labelled_by_end or not comparison.in_open_period)
         ]
-        return [] if _stops_at_whole_blocks(self.output, found, timeline) else found
+        return [] if _stops_at_whole_blocks(self.item.output, found, timeline) else found
+
+    def doubt(self) -> str | None:
+        """Say why the item is neither clean nor a sure leak, if that is so."""
+        if not any(comparison.compared for comparison in self.comparisons):
+            return "it holds nothing but missing values before the cuts"
+        return next((comparison.doubt for comparison in self.comparisons if comparison.doubt), None)
 
 
-def verdict(value: Any, repeat: Any, reruns: Iterable[Rerun], timeline: Timeline) -> dict[str, Any]:
-    """Give the reply's `lookahead` map. `repeat` is the value of a second run on the uncut frames."""
-    outputs = outputs_in(value, timeline) if timeline.frames else {}
-    if not outputs:
-        return _report("unchecked", 0, NO_TIME_INDEX)
-    repeated = dict(tables_in(repeat))
-    doubts = {
-        path: _difference_from_itself(path, output, repeated.get(path)) for path, output in outputs.items()
-    }
+def verdict(
+    items: list[Item],
+    others: list[Path],
+    repeat: dict[str, Any],
+    reruns: Iterable[CutRerun],
+    timeline: Timeline,
+) -> dict[str, Any]:
+    """Give the reply's `lookahead` map.
+
+    `others` are the parts of the value that are no items, and `repeat` is a second run on the uncut frames.
+    """
+    repeated = parts_of(repeat)
+    unsteady = {item.path: _difference_from_itself(item, repeated) for item in items}
     all_evidence = [
-        _Evidence(path, output, output.is_periodic(timeline))
-        for path, output in outputs.items()
-        if not doubts[path]
+        _Evidence(item, item.output.is_periodic(timeline)) for item in items if not unsteady[item.path]
     ]
     tried, failures = _gather(all_evidence, reruns, timeline)
+    doubts = unsteady | {evidence.item.path: evidence.doubt() for evidence in all_evidence}
     leaks = [
         (evidence, cut, difference)
         for evidence in all_evidence
+        if evidence.item.stamps is not Stamps.FRAME or not doubts[evidence.item.path]
         for cut, difference in evidence.leaks(timeline)
     ]
     if leaks:
-        return _leak_report(*min(leaks, key=lambda leak: leak[2].start), tried, timeline)
-    if doubt := next(filter(None, doubts.values()), None):
-        return _report("unchecked", 0, doubt)
-    note = (
-        f"{len(failures)} of {len(failures) + tried} reruns on cut frames failed: {failures[-1]}"
-        if failures
-        else None
-    )
-    if len(failures) > tried and tried < _ENOUGH_CUTS:
-        return _report("unchecked", tried, note)
-    if not any(comparison.compared for evidence in all_evidence for comparison in evidence.comparisons):
-        return _report("unchecked", tried, "the value holds nothing but missing values before the cuts")
-    return _report("clean", tried, note)
+        first = min(leaks, key=lambda leak: (leak[0].item.is_variable, leak[2].start))
+        return _leak_report(*first, tried, timeline)
+    if doubt := next(
+        (unsteady[item.path] for item in items if unsteady[item.path] and not item.is_variable), None
+    ):
+        return report("unchecked", 0, doubt)
+    notes = []
+    if failures:
+        notes.append(
+            f"{len(failures)} of {len(failures) + tried} reruns on cut frames failed: {failures[-1]}"
+        )
+        if len(failures) > tried and tried < _ENOUGH_CUTS:
+            return report("unchecked", tried, notes[0])
+    covered = [name_of(path) for path, doubt in doubts.items() if not doubt]
+    doubted = [(name_of(path), doubt) for path, doubt in doubts.items() if doubt]
+    notes += [f"{name} was not judged: {doubt}" for name, doubt in doubted[:2]]
+    if not covered:
+        return report("unchecked", tried, "; ".join(notes))
+    untimed = [name_of(path) for path in others]
+    if untimed:
+        notes.append(
+            f"{listed(untimed)} may still use later rows: only items with a row for each time are compared, "
+            "and a score needs the placebo check"
+        )
+    if untimed or doubted or any(item.is_variable for item in items):
+        notes.insert(0, f"this covers only {listed(covered)}")
+    uncovered = untimed + [name for name, _ in doubted]
+    coverage = {"covered": covered[:_MOST_NAMED], "uncovered": uncovered[:_MOST_NAMED]}
+    return report("clean", tried, "; ".join(notes) or None) | coverage
 
 
-def _report(outcome: str, cuts: int, reason: str | None) -> dict[str, Any]:
-    return {"verdict": outcome, "first": None, "column": None, "cuts": cuts, "reason": reason}
+def report(outcome: str, cuts: int, reason: str | None) -> dict[str, Any]:
+    fields = {"verdict": outcome, "first": None, "column": None, "cuts": cuts, "reason": reason}
+    return fields | {"covered": [], "uncovered": []}
 
 
-def _difference_from_itself(path: Path, output: Output, table: Any) -> str | None:
-    """Say how a table differs from itself on the same data."""
-    again = output_like(output, table)
+def _difference_from_itself(item: Item, repeated: dict[Path, Any]) -> str | None:
+    """Say how an item differs from itself on the same data."""
+    output, again = item.output, item.in_rerun(repeated, NEVER)
     if again is None:
-        return f"a second run on the same data failed, or gave no table at {_place(path)}"
+        return f"a second run on the same data failed, or gave no table at {name_of(item.path)}"
     pairing = Pairing(output, np.ones(len(output.start), bool), again, np.ones(len(again.start), bool))
     difference = pairing.first_difference(np.ones(len(pairing.start), bool))
     if difference is None:
         return None
     was, became = _shown(output, difference)
     return (
-        f"the code differs from itself on the same data and seed: {_cell(path, output, difference)} was "
+        f"the code differs from itself on the same data and seed: {_cell(item, difference)} was "
         f"{was}, then {became}; does it read the clock?"
     )
 
 
 def _gather(
-    all_evidence: list[_Evidence], reruns: Iterable[Rerun], timeline: Timeline
+    all_evidence: list[_Evidence], reruns: Iterable[CutRerun], timeline: Timeline
 ) -> tuple[int, list[str]]:
     """Compare each rerun with the real run. Give how many could be compared, and why the others could not."""
+    # A rerun may lack a variable, or an array that had a frame's length by chance, and serve all the same.
+    paths = [evidence.item.path for evidence in all_evidence]
+    required = [
+        evidence.item.path
+        for evidence in all_evidence
+        if not evidence.item.is_variable and evidence.item.stamps is not Stamps.FRAME
+    ]
     tried, failures = 0, []
     for rerun in reruns:
-        tables = {} if rerun.failure else dict(tables_in(rerun.value))
-        pairs = [
-            (evidence, output_like(evidence.output, tables.get(evidence.path))) for evidence in all_evidence
-        ]
-        for evidence, output in pairs:
-            if output is not None:
+        parts, lost = parts_of(rerun.picked), []
+        for evidence in all_evidence:
+            output = evidence.item.in_rerun(parts, rerun.cut)
+            if output is None:
+                lost.append(evidence.item.path)
+            else:
                 evidence.comparisons.append(_compare(evidence, output, rerun.cut, timeline))
-        lost = next((evidence.path for evidence, output in pairs if output is None), None)
-        if lost is None:
-            tried += 1
+        if len(lost) < len(paths):
+            lost = [path for path in lost if path in required]
+        if lost:
+            failures.append(shorten(rerun.failure or f"no time-indexed table at {name_of(lost[0])}", 300))
         else:
-            failures.append(shorten(rerun.failure or f"no time-indexed table at {_place(lost)}", 300))
+            tried += 1
     return tried, failures
 
 
 def _compare(evidence: _Evidence, rerun: Output, cut: int, timeline: Timeline) -> _Comparison:
-    output = evidence.output
+    output = evidence.item.output
     withheld = timeline.first_withheld(cut)
     passed = output.stamps.searchsorted(cut, "right")
     latest = output.stamps[passed - 1] if passed else -NEVER
@@ -149,7 +188,19 @@ def _compare(evidence: _Evidence, rerun: Output, cut: int, timeline: Timeline) -
         excused |= added & (start > latest)
     if len(rerun.stamps) and rerun.stamps[-1] in timeline.last_kept(cut):
         excused |= lost & (start > rerun.stamps[-1])  # the value ends where a frame does, as over a weekend
-    difference = pairing.first_difference(~excused)
+    difference, doubt = pairing.first_difference(~excused), None
+    if difference and evidence.item.is_variable:
+        if (added & (start < output.stamps[0])).any():
+            difference, doubt = (
+                None,
+                "it starts earlier on less data, as after a split at a share of the rows",
+            )
+        elif not (difference := pairing.first_difference(~excused & ~lost & ~added)):
+            doubt = "its last rows need later ones, as after dropping the rows that have no label yet"
+        elif difference.start >= latest and is_earnings(evidence.item.path[-1]):
+            difference, doubt = None, "each row needs the next, as when a return is stamped with its decision"
+    if difference and _may_be_reordered(evidence.item, difference, cut):
+        doubt = "it has no times, and its rows may not be in the frame's order"
 
     is_open = evidence.periodic and withheld < following
     return _Comparison(
@@ -160,7 +211,16 @@ def _compare(evidence: _Evidence, rerun: Output, cut: int, timeline: Timeline) -
         labels_ahead=bool(
             rerun.stamps[rerun.stamps > cut].tolist() == [following] and following < output.stamps[-1]
         ),
+        doubt=doubt,
     )
+
+
+def _may_be_reordered(item: Item, difference: Difference, cut: int) -> bool:
+    """Code often sorts a frame that is not simply in order of time. Its rows then differ from early on."""
+    if item.frame is None or np.array_equal(item.frame.known_by_row, item.frame.known):
+        return False
+    stamps = item.output.stamps
+    return bool(stamps.searchsorted(difference.start) < 0.75 * stamps.searchsorted(cut))
 
 
 def _stops_at_whole_blocks(output: Output, leaks: list[tuple[int, Difference]], timeline: Timeline) -> bool:
@@ -185,32 +245,29 @@ def _stops_at_whole_blocks(output: Output, leaks: list[tuple[int, Difference]], 
 def _leak_report(
     evidence: _Evidence, cut: int, difference: Difference, tried: int, timeline: Timeline
 ) -> dict[str, Any]:
-    output = evidence.output
+    item, output = evidence.item, evidence.item.output
     moment = (
         pd.Timestamp(cut) if timeline.zone is None else pd.Timestamp(cut, tz="UTC").tz_convert(timeline.zone)
     )
     was, became = _shown(output, difference)
     reason = (
-        f"{_cell(evidence.path, output, difference)} is {was} with all the data, but "
+        f"{_cell(item, difference)} is {was} with all the data, but "
         f"{became} with only what was known at {moment.isoformat()}, "
         "so it depends on later rows"
     )
     column: Any = difference.column
     if output.is_series:
-        column = evidence.path[-1] if evidence.path and isinstance(evidence.path[-1], str) else output.name
+        is_named = item.path != ("result",) and isinstance(item.path[-1], str)
+        column = item.path[-1] if is_named else output.name
     return {
-        **_report("leak", max(tried, len(evidence.comparisons)), reason),
+        **report("leak", max(tried, len(evidence.comparisons)), reason),
         "first": plain.simplify(difference.time),
         "column": None if column is None else shorten(str(column), 200),
     }
 
 
-def _place(path: Path) -> str:
-    return shorten("result" + "".join(f"[{key!r}]" for key in path), 200)
-
-
-def _cell(path: Path, output: Output, difference: Difference) -> str:
-    place = _place(path if output.is_series else (*path, difference.column))
+def _cell(item: Item, difference: Difference) -> str:
+    place = name_of(item.path if item.output.is_series else (*item.path, difference.column))
     return f"{place} at {plain.simplify(difference.time)}"
 
 

@@ -1,8 +1,7 @@
-"""The time-indexed tables in a job's value, with their rows placed on the frames' timeline."""
+"""A time-indexed table that a job gave, with its rows placed on the frames' timeline."""
 
 import datetime as dt
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,21 +13,7 @@ from paddock.codec.timeaxis import Table
 
 from .timeline import Timeline, all_midnight, distinct, nanoseconds
 
-Path = tuple[Any, ...]  # the keys that lead from the value to a table
-NO_TIME_INDEX = (
-    "the value has no time index; return the signal or the positions as a Series or DataFrame "
-    "indexed by time, alone or in a dict"
-)
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
-
-
-def tables_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Table]]:
-    if isinstance(value, Table):
-        yield path, value
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(item, dict | list | Table):
-                yield from tables_in(item, (*path, key))
 
 
 @dataclass(frozen=True)
@@ -144,18 +129,17 @@ def text_of(item: Any) -> str:
     return f"{item:.9g}" if isinstance(item, int | float) and abs(item) < 1e300 else str(item)
 
 
-def outputs_in(value: Any, timeline: Timeline) -> dict[Path, Output]:
-    outputs: dict[Path, Output] = {}
-    for path, table in tables_in(value):
-        times = timeaxis.index_times(table.index)
-        if times is not None and table.size and times.notna().any():
-            outputs[path] = Output(table, times, _best_placement(times, timeline))
-    return outputs
+def output_of(table: Table, timeline: Timeline) -> Output | None:
+    """None if the table is empty, or its index has no times."""
+    times = timeaxis.index_times(table.index)
+    if times is None or not table.size or not times.notna().any():
+        return None
+    return Output(table, times, _best_placement(times, timeline))
 
 
-def output_like(model: Output, table: Table | None) -> Output | None:
+def output_like(model: Output, table: Table) -> Output | None:
     """Read a rerun's table as the original's was. None if it is not the same kind of table."""
-    if table is None or isinstance(table, pd.Series) != model.is_series:
+    if isinstance(table, pd.Series) != model.is_series:
         return None
     if not len(table):  # an empty result often has no times in its index
         nothing = model.frame.iloc[:0]

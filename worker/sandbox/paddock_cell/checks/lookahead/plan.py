@@ -13,9 +13,13 @@ import pandas as pd
 from . import extremes, histories
 from .extremes import Target
 from .histories import MAX_COLUMNS, History, at_most
-from .outputs import NO_TIME_INDEX, Output, outputs_in
+from .outputs import Output
 from .timeline import DAY, TimedFrame, Timeline, distinct
 
+NO_TIME_INDEX = (
+    "the value has no time index; return the signal or the positions as a Series or DataFrame "
+    "indexed by time, alone or in a dict, or keep them in a variable called `signal` or `positions`"
+)
 CUTS = 12
 CUTS_OF_A_SIGNAL = 16  # A signal gets more cuts, because a leak may change only a few of its rows.
 _SPREAD = ((0.05, 0.1), (0.15, 0.35), (0.35, 0.6), (0.6, 0.85), (0.85, 1.0))
@@ -24,10 +28,9 @@ _APART = 0.5  # the weight that a cut gains by lying far from the other cuts
 _LEFT_ONCE_HIT = 0.3  # the share of a target's weight that is left each time a cut hits it
 
 
-def choose_cuts(value: Any, timeline: Timeline) -> dict[str, Any]:
+def choose_cuts(outputs: list[Output], timeline: Timeline) -> dict[str, Any]:
     if not timeline.frames:
         return {"reason": "the job has no frame with times, so there is nothing to cut"}
-    outputs = list(outputs_in(value, timeline).values())
     if not outputs:
         return {"reason": NO_TIME_INDEX}
     moments = _useful_moments(outputs, timeline)
