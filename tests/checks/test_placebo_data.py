@@ -173,6 +173,15 @@ def test_forms_of_score(code, score, named):
     assert named in cheat["reason"]
 
 
+def test_returns_scaled_to_a_volatility_afterwards_are_no_leak():
+    report = check(RETURNS + "pnl = np.sign(r).shift() * r\nresult = pnl * 0.01 / pnl.std()")
+    assert report["verdict"] == "clean" and "last bar" not in report["reason"]
+
+
+def test_the_last_bar_is_probed_in_the_frame_that_is_traded():
+    assert_tells_cheat_from_honest({"train": BARS[:250], "test": BARS[250:]}, change("test['Close']"))
+
+
 def test_a_series_of_rank_correlations_is_not_taken_for_returns():
     code = "r = p.pct_change().rank(axis=1) - 4.5\nresult = ((r.shift() * r).mean(axis=1) / 5.25).dropna()"
     assert check(code, {"p": DATA["wide"]})["verdict"] == "clean"

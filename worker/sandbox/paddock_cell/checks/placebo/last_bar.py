@@ -56,7 +56,7 @@ def plan(score: dict[str, Any], market: Market) -> dict[str, Any] | None:
     """Choose the bars to probe, and estimate the usual exposure. None if the score is not like returns."""
     if score["form"] == scores.NUMBER or _NOT_RETURNS.intersection(words(score["place"][-1])):
         return None
-    sheet = max(market.sheets, key=lambda sheet: (bool(sheet.bars), len(sheet.rows.order)))
+    sheet = _traded_sheet(score["content"].index, market)
     stamps, means, usual_move = _market_moves(sheet)
     returns = scores.returns_of(score["content"], score["form"])
     zone = getattr(timeaxis.row_times(_table_of(market, sheet)), "tz", None) if sheet.rows.timed else None
@@ -79,6 +79,16 @@ def plan(score: dict[str, Any], market: Market) -> dict[str, Any] | None:
     return {"stamps": stamps[sorted(set(chosen))].tolist(), "exposure": float(exposure), "zone": zone}
 
 
+def _traded_sheet(index: pd.Index, market: Market) -> Sheet:
+    """Of frames such as `train` and `test`, take the one that has the most of the score's times."""
+    times = timeaxis.index_times(index) if len(market.sheets) > 1 else None
+    stamps = np.empty(0, np.int64) if times is None else nanoseconds(times)
+    return max(
+        market.sheets,
+        key=lambda sheet: (np.isin(stamps, sheet.rows.stamps).sum(), bool(sheet.bars), len(sheet.rows.order)),
+    )
+
+
 def _table_of(market: Market, sheet: Sheet) -> Any:
     return market.frames[sheet.columns[0].frame].table
 
@@ -98,16 +108,19 @@ def _turn_of_month(stamps: np.ndarray) -> list[int]:
 
 
 def tail(returns: np.ndarray) -> list[float]:
-    """Give what a probe sends back: the sum of the earlier returns, and then the last ones."""
+    """Give what a probe sends back: the sum and the size of the earlier returns, and then the last ones."""
     if len(returns) < _LAST_ROWS:
         return []
-    return [float(returns[:-_LAST_ROWS].sum()), *returns[-_LAST_ROWS:].tolist()]
+    earlier = returns[:-_LAST_ROWS]
+    return [float(earlier.sum()), float(abs(earlier).sum()), *returns[-_LAST_ROWS:].tolist()]
 
 
 def fault(tails: np.ndarray, usual_exposure: float, name: str, bar: str) -> str | None:
     """Say what is wrong with one bar's probes, which give a row of `tails` each, if anything is."""
-    earlier, *last = tails.T
-    earned = next((earned for earned in last if _is_bent(earned, usual_exposure)), None)
+    earlier, size, *last = tails.T
+    # Scaling all the returns to a target volatility uses the last close too, but changes no Sharpe ratio.
+    unscaled = size.mean() / size if size.all() else 1.0
+    earned = next((earned for earned in last if _is_bent(earned * unscaled, usual_exposure)), None)
     if earned is None:
         return None
     closes, returns = ", ".join(f"{move:+.0%}" for move in MOVES), ", ".join(f"{x + 0:.3g}" for x in earned)
@@ -115,7 +128,7 @@ def fault(tails: np.ndarray, usual_exposure: float, name: str, bar: str) -> str 
         f"when the bar of {bar} closes at {closes}, {name} gains {returns} from it, "
         "which no position taken beforehand would"
     )
-    if np.ptp(earlier) > 1e-6 * usual_exposure:
+    if np.ptp(earlier * unscaled) > 1e-6 * usual_exposure:
         return f"the code seems to use later rows, or to tune on the rows that it scores: {seen}"
     return f"a position seems to use its own bar's close: {seen}; take each position one bar later"
 

@@ -15,6 +15,7 @@ _SYMBOL = vocabulary(
     "symbol ticker sym tic code permno gvkey id sid secid asset stock instrument 代码 股票代码"
 )
 _TIME = vocabulary("date datetime time timestamp day 日期")
+_FEWEST_ROWS = 10
 
 
 @dataclass
@@ -57,7 +58,7 @@ def rows_of(table: pd.DataFrame) -> Rows | None:
     """None where the rows are no history, as in a table with a row for each symbol."""
     times = timeaxis.row_times(table)
     stamps = _stamps_without_times(table) if times is None else nanoseconds(times)
-    if stamps is None or len(stamps) < 3:
+    if stamps is None or len(stamps) < _FEWEST_ROWS:
         return None
     if (stamps[1:] > stamps[:-1]).all():
         return Rows(np.arange(len(stamps)), stamps, np.zeros(len(stamps), int), times is not None)
