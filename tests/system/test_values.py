@@ -90,3 +90,9 @@ result = [total, frame.sum().sum(), type(owner).__name__]
 """
     for _ in range(3):
         assert served.value(code, frames={"frame": "ones"}) == [3000, 7004, "memoryview"]
+
+
+def test_a_polars_table_can_be_put_as_a_frame(served):
+    polars = pytest.importorskip("polars")
+    served.put_frame("polars", polars.DataFrame({"symbol": ["A", "B"], "close": [1.5, 2.5]}))
+    assert served.value("x.set_index('symbol').close['B']", frames={"x": "polars"}) == 2.5
