@@ -1,3 +1,4 @@
+#include "base/string_list.h"
 #include "base/text.h"
 #include "cli/options/ingest.h"
 #include "cli/render/output.h"
@@ -67,7 +68,7 @@ PRINTF_LIKE(1, 2) static void say(const char *format, ...) {
     puts(buf_str(&shown));
 }
 
-/* The summary's first or last time, without a midnight that says nothing. */
+/* The summary's first or last time, as a bare date if it is midnight. */
 static struct span time_of(struct wire_item summary, const char *key) {
     struct span time = wire_get_str(summary, key);
     if (time.len == 19 && span_is(span_at(time.data + 10, 9), "T00:00:00"))
@@ -98,11 +99,14 @@ static int put(const struct args *args) {
                         name);
     struct error err;
     struct pandas_process pandas;
-    int r = ingest_start(&pandas, args, args_word(args, 2), &err);
+    CLEANUP(strings_free) struct strings paths = {0};
+    for (size_t i = 2; i < args_word_count(args); i++)
+        strings_add(&paths, args_word(args, i));
+    int r = ingest_start_all(&pandas, args, strings_view(&paths), &err);
     if (r < 0)
         return complain_error(r, &err);
 
-    /* While pandas loads: better to learn now that Redis is away than after a long read. */
+    /* Asking Redis while pandas loads also finds out, before a long read, if it cannot be reached. */
     CLEANUP(frame_info_free) struct frame_info before = {0};
     r = frames_stat(args_conn(args), name, NULL, &before, &err);
     if (r < 0 && r != -ENOENT) {
@@ -182,7 +186,7 @@ static int take_part(void *context, struct span part, struct error *err) {
 
 /* Runs Python on `input` followed by the frame, which it gets only once that has matched its id. */
 static int fetch_for_pandas(const struct args *args, const struct frame_info *info, const char *const *words,
-                          struct buf *input) {
+                            struct buf *input) {
     struct error err;
     struct pandas_process pandas;
     int r = pandas_start(&pandas, words, PANDAS_PIPE_INPUT, &err);
@@ -297,11 +301,11 @@ static int forget(const struct args *args) {
 static const struct action {
     const char *name;
     const char *words; /* what follows the name */
-    size_t word_count;
+    size_t word_count; /* `put` also takes more */
     int (*run)(const struct args *args);
 } actions[] = {
-    {"put", " NAME FILE", 2, put}, {"ls", "", 0, list},        {"show", " NAME", 1, show},
-    {"get", " NAME FILE", 2, get}, {"rm", " NAME", 1, forget},
+    {"put", " NAME FILE...", 2, put}, {"ls", "", 0, list},        {"show", " NAME", 1, show},
+    {"get", " NAME FILE", 2, get},    {"rm", " NAME", 1, forget},
 };
 
 /* An option that the action would silently ignore, or NULL. */
@@ -321,7 +325,8 @@ static int run(const struct args *args) {
     for (const struct action *action = actions; word && action < actions + COUNT_OF(actions); action++) {
         if (strcmp(word, action->name) != 0)
             continue;
-        if (args_word_count(args) != 1 + action->word_count)
+        size_t given = args_word_count(args) - 1;
+        if (given < action->word_count || (given > action->word_count && action->run != put))
             return complain(EXIT_USAGE, "usage: paddock frame %s%s", action->name, action->words);
         const char *stray = stray_option(args, action);
         return stray ? complain(EXIT_USAGE, "frame %s takes no --%s", word, stray) : action->run(args);
@@ -338,7 +343,7 @@ static const struct option lookup_options[] = {
 
 const struct command command_frame = {
     .name = "frame",
-    .usage = "frame put NAME FILE\nframe ls\nframe show NAME\nframe get NAME FILE\nframe rm NAME",
+    .usage = "frame put NAME FILE...\nframe ls\nframe show NAME\nframe get NAME FILE\nframe rm NAME",
     .summary = "Store, list, inspect, export and remove market data",
     .options = {ingest_options, lookup_options},
     .run = run,

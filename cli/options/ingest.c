@@ -15,9 +15,10 @@ const struct option ingest_options[] = {
     {"tz", "ZONE", "the zone of its times, such as America/New_York"},
     {"na", "TEXT", "one more mark of a missing value", .repeats = true},
     {"text", "COLUMN", "keep this column as text", .repeats = true},
-    {"member", "NAME", "the file to read from a zip archive"},
+    {"member", "NAME", "the part to read of a zip archive, workbook, JSON or HDF5 file"},
     {"skip-bad-rows", NULL, "leave out, and count, rows with no valid time or the wrong width"},
     {"pad-short-rows", NULL, "fill the last fields of short rows as missing"},
+    {"symbol-from-name", NULL, "add a column `symbol` that holds each file's name"},
     {0},
 };
 
@@ -34,7 +35,8 @@ static void add_option(struct strings *words, const struct args *args, const str
         strings_take(words, xasprintf("--%s=%s", option->name, values[i]));
 }
 
-int ingest_start(struct pandas_process *pandas, const struct args *args, const char *path, struct error *err) {
+int ingest_start_all(struct pandas_process *pandas, const struct args *args, const char *const *paths,
+                     struct error *err) {
     int64_t header = 0;
     int r = args_int(args, "header", 0, INT32_MAX, &header, err);
     if (r < 0)
@@ -44,6 +46,12 @@ int ingest_start(struct pandas_process *pandas, const struct args *args, const c
     for (const struct option *option = ingest_options; option->name; option++)
         add_option(&words, args, option);
     strings_add(&words, "--");
-    strings_add(&words, path);
+    for (; *paths; paths++)
+        strings_add(&words, *paths);
     return pandas_start(pandas, strings_view(&words), PANDAS_PIPE_OUTPUT, err);
+}
+
+int ingest_start(struct pandas_process *pandas, const struct args *args, const char *path,
+                 struct error *err) {
+    return ingest_start_all(pandas, args, (const char *const[]){path, NULL}, err);
 }

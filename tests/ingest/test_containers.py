@@ -54,9 +54,9 @@ def test_limits_of_size_and_nesting(refusal, monkeypatch):
     ("data", "words"),
     [
         (b"<!DOCTYPE html><html>429</html>", "web page"),
-        (b'{"error": "rate limit"}', "JSON"),
+        (b'{"error": "rate limit"}', "rate limit"),
         (b"\x80\x04\x95\x05\x00", "pickle"),
-        (zipped({"xl/workbook.xml": ""}), "save the sheet as CSV"),
+        (zipped({"xl/workbook.xml": ""}), "Excel"),
         (CSV + b"\0\0\0\0", "NUL"),
     ],
     ids=["html", "json", "pickle", "xlsx", "nul"],
@@ -66,7 +66,7 @@ def test_other_formats_are_named(refusal, data, words):
 
 
 def test_unreadable_paths(tmp_path):
-    for path, words in ((tmp_path / "none.csv", "No such file"), (tmp_path, "directory")):
+    for path, words in ((tmp_path / "none.csv", "No such file"), (tmp_path, "no files")):
         with pytest.raises(ingest.IngestError, match=words):
             ingest.read(path)
 

@@ -138,3 +138,13 @@ def test_a_job_reads_what_was_put_and_its_kept_value_names_the_job(served, price
     assert (
         served.cli("frame", "get", "doubled", "-", "--run", "keeper").stdout == "Date,Close\n2024-01-30,3.0\n"
     )
+
+
+def test_several_files_or_their_folder_are_one_frame(queue, tmp_path):
+    paths = [tmp_path / name for name in ("AAPL.csv", "BRK.B.csv")]
+    for path in paths:
+        path.write_text("Date,Close\n2024-01-30,1.5\n2024-01-31,2.5\n")
+    (listed,) = documents(queue.cli("frame", "put", "a", *paths, "--symbol-from-name", "--json"))
+    (folder,) = documents(queue.cli("frame", "put", "b", tmp_path, "--symbol-from-name", "--json"))
+    assert listed["id"] == folder["id"] and listed["rows"] == 4
+    assert "2024-01-31,BRK.B,2.5" in queue.cli("frame", "get", "a", "-").stdout

@@ -1,6 +1,6 @@
 """The jobs for which the command line needs pandas. cli/pandas.c runs them, one process each.
 
-ingest FILE [flags]  a vendor's file to a frame layout on stdout; what was inferred goes to stderr
+ingest FILE… [flags] vendors' files to a frame layout on stdout; what was inferred goes to stderr
 export FILE          a frame layout on stdin to a file
 show                 one packed value on stdin to text for a person
 json                 packed values on stdin to one line of JSON each
@@ -12,6 +12,7 @@ import gc
 import json
 import os
 import sys
+from typing import Any
 
 import msgpack
 
@@ -27,13 +28,13 @@ def _say(text: str) -> None:
     print(printable(text).replace("\n", "\\n"), file=sys.stderr)
 
 
-def _ingest(file: str, **options: object) -> None:
+def _ingest(files: list[str], **options: Any) -> None:
     from .. import ingest
     from ..codec import layout
 
-    label = "stdin" if file == "-" else file
+    label = f"{len(files)} files" if files[1:] else "stdin" if files == ["-"] else os.path.normpath(files[0])
     try:
-        frame, notes = ingest.read(file, progress=sys.stderr, **options)
+        frame, notes = ingest.read(files, progress=sys.stderr, **options)
         pieces = layout.encode(frame)
     except ingest.IngestError as error:
         raise ValueError(f"{label}: {error}") from None
@@ -77,14 +78,14 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True)
     ingest = commands.add_parser("ingest")
     ingest.set_defaults(run=_ingest)
-    ingest.add_argument("file")
+    ingest.add_argument("files", nargs="+")
     for flag in ("sep", "encoding", "decimal", "time-column", "time-format", "tz", "member"):
         ingest.add_argument(f"--{flag}")
     ingest.add_argument("--header", type=int)
     ingest.add_argument("--names", default=[])
     for flag in ("na", "text"):
         ingest.add_argument(f"--{flag}", action="append", default=[])
-    for flag in ("dayfirst", "monthfirst", "skip-bad-rows", "pad-short-rows"):
+    for flag in ("dayfirst", "monthfirst", "skip-bad-rows", "pad-short-rows", "symbol-from-name"):
         ingest.add_argument(f"--{flag}", action="store_true")
     export = commands.add_parser("export")
     export.set_defaults(run=_export)

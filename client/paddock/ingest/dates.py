@@ -2,13 +2,13 @@
 
 import datetime
 import enum
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .options import Options
-from .report import IngestError
+from .report import Cite, IngestError
 from .stamps import Fields
 
 FIRST_YEAR, LAST_YEAR = 1678, 2261  # what nanoseconds in 64 bits can hold
@@ -22,44 +22,66 @@ DAY_FIRST, MONTH_FIRST, YEAR_FIRST = Order
 FLAGS = {DAY_FIRST: "--dayfirst", MONTH_FIRST: "--monthfirst", YEAR_FIRST: "--time-format (as %y/%m/%d)"}
 
 
-def resolve(
-    fields: Fields, options: Options, cite: Callable[[int], str]
-) -> tuple[np.ndarray, list[str], Order | None]:
+def resolve(fields: Fields, options: Options, cite: Cite) -> tuple[np.ndarray, list[str], Order | None]:
     """Returns days, NaT where there is no such date, remarks on how they were read, and the order chosen."""
-    remarks = [f"two-digit years up to {_last_short_year()}"] if fields.short_year.any() else []
+    order, reason = DAY_FIRST if options.dayfirst else MONTH_FIRST if options.monthfirst else None, ""
     if not fields.unordered.any():
-        return _days(fields, DAY_FIRST), remarks, None
-    if options.dayfirst or options.monthfirst:
-        order = DAY_FIRST if options.dayfirst else MONTH_FIRST
-        return _days(fields, order), [order, *remarks], order
-    orders = [DAY_FIRST, MONTH_FIRST]
-    if fields.short_year[fields.unordered].all():
-        orders.append(YEAR_FIRST)
-    readings = {order: _days(fields, order) for order in orders}
-    order, reason = _settle(readings, cite)
-    return readings[order], [order + reason, *remarks], order
+        order = None
+    elif order is None:
+        orders = list(Order) if fields.short_year[fields.unordered].all() else [DAY_FIRST, MONTH_FIRST]
+        order, reason = _settle({order: _days(fields, order) for order in orders}, cite)
+    days, remarks = _days(fields, order), [order + reason] if order else []
+    if fields.short_year.any():
+        check_century(days, cite)
+        remarks.append(f"two-digit years up to {_last_short_year()}")
+    return days, remarks, order
+
+
+def is_sorted(values: Any) -> bool:
+    index = pd.Index(values).dropna()
+    return bool(index.is_monotonic_increasing or index.is_monotonic_decreasing)
+
+
+def check_century(days: np.ndarray, cite: Cite) -> None:
+    """Refuses two-digit years where the next year, such as 37 after 36, has landed in another century."""
+    leaps = np.abs(np.diff(days.astype("M8[Y]"))) >= np.timedelta64(90, "Y")
+    if leaps.any() and not is_sorted(days):
+        row = int(leaps.argmax()) + 1
+        raise IngestError(
+            f"{cite(row)} would be {days[row]}, a century from the row before; two-digit years need the "
+            "rows in time order and no --time-format, or else write them with four digits"
+        )
 
 
 def _last_short_year() -> int:
     return datetime.date.today().year + 10
 
 
-def _days(fields: Fields, order: Order) -> np.ndarray:
+def _days(fields: Fields, order: Order | None) -> np.ndarray:
     year, month, day, swap = fields.year, fields.month, fields.day, fields.unordered
     if order == MONTH_FIRST:
         month, day = np.where(swap, day, month), np.where(swap, month, day)
     elif order == YEAR_FIRST:
         year, day = np.where(swap, day, year), np.where(swap, year, day)
-    last = _last_short_year()
-    year = np.where(fields.short_year, last - (last - year) % 100, year)
-    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-    days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
-    exists = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
-    days[~(fields.valid & exists & (year >= FIRST_YEAR) & (year <= LAST_YEAR))] = np.datetime64("NaT", "D")
+    last, today = _last_short_year(), np.datetime64(datetime.date.today())
+    days = _calendar(np.where(fields.short_year, last - (last - year) % 100, year), month, day, fields.valid)
+    if fields.short_year.all() and (days > today).any() and not is_sorted(days):
+        # Years that landed in the future belong a century earlier, if that puts the rows in order.
+        years = np.unwrap(year, period=100)
+        longer = _calendar(years + (last - years.max()) // 100 * 100, month, day, fields.valid)
+        return longer if is_sorted(longer) and np.ptp(years) < 100 else days
     return days
 
 
-def _settle(readings: dict[Order, np.ndarray], cite: Callable[[int], str]) -> tuple[Order, str]:
+def _calendar(year: np.ndarray, month: np.ndarray, day: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
+    exists = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
+    days[~(valid & exists & (year >= FIRST_YEAR) & (year <= LAST_YEAR))] = np.datetime64("NaT", "D")
+    return days
+
+
+def _settle(readings: dict[Order, np.ndarray], cite: Cite) -> tuple[Order, str]:
     failed = {order: np.isnat(days) for order, days in readings.items()}
     hopeless = np.logical_and.reduce(list(failed.values()))
     possible = {order: readings[order][~hopeless] for order in readings if (failed[order] == hopeless).all()}
@@ -73,7 +95,8 @@ def _settle(readings: dict[Order, np.ndarray], cite: Callable[[int], str]) -> tu
     if not differs.any():
         return first, ""
     distinct = {order: pd.unique(days.view(np.int64)) for order, days in possible.items()}
-    spaced, ordered = _by_spacing(distinct), [order for order in distinct if _is_ordered(distinct[order])]
+    spaced = _by_spacing(distinct)
+    ordered = [order for order, days in distinct.items() if len(days) >= 3 and is_sorted(days)]
     if spaced and (not ordered or spaced in ordered):
         return spaced, ", which spaces the rows regularly"
     if not spaced and len(ordered) == 1:
@@ -86,17 +109,12 @@ def _settle(readings: dict[Order, np.ndarray], cite: Callable[[int], str]) -> tu
 
 
 def _is_far_fetched(year_first: np.ndarray, readings: dict[Order, np.ndarray]) -> bool:
-    """Whether reading the year first would put the rows a year apart (29/01/24, 30/01/24) or in the future."""
+    """Whether year first would put the rows a year apart (29/01/24, 30/01/24) or in the future."""
     soon = np.datetime64(datetime.date.today()) + np.timedelta64(2 * 366, "D")
     if not any((days < soon).all() for order, days in readings.items() if order != YEAR_FIRST):
         return False
     steps = np.diff(np.unique(year_first.view(np.int64)))
     return bool((year_first >= soon).any() or (len(steps) and np.median(steps) >= 365))
-
-
-def _is_ordered(days: np.ndarray) -> bool:
-    steps = np.diff(days)
-    return len(days) >= 3 and bool((steps > 0).all() or (steps < 0).all())
 
 
 def _by_spacing(distinct: dict[Order, np.ndarray]) -> Order | None:

@@ -1,8 +1,11 @@
 """Reads CSV and its kin: finds the table, parses it, types the columns and indexes it by time."""
 
-import dataclasses
+import contextlib
+import io
+import itertools
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,57 +42,52 @@ class Table:
         self._sep, self._head, self._options, self._report = sep, head, options, report
         self._names = [name or f"column_{i + 1}" for i, name in enumerate(head.names)]
         self._samples = head.samples()
-        self._time = timecolumn.choose(
-            self._names if options.time_column else head.names, self._samples, options
-        )
+        names = self._names if options.time_column else head.names
+        self._time = timecolumn.choose(names, self._samples, options)
         self._verbatim = {timecolumn.position(name, self._names, "--text") for name in options.text}
         self._verbatim |= {i for i, name in enumerate(self._names) if self._holds_labels(i, name)}
-        self._parser, self._columns = self._parse(data[body.offset_of(data, head.rows[0].line) :])
+        self._parser, self._columns = self._parse(data)
 
     def frame(self) -> pd.DataFrame:
         if not self._time:
             self._report.note(timeindex.NO_TIME)
             return self._values()
         names = [self._names[i] for i in self._time]
-        cells = timecolumn.join([trimmed(self._columns.pop(i)) for i in self._time], names)
-        index, remarks, order = times.parse(cells, self._options, self._place)
-        self._report.note(", ".join([f"time from {' and '.join(map(quoted, names))}", *remarks]))
-        if order in (DAY_FIRST, MONTH_FIRST):  # other columns of dates follow what the index proved
-            dayfirst = order == DAY_FIRST
-            self._options = dataclasses.replace(self._options, dayfirst=dayfirst, monthfirst=not dayfirst)
-        index.name = self._head.names[self._time[0]] or "time"
-        return timeindex.attach(
-            self._values(),
-            index,
-            self._options,
-            lambda row: f"{self._place(row)}: {quoted(cells[row])}",
-            self._report,
-        )
+        cells = [trimmed(self._columns.pop(i)) for i in self._time]
+        index, cite, order = timeindex.parse(cells, names, self._place, self._options, self._report)
+        if order in (DAY_FIRST, MONTH_FIRST):  # Other columns of dates are read as the index was.
+            self._options = replace(self._options, dayfirst=order == DAY_FIRST, monthfirst=order != DAY_FIRST)
+        frame = self._values()
+        frame.index = index.rename(self._head.names[self._time[0]] or "time")
+        return timeindex.tidy(frame, cite, self._options, self._report)
 
     def _place(self, row: int) -> str:
-        return f"line {self._parser.body.lines[row]}"
+        return f"line {self._parser.lines[row]}"
 
     def _holds_labels(self, i: int, name: str) -> bool:
-        """By its name; but a `Stock` column of prices, or a `Term` in years, holds numbers."""
-        if vocabulary.is_symbol(name):
-            return True
-        if vocabulary.may_be_symbol(name):
-            return all(cell.isalpha() and cell.isupper() for cell in self._samples[i])
-        return vocabulary.is_label(name) and any(re.fullmatch(r"\d+[MmBbTt]", c) for c in self._samples[i])
+        """Goes by the name, except that a `Stock` column of prices or a `Term` in years holds numbers."""
+        if name in vocabulary.MAY_BE_SYMBOL:
+            return name in vocabulary.SYMBOL or all(c.isalpha() and c.isupper() for c in self._samples[i])
+        return name in vocabulary.LABEL and any(re.fullmatch(r"\d+[MmBbTt]", c) for c in self._samples[i])
 
     def _parse(self, data: bytes) -> tuple[Parser, dict[int, Any]]:
-        width, first = len(self._names), self._head.rows[0].line
-        key = self._time[0] if self._time else None
-        missing, as_text = [*self._options.na, *self._declared_missing()], {*self._time, *self._verbatim}
-        if key is not None and (plain := body.if_plain(data, first, self._sep, width)):
-            parser = Parser(plain, self._sep, width, missing, self._report)
-            columns = parser.read(as_text)
-            if not pd.isna(columns[key]).any() and body.fitting(columns[key], self._time_test()).all():
-                return parser, columns
-        rows = body.Survey(self._head, self._sep, self._options, self._report).run(
-            data, key, self._time_test()
-        )
-        parser = Parser(rows, self._sep, width, missing, self._report)
+        """Most files hold nothing but rows. Only if that fails is every line surveyed, which is slow."""
+        sep, width, first = self._sep, len(self._names), self._head.rows[0].line
+        key, as_text = self._time[0] if self._time else None, {*self._time, *self._verbatim}
+        missing = ["", *self._options.na, *self._declared_missing()]
+        data = data[sum(map(len, itertools.islice(io.BytesIO(data), first - 1))) :]
+        if key is not None and sep != " " and width > 1 and b'"' not in data:
+            lines = range(first, first + data.count(b"\n") + (not data.endswith(b"\n")))
+            parser = Parser(data, lines, sep, width, missing, self._report)
+            is_usual = len(self._time) == len(missing) == 1 and not self._options.time_format
+            if is_usual and (clean := parser.read_clean(key, as_text)) and not parser.doubtful(clean):
+                return parser, clean
+            if set(map(bytes.count, io.BytesIO(data), itertools.repeat(sep.encode()))) == {width - 1}:
+                columns = parser.read(as_text)
+                if not pd.isna(columns[key]).any() and body.fitting(columns[key], self._time_test()).all():
+                    return parser, columns
+        rows = body.Survey(self._head, sep, self._options, self._report).run(data, key, self._time_test())
+        parser = Parser(*rows, sep, width, missing, self._report)
         return parser, parser.read(as_text)
 
     def _time_test(self) -> Callable[[str], bool]:
@@ -99,7 +97,8 @@ class Table:
             return stamps.is_plain_number
         if self._options.time_format:
             return lambda shape: shape.count("9") >= 2 and len(shape) <= max(map(len, sample)) + 8
-        return lambda shape: stamps.is_written_time(shape) or shape == "9" * 8
+        among_periods = any(re.fullmatch(r"\d{4}\D{1,2}\d\d?", cell) for cell in sample)  # such as 2024-Q1
+        return lambda shape: stamps.is_written_time(shape) or shape == "9" * (4 if among_periods else 8)
 
     def _declared_missing(self) -> list[str]:
         """A title may say "Missing data are indicated by -99.99 or -999"."""
@@ -114,50 +113,38 @@ class Table:
         for i, values in list(self._columns.items()):
             if not self._head.names[i] and not self._head.levels and self._is_filler(i, values):
                 del self._columns[i]
-            elif values.dtype.kind in "if" and isinstance(values, np.ndarray):
-                self._warn_of_sentinel(i, values)
-        frame = pd.DataFrame(self._columns, index=pd.RangeIndex(len(self._parser.body.lines)))
+            elif values.dtype in (int, float) and (least := np.fmin.reduce(values)) in SENTINELS:
+                note = f"{least:g} kept as a number; if it means missing, give --na={least:g}"
+                self._report.note(note, self._names[i])
+        frame = pd.DataFrame(self._columns, index=pd.RangeIndex(len(self._parser.lines)))
         frame.columns = self._labels(list(self._columns))
         return frame
 
     def _type_columns(self) -> None:
         columns, options = self._columns, self._options
-        self._reread(self._parser.doubtful(columns))
-        texts = self._text_columns()
-        numeric = {i for i, text in texts.items() if i not in self._verbatim and text.is_numeric()}
-        marks = {mark for i in numeric for mark in texts[i].proven_marks()}
-        floats = [i for i, values in columns.items() if values.dtype.kind == "f"]
-        if options.decimal == "," or "," in marks or (self._sep == ";" and not self._proves_points(floats)):
-            # pandas took 1.234 for a fraction, and here it may be a thousand and more.
-            self._reread(set(floats))
-            texts |= self._text_columns(floats)
-            numeric |= {i for i in floats if texts[i].is_numeric()}
-            marks = {mark for i in numeric for mark in texts[i].proven_marks()}
-        elif any(
-            not np.array_equal(columns[i], np.floor(columns[i]), equal_nan=True) for i in floats if texts
-        ):
+        objects = {i for i, values in columns.items() if values.dtype == object}
+        texts = self._as_text(self._parser.doubtful(columns), objects)
+        floats = {i for i, values in columns.items() if values.dtype.kind == "f"}
+        commas = options.decimal == "," or any("," in text.proven_marks for text in texts.values())
+        if commas or (self._sep == ";" and not self._proves_points(floats)):
+            texts |= self._as_text(floats, set())  # pandas took 1.234 for a fraction, but it may be 1234.
+        marks = {mark for text in texts.values() for mark in text.proven_marks}
+        if texts and any((np.floor(columns[i]) < columns[i]).any() for i in floats - set(texts)):
             marks.add(".")
         for done, (i, text) in enumerate(texts.items()):
             self._report.progress("reading numbers", done, len(texts))
-            if i in numeric:
+            if text.is_numeric:
                 columns[i] = text.numbers(options.decimal, marks, self._report)
             else:
-                columns[i] = self._words_or_dates(i, text.text(self._report, verbatim=i in self._verbatim))
+                columns[i] = self._words_or_dates(i, text.text(self._report))
 
-    def _reread(self, positions: set[int]) -> None:
-        self._columns.update(self._parser.read(positions, only=positions))
+    def _as_text(self, to_reread: set[int], others: set[int]) -> dict[int, TextColumn]:
+        if to_reread:
+            self._columns.update(self._parser.read(to_reread, only=to_reread))
+        columns, wanted = self._columns, sorted(to_reread | others)
+        return {i: TextColumn(self._names[i], columns[i], self._place, i in self._verbatim) for i in wanted}
 
-    def _text_columns(self, among: list[int] | None = None) -> dict[int, TextColumn]:
-        positions = [
-            i for i in (self._columns if among is None else among) if self._columns[i].dtype == object
-        ]
-        texts = {}
-        for done, i in enumerate(positions):
-            self._report.progress("checking columns", done, len(positions))
-            texts[i] = TextColumn(self._names[i], self._columns[i], self._place)
-        return texts
-
-    def _proves_points(self, positions: list[int]) -> bool:
+    def _proves_points(self, positions: set[int]) -> bool:
         found = (numeral(cell) for i in positions for cell in self._samples[i])
         return self._options.decimal == "." or any(one and one.marks == "." for one in found)
 
@@ -166,17 +153,13 @@ class Table:
         if i in self._verbatim or self._options.time_column == "none" or not stamps.is_written_time(first):
             return cells
         written = trimmed(cells)
-        try:
-            parsed, *_ = times.parse(
-                written, dataclasses.replace(self._options, time_format=None), self._place
-            )
-        except IngestError:
-            parsed = None
-        if parsed is None or not all(map(is_missing, written[parsed.isna()])):
-            self._report.note("kept as text, since not every cell is clearly a date", self._names[i])
-            return cells
-        self._report.note("read as dates", self._names[i])
-        return parsed.array
+        with contextlib.suppress(IngestError):
+            parsed = times.parse(written, replace(self._options, time_format=None), self._place).times
+            if all(map(is_missing, written[parsed.isna()])):
+                self._report.note("read as dates", self._names[i])
+                return parsed.array
+        self._report.note("kept as text, since not every cell is clearly a date", self._names[i])
+        return cells
 
     def _is_filler(self, i: int, values: Any) -> bool:
         """An unnamed column that is empty, or that only counts the rows as pandas and R write them."""
@@ -188,13 +171,6 @@ class Table:
             self._report.note("left out column 1, which is unnamed and only counts rows")
             return True
         return False
-
-    def _warn_of_sentinel(self, i: int, values: np.ndarray) -> None:
-        least = np.fmin.reduce(values)
-        if least in SENTINELS:
-            self._report.note(
-                f"{least:g} kept as a number; if it means missing, give --na={least:g}", self._names[i]
-            )
 
     def _labels(self, positions: list[int]) -> pd.Index:
         if levels := self._head.levels:

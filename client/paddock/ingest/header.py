@@ -35,7 +35,7 @@ class Pattern:
         self.width = usual_width(records)
         rows = [record.cells[:24] for record in records if len(record.cells) == self.width]
         rows = [cells for cells in rows[:SAMPLE_ROWS] if any(map(is_value, cells))]
-        # The later half, since details of the export may have the table's width and hold values too.
+        # Only the later half is used, since lines above the table may have its width and hold values too.
         columns = list(zip(*rows[len(rows) // 2 :], strict=True))
         filled = [(i, cells) for i, cells in enumerate(columns) if 2 * cells.count("") <= len(cells)]
         written = (i for i, cells in filled if mostly(stamps.is_written_time, cells))
@@ -103,10 +103,8 @@ def _first_data(records: list[Record], pattern: Pattern, options: Options) -> in
         if options.header and not after_header:
             after_header = True
             continue
-        following = records[i + 1 : i + 6]
-        if pattern.is_data(record.cells, after_header) and (
-            after_header or not _is_dated_title(record, following, pattern)
-        ):
+        is_title = not after_header and _is_dated_title(record, records[i + 1 : i + 6], pattern)
+        if pattern.is_data(record.cells, after_header) and not is_title:
             return i
         after_header = after_header or _covers(record, pattern.width)
     if any("\n" in cell for cell in records[-1].cells):
@@ -119,7 +117,7 @@ def _covers(record: Record, width: int) -> bool:
 
 
 def _is_dated_title(record: Record, rest: list[Record], pattern: Pattern) -> bool:
-    """A lone date or number, with the header still to come."""
+    """Whether the record is only a date or a number, and the header is still to come."""
     if record.extent > 2 or record.extent >= pattern.width or not any(map(is_value, record.cells)):
         return False
     return any(_covers(r, pattern.width) and not any(map(is_value, r.cells)) for r in rest)
@@ -145,17 +143,14 @@ def _may_name(record: Record, width: int) -> bool:
     filled = sum(map(bool, record.cells))
     if len(record.cells) >= width:
         return 2 * filled >= width
-    return 2 * filled > width or any(map(vocabulary.is_time, record.cells))
+    return 2 * filled > width or any(name in vocabulary.TIME for name in record.cells)
 
 
 def _aligned(record: Record, pattern: Pattern, width: int) -> Record:
-    """R leaves out the header's first cell. Any other header that is too short would misname columns."""
-    cells = record.cells
-    if len(cells) == width - 1:
-        named_at = next((i for i, name in enumerate(cells) if vocabulary.is_time(name)), -1)
-        if pattern.time == named_at + 1:
-            return Record(record.line, ["", *cells])
-    return record
+    """Puts back the first cell of a header, which R leaves out. Other short headers are refused later."""
+    named_at = next((i for i, name in enumerate(record.cells) if name in vocabulary.TIME), -1)
+    is_short = len(record.cells) == width - 1 and pattern.time == named_at + 1
+    return Record(record.line, ["", *record.cells]) if is_short else record
 
 
 def _names(block: list[Record], time: int | None, width: int) -> tuple[set[int], list[str], list[Record]]:
@@ -171,7 +166,7 @@ def _names(block: list[Record], time: int | None, width: int) -> tuple[set[int],
         )
 
     def merit(record: Record) -> tuple[int, int, int]:
-        known = sum(vocabulary.is_measure(name) or vocabulary.is_time(name) for name in record.cells[:24])
+        known = sum(name in vocabulary.MEASURE or name in vocabulary.TIME for name in record.cells[:24])
         return len({record.cells[i] for i in values} - {""}), known, record.line
 
     best = max(full, key=merit)
@@ -188,13 +183,13 @@ def _naming_the_index(block: list[Record], best: Record, time: int) -> Record | 
     """pandas writes the index's name on a line of its own, below the column names."""
     for record in reversed(block):
         alone = record.line > best.line and record.extent == time + 1
-        if alone or vocabulary.is_time(record.cells[time]):
-            return best if vocabulary.is_time(best.cells[time]) else record
+        if alone or record.cells[time] in vocabulary.TIME:
+            return best if best.cells[time] in vocabulary.TIME else record
     return None
 
 
 def _levels(block: list[Record], values: list[int]) -> list[Record]:
-    """Header rows such as field over ticker. A name over merged cells holds until the next."""
+    """Header rows such as fields above tickers. An empty cell, as merging leaves, takes the name before."""
     levels = []
     for record in block:
         cells = list(record.cells)

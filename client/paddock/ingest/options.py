@@ -27,6 +27,7 @@ class Options:
     member: str | None = None
     skip_bad_rows: bool = False
     pad_short_rows: bool = False
+    symbol_from_name: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.names, str):
@@ -41,8 +42,8 @@ class Options:
             raise IngestError("--header takes a line number from 1, or 0 for a file with no header")
         if self.dayfirst and self.monthfirst:
             raise IngestError("give --dayfirst or --monthfirst, not both")
-        if self.tz is not None:
-            _check_zone(self.tz)
+        if self.tz is not None and not is_zone(self.tz):
+            raise IngestError(f"--tz: {quoted(self.tz)} is not a time zone, such as America/New_York")
 
 
 def _separator(given: str) -> str:
@@ -53,10 +54,8 @@ def _separator(given: str) -> str:
     return sep
 
 
-def _check_zone(name: str) -> None:
+def is_zone(name: str) -> bool:
     try:
-        known = pd.Timestamp(0, tz=name).tz is not None
+        return pd.Timestamp(0, tz=name).tz is not None
     except (KeyError, ValueError, TypeError, IndexError, OSError):
-        known = False
-    if not known:
-        raise IngestError(f"--tz: {quoted(name)} is not a time zone; give one such as America/New_York")
+        return False

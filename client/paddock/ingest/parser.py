@@ -1,80 +1,78 @@
-"""Runs pandas' CSV parser over a table's rows, and finds the columns that it cannot be trusted with."""
+"""Runs a library's CSV parser over a table's rows, and finds the columns that it cannot be trusted with."""
 
+import contextlib
 import io
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from .body import Body
-from .report import IngestError, Report, quoted
+from .report import IngestError, Report
 
 CELLS_AT_ONCE = 2_000_000
 
 
+@dataclass
 class Parser:
-    def __init__(self, body: Body, sep: str, width: int, missing: Sequence[str], report: Report) -> None:
-        self.body = body
-        self._sep, self._width, self._missing, self._report = sep, width, missing, report
+    data: bytes  # only rows of data, each with at least `width` fields
+    lines: Sequence[int]  # where each row stands in the file
+    sep: str
+    width: int
+    missing: Sequence[str]
+    report: Report
 
     def read(self, as_text: Iterable[int], only: Iterable[int] | None = None) -> dict[int, np.ndarray]:
         """Columns by position: numbers where pandas saw nothing else, or else objects."""
-        wanted = sorted(range(self._width) if only is None else only)
-        blocks: dict[int, list[np.ndarray]] = {i: [] for i in wanted}
-        rows = 0
+        chunks = []
         try:
-            for chunk in self._chunks(wanted, as_text) if wanted else ():
-                for i, column in chunk.items():
-                    blocks[i].append(column.to_numpy())
-                rows += len(chunk)
-                self._report.progress("parsing", rows, len(self.body.lines))
-        except pd.errors.ParserError as error:
-            if self.body.data.count(b'"') % 2:
-                raise IngestError(f"line {self.body.lines[-1]}: a quote is never closed") from None
-            raise IngestError(f"the rows cannot be parsed: {quoted(error, 120)}") from None
-        if wanted and rows != len(self.body.lines):
+            for chunk in pd.read_csv(
+                io.BytesIO(self.data),
+                sep=self.sep,
+                header=None,
+                index_col=False,
+                usecols=sorted(only or range(self.width)),
+                dtype=dict.fromkeys(as_text, object),
+                keep_default_na=False,  # NA is a ticker
+                na_values=self.missing,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                float_precision="round_trip",
+                low_memory=False,
+                chunksize=max(CELLS_AT_ONCE // self.width, 2000),
+            ):
+                chunks.append(chunk)
+                self.report.progress("parsing", chunk.index.stop, len(self.lines))
+        except pd.errors.ParserError:  # The rows' widths have been checked, so only a quote can be at fault.
+            raise IngestError(f"line {self.lines[-1]}: a quote is never closed") from None
+        if sum(map(len, chunks)) != len(self.lines):
             raise IngestError("the file's quotes can be read in more than one way; check them, and --sep")
-        return {i: _joined(parts) for i, parts in blocks.items()}
+        return {i: column.to_numpy() for i, column in pd.concat(chunks).items()}
 
-    def _chunks(self, wanted: list[int], as_text: Iterable[int]) -> Iterable[pd.DataFrame]:
-        return pd.read_csv(
-            io.BytesIO(self.body.data),
-            sep=self._sep,
-            header=None,
-            index_col=False,
-            usecols=wanted,
-            dtype=dict.fromkeys(as_text, object),
-            keep_default_na=False,  # NA is a ticker
-            na_values=["", *self._missing],
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            float_precision="round_trip",
-            low_memory=False,
-            chunksize=max(CELLS_AT_ONCE // self._width, 2000),
-        )
+    def read_clean(self, time: int, as_text: Iterable[int]) -> dict[int, np.ndarray] | None:
+        """The same through pyarrow, which is much faster. None unless `time` is ISO 8601 in every row."""
+        with contextlib.suppress(ImportError, ValueError):
+            from pyarrow import csv
+
+            types = {f"f{i}": "string" for i in as_text} | {f"f{time}": "timestamp[ns]"}
+            table = csv.read_csv(
+                io.BytesIO(self.data),
+                csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
+                csv.ParseOptions(delimiter=self.sep, ignore_empty_lines=False),
+                csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+            )
+            plain = all(f.name in types or str(f.type) in ("int64", "double", "string") for f in table.schema)
+            if plain and table.shape == (len(self.lines), self.width) and not table[time].null_count:
+                return dict(enumerate(column.to_numpy() for column in table.columns))
+        return None
 
     def doubtful(self, columns: dict[int, np.ndarray]) -> set[int]:
         """Columns that may have lost something as numbers: leading zeros, or digits past a float's."""
-        sep = re.escape(self._sep.encode())
-        # Opens with a literal, which makes the search many times faster.
-        padded = re.search(rb'0(?<![^%s\n" ]0)\d+(?![^%s\n" ])' % (sep, sep), self.body.data)
-        found = set()
-        for i, values in columns.items():
-            if values.dtype == object:
-                doubt = pd.api.types.infer_dtype(values, skipna=True) not in ("string", "empty")
-            elif values.dtype.kind == "f":
-                large = (np.abs(values) > 2**53).any()
-                doubt = bool(padded or large) and np.array_equal(values, np.floor(values), equal_nan=True)
-            else:
-                doubt = bool(padded) and values.dtype.kind != "b"
-            if doubt:
-                found.add(i)
-        return found
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    kinds = {part.dtype.kind for part in parts}
-    if len(kinds) > 1 and kinds != {"i", "f"}:  # NumPy would make numbers of booleans
-        parts = [part.astype(object) for part in parts]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        sep = re.escape(self.sep.encode())
+        whole = {i for i, v in columns.items() if v.dtype.kind in "iuf" and not (np.floor(v) < v).any()}
+        # The pattern opens with a literal zero, which makes the search many times faster.
+        if not (whole and re.search(rb'0(?<![^%s\n" ]0)(?:\d+(?![^%s\n" ])|[xX])' % (sep, sep), self.data)):
+            whole = {i for i in whole if columns[i].dtype.kind == "f" and (np.abs(columns[i]) > 2**53).any()}
+        kinds = {i: pd.api.types.infer_dtype(v, skipna=True) for i, v in columns.items() if v.dtype == object}
+        return whole | {i for i, kind in kinds.items() if kind not in ("string", "empty")}

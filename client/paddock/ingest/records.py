@@ -11,11 +11,11 @@ from typing import NamedTuple
 from . import stamps
 from .numerals import numeral
 from .report import IngestError
+from .shapes import shape_of
 
 HEAD_LINES = 300
 HEAD_BYTES = 1 << 20
 SEPARATORS = "\t;|, "
-_NINES = str.maketrans("012345678", "9" * 9)
 
 
 class Record(NamedTuple):
@@ -37,10 +37,7 @@ def split(lines: Iterable[bytes], sep: str, first_line: int = 1) -> Iterator[tup
             yield line, cells
             line = first_line + reader.line_num
     except csv.Error:
-        limit = csv.field_size_limit()
-        raise IngestError(
-            f"line {line}: a quote is never closed, or a cell passes {limit:,} characters"
-        ) from None
+        raise IngestError(f"line {line}: a quote is never closed, or a cell is too long") from None
 
 
 def trimmed_records(lines: Iterable[bytes], sep: str, first_line: int = 1) -> list[Record]:
@@ -49,18 +46,13 @@ def trimmed_records(lines: Iterable[bytes], sep: str, first_line: int = 1) -> li
 
 def head_lines(data: bytes, skip: int) -> list[bytes]:
     """Enough lines, after the first `skip`, to get past any title and see what the rows are like."""
-    lines: list[bytes] = []
-    size = 0
-    for line in itertools.islice(io.BytesIO(data), skip, skip + HEAD_LINES):
-        lines.append(line)
-        size += len(line)
-        if size > HEAD_BYTES and len(lines) >= 24:
-            break
-    return lines
+    stream = io.BytesIO(data)
+    lines = list(itertools.islice(stream, skip, skip + 24))
+    return (lines + stream.readlines(HEAD_BYTES))[:HEAD_LINES]
 
 
 def is_number(cell: str) -> bool:
-    return stamps.is_plain_number(cell) or numeral(cell.translate(_NINES)) is not None
+    return stamps.is_plain_number(cell) or numeral(shape_of(cell)) is not None
 
 
 def is_value(cell: str) -> bool:
@@ -68,7 +60,7 @@ def is_value(cell: str) -> bool:
 
 
 def usual_width(records: list[Record]) -> int:
-    """Rows with a value in them outvote titles and footers, however many those are."""
+    """The most common width of the rows that hold a value, so that titles and footers do not count."""
     filled = [record.cells for record in records if any(record.cells)]
     if len({len(cells) for cells in filled}) > 1:
         valued = [cells for cells in filled if any(map(is_value, cells[:8]))]

@@ -1,10 +1,12 @@
 """What a load tells its user: notes, progress and refusals."""
 
+import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 QUIET_SECONDS = 1.0
+Cite = Callable[[int], str]  # names a row for a message, as in "line 7"
 
 
 class IngestError(ValueError):
@@ -25,6 +27,28 @@ def listed(items: Iterable[object], limit: int = 6) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_bad_rows(count: int, total: int, skip: bool, problem: str, advice: str) -> None:
+    """Passes only if the user asked to skip bad rows and they are few. Many mean a wrong reading."""
+    if count > max(total // 10, 1) or count == total:
+        raise IngestError(f"{problem}, and over a tenth of the rows fail, too many to leave out; {advice}")
+    if not skip:
+        raise IngestError(f"{problem}; {advice}, or leave such rows out with --skip-bad-rows")
+
+
+@contextlib.contextmanager
+def reading(kind: str) -> Iterator[None]:
+    """Turns what a library raises for a file of this kind into a refusal."""
+    try:
+        yield
+    except (IngestError, MemoryError):
+        raise
+    except ImportError as error:
+        package = error.name or getattr(error.__context__, "name", None) or quoted(error, 120)
+        raise IngestError(f"reading {kind} needs {package}; install it, or give CSV") from None
+    except Exception as error:
+        raise IngestError(f"the {kind} file is damaged, cut short or unusual: {quoted(error, 120)}") from None
 
 
 class Report:

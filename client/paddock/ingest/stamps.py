@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .shapes import Shapes
+from .shapes import Shapes, shape_of
 
 _MONTHS = (
     "january januar janvier janv enero ene gennaio gen janeiro januari jänner",
@@ -47,7 +47,7 @@ _ZONE = (
 _TIME = rf"(?:(?:[T_]|,? +|-){_CLOCK}{_ZONE})?"
 _PACKED_DATE = rf"{_Y}(?P<month>\d\d)(?P<day>\d\d)"
 
-# Compiled on first use: most files only ever need the first.
+# These are compiled on first use, since most files need only the first.
 _FORMS = (
     rf"{_Y}[-/.年년] ?{_M}[-/.月월] ?{_D}[日일.]?{_TIME}",
     rf"{_WEEKDAY}(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<middle>\d\d?)(?P=mark) ?{_YY}{_TIME}",
@@ -65,8 +65,9 @@ _FORMS = (
     rf"{_Y}[- /]{_NAME}(?:[- /]{_D}{_TIME})?",
     rf"{_NAME},?[- /]'?{_YY}",
 )
+Numbers = dict[str, np.ndarray]  # the value in each row, for each numeric group of a form
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:[eE]\+?\d\d?)?", re.ASCII)
-_NINES = str.maketrans("012345678", "9" * 9)
+DATE_LIKE = re.compile(r"\D{0,2}\d{1,4}(?:([-/.])\d\d?\1|年\d\d?月)\d{1,4}(?![\d.])")  # in any calendar
 
 
 @lru_cache(maxsize=4096)
@@ -87,7 +88,7 @@ def is_plain_number(cell: str) -> bool:
 
 def is_written_time(cell: str) -> bool:
     """A date that cannot be taken for a number."""
-    return not is_plain_number(cell) and form_of(cell.translate(_NINES)) is not None
+    return not is_plain_number(cell) and form_of(shape_of(cell)) is not None
 
 
 def is_counted_time(cell: str) -> bool:
@@ -97,7 +98,7 @@ def is_counted_time(cell: str) -> bool:
 
 
 def has_clock(cell: str) -> bool:
-    match = form_of(cell.translate(_NINES))
+    match = form_of(shape_of(cell))
     return match is not None and match.groupdict().get("hour") is not None
 
 
@@ -132,7 +133,7 @@ class Fields:
         self._take_date(parts, numbers, rows)
         self.valid[rows] = self._take_clock(parts, numbers, rows) if "hour" in parts else True
 
-    def _take_date(self, parts: dict[str, str], numbers: dict[str, np.ndarray], rows: np.ndarray) -> None:
+    def _take_date(self, parts: dict[str, str], numbers: Numbers, rows: np.ndarray) -> None:
         self.year[rows] = numbers["year"]
         self.short_year[rows] = len(parts["year"]) == 2
         self.unordered[rows] = "first" in parts
@@ -146,9 +147,7 @@ class Fields:
         finest = {"day": "day", "first": "day", "month": "month", "name": "month", "quarter": "quarter"}
         self.periods.setdefault(next((finest[p] for p in finest if p in parts), "year"), int(rows[0]))
 
-    def _take_clock(
-        self, parts: dict[str, str], numbers: dict[str, np.ndarray], rows: np.ndarray
-    ) -> np.ndarray:
+    def _take_clock(self, parts: dict[str, str], numbers: Numbers, rows: np.ndarray) -> np.ndarray:
         hour, minute, second = numbers["hour"], numbers.get("minute", 0), numbers.get("second", 0)
         valid = (minute < 60) & (second < 60) & (hour * 3600 + minute * 60 + second <= 86400)
         if "half" in parts:

@@ -1,5 +1,6 @@
 """Chooses the column or columns that hold a table's time, and joins them."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,16 +11,21 @@ from .options import Options
 from .report import IngestError, listed, quoted
 
 Samples = Sequence[Sequence[str]]
+_VAGUE = vocabulary.Names("day data dt ts")
+_is_year = re.compile(r"1[89]\d\d|20\d\d|2100").fullmatch
+_is_long_number = re.compile(r"(?=.{4})-?\d+(\.\d*)?([eE]\+?\d\d?)?").fullmatch
+_is_packed_clock = re.compile(r"\d{1,9}").fullmatch
+_is_full_clock = re.compile(r"([01]\d|2[0-3])[0-5]\d00").fullmatch
 
 
 def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
-    """Whether most cells that are not missing pass. A dozen tell as much as all."""
+    """Whether most cells that are not missing pass the test, judging by a sample of a dozen."""
     present = [cell for cell in cells[:: len(cells) // 12 + 1] if not is_missing(cell)]
     return 2 * sum(bool(test(cell)) for cell in present) > len(present)
 
 
 def choose(names: Sequence[str], samples: Samples, options: Options) -> list[int]:
-    """The positions of a date; a date and a clock; or a year, a month and perhaps a day. Or none."""
+    """The positions of a date, of a date and a clock, or of a year, a month and perhaps a day, if any."""
     if options.time_column is not None:
         return _named(options.time_column, names)
     keys = [vocabulary.key(name) for name in names]
@@ -30,7 +36,12 @@ def choose(names: Sequence[str], samples: Samples, options: Options) -> list[int
     if not candidates:
         _refuse_unread_dates(names, samples)
         return []
-    date = _best(candidates, names, samples)
+    if not (dates := [i for i in candidates if not vocabulary.EXPIRY.search(names[i])]):
+        raise IngestError(
+            f"the only dates are in {quoted(names[candidates[0]])}, and an expiry is not when a row was "
+            "known; give --time-column none, or that column's name if it is the time that you mean"
+        )
+    date = _best(dates, names, samples)
     return [date, *_clock_for(date, names, samples)]
 
 
@@ -48,7 +59,7 @@ def join(columns: list[np.ndarray], names: Sequence[str]) -> np.ndarray:
 
 
 def _unpack_clock(cells: np.ndarray, name: str) -> np.ndarray:
-    """930 and 93000 have lost a zero, so the longest cell tells HHMM from HHMMSS."""
+    """Reads 930 or 93000. They have lost a leading zero, so the longest cell tells HHMM from HHMMSS."""
     longest = max(map(len, cells))
     if vocabulary.key(name) == "hour" and longest <= 2:
         return cells + ":00"
@@ -77,7 +88,7 @@ def position(given: str, names: Sequence[str], flag: str) -> int:
 
 
 def _is_candidate(index: int, name: str, cells: Sequence[str], options: Options) -> bool:
-    if name in options.text or vocabulary.is_symbol(name):
+    if name in options.text or name in vocabulary.SYMBOL:
         return False
     if mostly(stamps.is_written_time, cells):
         return True
@@ -92,27 +103,18 @@ def _is_candidate(index: int, name: str, cells: Sequence[str], options: Options)
         return True
     if vocabulary.key(name) == "year":
         return mostly(_is_year, cells)
-    is_date = vocabulary.is_time(name) and vocabulary.key(name) not in ("day", "month", "quarter", "period")
-    return is_date and not vocabulary.is_clock(name) and mostly(_is_long_number, cells)
-
-
-def _is_year(cell: str) -> bool:
-    return len(cell) == 4 and cell.isdecimal() and "1800" <= cell <= "2100"
-
-
-def _is_long_number(cell: str) -> bool:
-    return len(cell) >= 4 and stamps.is_plain_number(cell)
+    is_date = name in vocabulary.TIME and vocabulary.key(name) not in ("day", "month", "quarter", "period")
+    return is_date and name not in vocabulary.CLOCK and mostly(_is_long_number, cells)
 
 
 def _refuse_unread_dates(names: Sequence[str], samples: Samples) -> None:
-    for name, cells in zip(names, samples, strict=True):
-        example = next((cell for cell in cells if not is_missing(cell)), None)
-        weak = vocabulary.key(name) in ("day", "month", "year", "quarter", "period", "data", "dt", "ts")
-        if example and vocabulary.is_time(name) and not weak:
+    for i, (name, cells) in enumerate(zip(names, samples, strict=True)):
+        example = next((c for c in cells if not is_missing(c) and not stamps.is_written_time(c)), None)
+        is_date = name in vocabulary.TIME and name not in vocabulary.COARSE and name not in _VAGUE
+        if example and (is_date or i == 0 and mostly(stamps.DATE_LIKE.match, cells)):
             raise IngestError(
-                f"column {quoted(name)}: {quoted(example)} is not a date in a known form; describe it with "
-                "--time-format (such as %d/%m/%Y), name another with --time-column, "
-                "or give --time-column none"
+                f"column {quoted(name or i + 1)}: {quoted(example)} is not a date in a known form or "
+                "calendar; give --time-format (such as %d/%m/%Y), or --time-column with a name or none"
             )
 
 
@@ -123,14 +125,13 @@ def _best(candidates: list[int], names: Sequence[str], samples: Samples) -> int:
             f"several columns are called {quoted(names[first])} and their times differ, as if tables stood "
             f"side by side; split the file, or index all by one with --time-column {first + 1}"
         )
-    if not any(names):  # with no header, ten digits may be a trade's number: a date or more digits win
+    if not any(names):  # Ten digits may be a trade's number, so prefer any other form of time.
         return max(candidates, key=lambda i: len(samples[i][0]) != 10 or not samples[i][0].isdigit())
-    named = [i for i in candidates if vocabulary.is_time(names[i]) or (i == 0 and not names[i])]
+    named = [i for i in candidates if names[i] in vocabulary.TIME or (i == 0 and not names[i])]
     if len(named) > 1:  # a year or a month beside a date only repeats it
-        coarse = ("year", "quarter", "month", "period")
-        named = [i for i in named if vocabulary.key(names[i]) not in coarse] or named
+        named = [i for i in named if names[i] not in vocabulary.COARSE] or named
     if named:
-        # `date` beside `timestamp`: the finer one, and then the one that needs no guess at a unit.
+        # Of `date` and `timestamp`, prefer the finer, and then the one that needs no guess at a unit.
         return max(named, key=lambda i: (len(set(samples[i])), mostly(stamps.is_written_time, samples[i])))
     if len(candidates) == 1 or first == 0 or not names[first]:
         return first
@@ -144,20 +145,9 @@ def _clock_for(date: int, names: Sequence[str], samples: Samples) -> list[int]:
     if mostly(_is_long_number, samples[date]) and len(samples[date][0]) != 8:
         return []
     for i, name in enumerate(names):
-        near = vocabulary.is_clock(name) or i == date + 1
-        if i != date and near and mostly(stamps.is_clock, samples[i]):
+        is_named, is_next = name in vocabulary.CLOCK and i != date, i == date + 1
+        written = (is_named or is_next) and mostly(stamps.is_clock, samples[i])
+        packed = is_named and mostly(_is_packed_clock, samples[i])
+        if written or packed or (is_next and not name and all(map(_is_full_clock, samples[i]))):
             return [i]
-        if i != date and vocabulary.is_clock(name) and mostly(_is_packed_clock, samples[i]):
-            return [i]
-    after = date + 1  # with no header, six digits that are all a valid HHMMSS with its leading zero
-    if after < len(names) and not names[after] and all(map(_is_full_clock, samples[after])):
-        return [after]
     return []
-
-
-def _is_packed_clock(cell: str) -> bool:
-    return cell.isdecimal() and len(cell) <= 9
-
-
-def _is_full_clock(cell: str) -> bool:
-    return len(cell) == 6 and cell.isdecimal() and cell < "24" and cell[2] < "6" and cell[4:] == "00"

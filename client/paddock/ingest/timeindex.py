@@ -1,83 +1,84 @@
-"""Puts a table in time order under its time index, and says what kind of table it is."""
+"""Makes a table's time index, puts the rows in its order, and says what kind of table it is."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from . import vocabulary
+from . import timecolumn, vocabulary
+from .dates import Order
 from .options import Options
-from .report import IngestError, Report, counted, quoted
+from .report import Cite, Report, check_bad_rows, counted, quoted
+from .times import parse as parse_times
 
 NO_TIME = "no time column found, so rows are numbered as they come (--time-column names one)"
 
 
-def attach(
-    frame: pd.DataFrame,
-    times: pd.DatetimeIndex,
-    options: Options,
-    cite: Callable[[int], str],
-    report: Report,
-) -> pd.DataFrame:
-    """`times` has one entry a row. It becomes the index, unless a MultiIndex already holds it."""
-    if not isinstance(frame.index, pd.MultiIndex):
-        frame.index = times
+def parse(
+    columns: list[Any], names: list[str], place: Cite, options: Options, report: Report
+) -> tuple[pd.DatetimeIndex, Cite, Order | None]:
+    """Returns the times in the chosen columns, a way to cite a row's time, and the order of day and month."""
+    cells = timecolumn.join(columns, names)
+
+    def cite(row: int) -> str:
+        return f"{place(row)}: {quoted(np.asarray(cells)[row])}"
+
+    index, remarks, order = parse_times(cells, options, cite)
+    report.note(", ".join([f"time from {' and '.join(map(quoted, names))}", *remarks]))
+    return index.rename(names[0]), cite, order
+
+
+def times_of(frame: pd.DataFrame) -> pd.DatetimeIndex | None:
+    """The index, or the first level of it that holds times."""
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    return next((level for level in levels if isinstance(level, pd.DatetimeIndex)), None)
+
+
+def tidy(frame: pd.DataFrame, cite: Cite, options: Options, report: Report) -> pd.DataFrame:
+    """Refuses or leaves out the rows with no time, and sorts the rest."""
+    times: Any = times_of(frame)
     if times.hasnans:
         bad = times.isna()
-        first = cite(int(bad.argmax()))
-        if not options.skip_bad_rows or bad.all():
-            raise IngestError(
-                f"{first} is not a valid time; check --dayfirst, --monthfirst or --time-format, "
-                "or leave such rows out with --skip-bad-rows"
-            )
+        first, advice = cite(int(bad.argmax())), "check --dayfirst, --monthfirst or --time-format"
+        check_bad_rows(bad.sum(), len(bad), options.skip_bad_rows, f"{first} is not a valid time", advice)
         report.note(f"left out {counted(bad.sum(), 'row')} with no valid time, the first at {first}")
         frame, times = frame[~bad], times[~bad]
-    if times.is_monotonic_increasing and times.is_unique:
-        return frame
-    symbols = None if times.is_unique else _symbols(frame, times, report)
-    _note_repeats(times, symbols, report)
+    repeated(frame, times, report)
+    return in_order(frame, times, report)
+
+
+def in_order(frame: pd.DataFrame, times: pd.DatetimeIndex, report: Report) -> pd.DataFrame:
     if times.is_monotonic_increasing:
         return frame
-    order = np.arange(len(times))
     if times.is_monotonic_decreasing:
         report.note("rows ran newest first, now oldest first")
-        return frame.take(order[::-1])  # so that ticks which share a stamp are reversed too
+        return frame.take(np.arange(len(times))[::-1])  # Ticks that share a time are reversed too.
     report.note("rows sorted by time")
     return frame.take(np.argsort(times.asi8, kind="stable"))
 
 
-def _symbols(frame: pd.DataFrame, times: pd.DatetimeIndex, report: Report) -> np.ndarray | None:
-    """Codes of the column that tells apart the rows of one time."""
-    if isinstance(frame.index, pd.MultiIndex):
-        return pd.factorize(frame.index.droplevel(time_level(frame.index)))[0]
-    named = [i for i, name in enumerate(frame.columns) if vocabulary.may_be_symbol(name)]
+def repeated(frame: pd.DataFrame, times: pd.DatetimeIndex, report: Report) -> np.ndarray:
+    """Notes and marks the rows that have the time of an earlier row and, in a panel, its symbol too."""
+    if times.is_unique:
+        return np.zeros(len(times), bool)
+    repeats, what = frame.index.duplicated(), "time and symbol" if frame.index.nlevels > 1 else "time"
+    named = [i for i, name in enumerate(frame.columns) if name in vocabulary.MAY_BE_SYMBOL]
     words = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind in "OU" and i not in named]
-    for i in named + words:
+    for i in named + words if frame.index.nlevels == 1 else []:
         try:
             codes, symbols = pd.factorize(frame.iloc[:, i])
-        except TypeError:  # lists and the like
+        except TypeError:  # The column holds lists or the like.
             continue
-        certain = vocabulary.is_symbol(frame.columns[i])
-        if 1 < len(symbols) < len(frame) and (certain or _repeats(times, codes).mean() < 0.01):
+        within = repeats_within(times, codes)
+        if 1 < len(symbols) < len(frame) and (frame.columns[i] in vocabulary.SYMBOL or within.mean() < 0.01):
             report.note(f"a long panel of {len(symbols):,} symbols, in column {quoted(frame.columns[i])}")
-            return codes
-    return None
-
-
-def time_level(index: pd.Index) -> int | None:
-    levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
-    return next((i for i, level in enumerate(levels) if isinstance(level, pd.DatetimeIndex)), None)
-
-
-def _repeats(times: pd.DatetimeIndex, symbols: np.ndarray | None) -> np.ndarray:
-    if symbols is None:
-        return times.duplicated()
-    return pd.DataFrame({"time": times.asi8, "symbol": symbols}).duplicated().to_numpy()
-
-
-def _note_repeats(times: pd.DatetimeIndex, symbols: np.ndarray | None, report: Report) -> None:
-    repeats = _repeats(times, symbols)
+            repeats, what = within, "time and symbol"
+            break
     if repeats.any():
-        what = "time" if symbols is None else "time and symbol"
         first = times[repeats.argmax()]
         report.note(f"kept {counted(repeats.sum(), 'row')} with the {what} of another, the first at {first}")
+    return repeats
+
+
+def repeats_within(times: pd.DatetimeIndex, groups: np.ndarray) -> np.ndarray:
+    return pd.DataFrame({"time": times.asi8, "group": groups}).duplicated().to_numpy()

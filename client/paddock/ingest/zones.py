@@ -1,13 +1,15 @@
 """Places wall-clock times in their zone."""
 
 import datetime
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from .report import IngestError, quoted
+from .options import is_zone
+from .report import Cite, IngestError, quoted
 from .stamps import Fields
+
+Placed = tuple[pd.DatetimeIndex, list[str]]  # the times, and remarks on their zone
 
 # Hours east of UTC. CST, IST and BST each name several zones, so they need --tz.
 ABBREVIATIONS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1}
@@ -21,17 +23,15 @@ MARKET_ZONES = """America/New_York America/Chicago America/Denver America/Los_An
     Africa/Cairo"""
 
 
-def place(
-    wall: pd.DatetimeIndex, fields: Fields, tz: str | None, cite: Callable[[int], str]
-) -> tuple[pd.DatetimeIndex, list[str]]:
-    """Applies the offsets and zone names that the rows carry. Returns remarks too."""
+def place(wall: pd.DatetimeIndex, fields: Fields, tz: str | None, cite: Cite) -> Placed:
+    """Applies the offsets and zone names that the rows carry."""
     offset = fields.offset.astype(float)
     for name, blocks in fields.zones.items():
         rows = np.sort(np.concatenate(blocks))
         offset[rows] = _named_offsets(name, wall[rows], tz, cite(int(rows[0])))
     bare = np.isnan(offset) & wall.notna()
     if np.isnan(offset).all():
-        return (localize(wall, tz) if tz else wall), []
+        return localize(wall, tz), []
     if bare.any():
         if not tz:
             row = int(bare.argmax())
@@ -43,8 +43,10 @@ def place(
     return _in_own_zone(instants, offset, [name for name in fields.zones if "/" in name])
 
 
-def localize(wall: pd.DatetimeIndex, tz: str) -> pd.DatetimeIndex:
-    """The hour that autumn repeats is told apart by the order of the rows."""
+def localize(wall: pd.DatetimeIndex, tz: str | None) -> pd.DatetimeIndex:
+    """Gives times in `tz`, if there is one. The rows' order tells apart the hour that autumn repeats."""
+    if not tz or wall.tz:
+        return wall.tz_convert(tz) if tz else wall
     step = -1 if len(wall) > 1 and wall[0] > wall[-1] else 1
     try:
         return wall[::step].tz_localize(tz, ambiguous="infer")[::step]
@@ -63,28 +65,18 @@ def _offsets(times: pd.DatetimeIndex) -> np.ndarray:
 def _named_offsets(name: str, wall: pd.DatetimeIndex, tz: str | None, cell: str) -> np.ndarray | int:
     if name in ABBREVIATIONS:
         return ABBREVIATIONS[name] * 60
-    zone = name if "/" in name and _exists(name) else tz
+    zone = name if "/" in name and is_zone(name) else tz
     if not zone:
         raise IngestError(f"{cell} names the zone {quoted(name)}, which is not one zone; give it with --tz")
     return _offsets(localize(wall, zone))
 
 
-def _exists(zone: str) -> bool:
-    try:
-        pd.Timestamp(0, tz=zone)
-    except (KeyError, ValueError, OSError):
-        return False
-    return True
-
-
-def _in_own_zone(
-    instants: pd.DatetimeIndex, offset: np.ndarray, named: list[str]
-) -> tuple[pd.DatetimeIndex, list[str]]:
+def _in_own_zone(instants: pd.DatetimeIndex, offset: np.ndarray, named: list[str]) -> Placed:
     known = instants.notna()
     offsets = pd.unique(offset[known])
     if len(offsets) == 1 and not named:
         return instants.tz_convert(datetime.timezone(datetime.timedelta(minutes=offsets[0]))), []
-    for zone in filter(_exists, named + MARKET_ZONES.split()):
+    for zone in filter(is_zone, named + MARKET_ZONES.split()):
         if (_offsets(instants[known].tz_convert(zone)) == offset[known]).all():
             return instants.tz_convert(zone), [f"offsets that match {zone} (--tz overrides)"]
     return instants, ["offsets that vary, so converted to UTC (--tz overrides)"]

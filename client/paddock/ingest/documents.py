@@ -1,0 +1,81 @@
+"""Finds the table in an Excel workbook or in JSON. It is then read as CSV, so that the same rules apply."""
+
+import dataclasses
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from . import delimited, source, stamps
+from .options import Options
+from .report import IngestError, Report, quoted, reading
+
+WORKBOOK_SIGNATURES = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")  # other zip archives have been unpacked by now
+JSON_OPENING = re.compile(rb'\s*(\{\s*"|\[\s*[\[{\]])')
+
+
+def read_workbook(data: bytes, options: Options, report: Report) -> pd.DataFrame:
+    from unittest import mock
+
+    # Debian 12 pairs pandas 1.5 with xlrd 1.2, which reads .xls files as the 2.0 that pandas asks for does.
+    with reading("Excel"), mock.patch.dict("pandas.compat._optional.VERSIONS", xlrd="1.2.0"):
+        sheets = pd.read_excel(io.BytesIO(data), sheet_name=None, header=None, dtype=object, na_filter=False)
+    filled = {name: sheet for name, sheet in sheets.items() if sheet.size}
+    return _as_csv(_choose(filled, "workbook", options, report), False, options, report)
+
+
+def read_json(data: bytes, options: Options, report: Report) -> pd.DataFrame:
+    # Numbers stay text until the table is typed, so that none loses a digit.
+    decode = json.JSONDecoder(parse_float=str, parse_int=str).decode
+    with reading("JSON"):
+        lines = [line for line in data.decode().split("\n") if line.strip()]
+        line_by_line = len(lines) > 1 and all(line[0] + line.rstrip()[-1] in ("{}", "[]") for line in lines)
+        tables = dict(_tables(decode(f"[{','.join(lines)}]" if line_by_line else data.decode()), ""))
+    if not tables:
+        raise IngestError(f"the JSON holds no table: {quoted(' '.join(map(str.strip, lines[:9])), 200)}")
+    table = _choose(tables, "JSON", options, report)
+    named = not isinstance(table.columns, pd.RangeIndex)
+    header = int(named) if options.header is None else options.header
+    return _as_csv(table, named, dataclasses.replace(options, header=header), report)
+
+
+def _tables(node: Any, path: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Every table at or below `node`, with the keys that lead to it."""
+    if isinstance(node, list) and set(map(type, node)) in ({dict}, {list}):
+        yield path, pd.json_normalize(node) if isinstance(node[0], dict) else pd.DataFrame(node)
+    elif isinstance(node, dict) and node:
+        columns = {key: item for key, item in node.items() if _is_column(item)}
+        if _is_time(next(iter(node))):
+            yield path, pd.DataFrame.from_dict(node, orient="index").add_prefix("").reset_index(names="time")
+        elif isinstance(node.get("data"), list) and "columns" in columns:
+            yield path, pd.DataFrame(node["data"], node.get("index"), node["columns"]).reset_index(names="")
+        elif len(columns) > 1:
+            yield path, pd.DataFrame(columns).reset_index(names="")
+        else:
+            for key, item in node.items():
+                yield from _tables(item, f"{path}.{key}" if path else key)
+
+
+def _is_column(node: Any) -> bool:
+    """A list of plain values, or a dict of them by time or by row number."""
+    if isinstance(node, dict) and all(key.isdecimal() or _is_time(key) for key in list(node)[:1]):
+        node = list(node.values())
+    return isinstance(node, list) and bool(node) and not isinstance(node[0], dict | list)
+
+
+def _is_time(cell: object) -> bool:
+    return stamps.is_written_time(str(cell)) or stamps.is_counted_time(str(cell))
+
+
+def _choose(tables: dict[str, pd.DataFrame], kind: str, options: Options, report: Report) -> pd.DataFrame:
+    """A table with times in several rows is preferred to a cover sheet or a list of fields."""
+    dated = [name for name, t in tables.items() if sum(any(map(_is_time, row)) for row in t[:300].values) > 2]
+    return tables[source.choose(list(tables), dated, kind, options, report)]
+
+
+def _as_csv(table: pd.DataFrame, named: bool, options: Options, report: Report) -> pd.DataFrame:
+    text = table.to_csv(header=named, index=False, lineterminator="\n").replace("\0", "").replace("\r", "")
+    return delimited.read(text.encode(errors="replace"), dataclasses.replace(options, sep=","), report)

@@ -1,0 +1,141 @@
+"""Excel, JSON and HDF5."""
+
+import datetime as dt
+import gzip
+import io
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+DAYS = pd.DatetimeIndex(np.array(["2024-01-29", "2024-01-30", "2024-01-31"], "M8[ns]"), name="date")
+BARS = pd.DataFrame({"code": ["007", "NA", "010"], "close": [1.234, 2.5, np.nan], "n": [1, 2, 3]}, DAYS)
+
+
+def assert_bars(frame):
+    assert list(frame.index) == list(DAYS)
+    pd.testing.assert_frame_equal(frame.reset_index(drop=True), BARS.reset_index(drop=True), check_exact=True)
+
+
+def workbook(**sheets):
+    book, data = pytest.importorskip("openpyxl").Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(data)
+    return data.getvalue()
+
+
+ROWS = [["date", *BARS], *BARS.reset_index().astype(object).where(pd.notna, None).values.tolist()]
+
+
+def test_a_sheet_is_found_behind_a_cover_and_under_a_title(load):
+    data = workbook(
+        Cover=[["Released", dt.date(2024, 2, 1)]], Bars=[["Daily prices"], [], *ROWS, ["Source: us"]]
+    )
+    frame, notes = load(data)
+    assert_bars(frame)
+    assert "read 'Bars' from the workbook" in notes
+
+
+def test_one_of_several_sheets_must_be_chosen_even_inside_an_archive(load, refusal):
+    data, archive = workbook(A=ROWS[:1] + [[day, "x", 0, 0] for day in DAYS], B=ROWS), io.BytesIO()
+    assert "'A', 'B'; choose one with --member" in refusal(data) and "--member" in refusal(data, member="C")
+    assert_bars(load(data, member="B")[0])
+    with zipfile.ZipFile(archive, "w") as zipped:
+        zipped.writestr("book.xlsx", data)
+    assert_bars(load(archive.getvalue(), member="B")[0])
+
+
+def test_a_sheets_dates_and_clocks_are_joined_and_its_rows_are_cited(load, refusal):
+    rows = [[], ["Date", "Time", "Close"], [dt.date(2024, 1, 31), dt.time(9, 30), 1.5]]
+    assert load(workbook(A=rows))[0].index[0] == pd.Timestamp("2024-01-31 09:30")
+    assert "line 4" in refusal(workbook(A=[*rows, [dt.date(2024, 2, 1), dt.time(9, 30), "halted"]]))
+
+
+@pytest.mark.parametrize("dates", ["iso", "epoch"])
+@pytest.mark.parametrize("orient", ["records", "lines", "columns", "index", "split", "table", "flat"])
+@pytest.mark.filterwarnings("ignore:.*epoch")
+def test_json_as_pandas_writes_it(load, orient, dates):
+    if orient in ("records", "lines"):
+        text = BARS.reset_index().to_json(orient="records", lines=orient == "lines", date_format=dates)
+    elif orient == "flat":
+        text = BARS.reset_index().to_json(date_format=dates)
+    else:
+        text = BARS.to_json(orient=orient, date_format="iso" if orient == "table" else dates)
+    assert_bars(load(gzip.compress(text.encode()))[0])
+
+
+def test_json_as_services_send_it(load, refusal):
+    seconds = [day.value // 10**9 for day in DAYS]
+    bars = [{"t": t * 1000, "quote": {"bid": 0.1 + 0.2}, "id": 2**62 + 1} for t in seconds]
+    frame, _ = load(json.dumps({"status": "OK", "data": {"bars": bars}}, indent=1))
+    assert list(frame.index) == list(DAYS)
+    assert frame["quote.bid"].iloc[0] == 0.1 + 0.2 and frame["id"].iloc[0] == 2**62 + 1
+    assert load(json.dumps({"s": "ok", "t": seconds, "c": [1, 2, 3]}))[0]["c"][DAYS[2]] == 3
+    assert load(json.dumps({"2024-01-30": 1.5, "2024-01-31": 2.5}))[0].iloc[:, 0].tolist() == [1.5, 2.5]
+    two = json.dumps({"data": {"A": bars, "B": bars[:2] + bars}})
+    assert "'data.A', 'data.B'" in refusal(two) and len(load(two, member="data.B")[0]) == 5
+
+
+@pytest.mark.parametrize(
+    "text", ['[{"a": 1}, {"a"', '{"a": 1}\n{"a": }\n', "[" * 100_000, '[{"a": 1}, 2]', "[]"]
+)
+def test_broken_json_is_refused(refusal, text):
+    assert "JSON" in refusal(text)
+
+
+@pytest.fixture
+def hdf5(tmp_path):
+    pytest.importorskip("tables")
+
+    def hdf5(frame, key="bars", **options):
+        frame.to_hdf(tmp_path / "a.h5", key=key, **options)
+        return (tmp_path / "a.h5").read_bytes()
+
+    return hdf5
+
+
+@pytest.mark.parametrize("form", ["fixed", "table"])
+@pytest.mark.parametrize("zone", [None, "UTC", "Asia/Tokyo", dt.timezone(dt.timedelta(hours=-5))])
+def test_hdf5_keeps_its_times(load, hdf5, form, zone):
+    series = pd.Series([1.5, 2.5], pd.bdate_range("2024-01-30", periods=2, tz=zone), name="close")
+    frame, _ = load(hdf5(series, format=form))
+    assert frame["close"].tolist() == [1.5, 2.5] and list(map(str, frame.index)) == list(
+        map(str, series.index)
+    )
+
+
+def test_hdf5_with_text_and_several_tables(load, refusal, hdf5):
+    assert_bars(load(hdf5(BARS, format="table"))[0])
+    panel = BARS.astype({"n": "category"}).set_index("code", append=True)
+    data = hdf5(panel, "panel", format="table")
+    assert "holds 'bars', 'panel'; choose" in refusal(data) and "cut short" in refusal(data[:900])
+    assert load(data, member="panel")[0].index.tolist() == panel.index.tolist()
+
+
+class Touch:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return open, (self.path, "w")
+
+
+@pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
+@pytest.mark.parametrize("place", ["attribute", "column"])
+def test_hdf5_is_never_unpickled(load, refusal, hdf5, tmp_path, place):
+    path, touched = tmp_path / "a.h5", tmp_path / "touched"
+    if place == "column":
+        assert "never loaded" in refusal(hdf5(BARS.assign(code=Touch(touched))))
+    else:
+        hdf5(BARS, format="table")
+        with pytest.importorskip("tables").open_file(path, "a") as file:
+            file.root._v_attrs.extra = file.root.bars._v_attrs.extra = Touch(touched)
+        assert_bars(load(path.read_bytes())[0])
+    assert not touched.exists()
+    pd.read_hdf(path)  # the control
+    assert touched.exists()
