@@ -5,7 +5,18 @@ import re
 from harness.machine import ROOT
 
 _LUA = ROOT / "queue/lua"
-_WORKER_SCRIPTS = set("admit chunk_put claim finish heartbeat preview requeue resync room spill".split())
+_WORKER_SCRIPTS = {
+    "admit",
+    "chunk_put",
+    "claim",
+    "finish",
+    "heartbeat",
+    "preview",
+    "requeue",
+    "resync",
+    "room",
+    "spill",
+}
 _SHARED_SCRIPTS = {"chunk_expire", "frame_put", "frame_stat"}
 _COMMAND = re.compile(
     r"(?:call\(|each_chunk\(|call\([^,()']* and (?:'[A-Z]+' or )?)'([A-Z]+)'(?: or '([A-Z]+)')?"

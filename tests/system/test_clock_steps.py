@@ -42,6 +42,8 @@ def test_a_dead_workers_job_is_reaped_and_waits_are_still_counted(queue):
     with Worker(queue, "--lease", 2, slots=1) as other:
         assert 50_000 < queue.reply(waiting)["usage"]["queue_ms"] < HOUR_MS / 2
         worker_holding(queue, lost, [other])
-        wait_for(lambda: len(script(queue, "status", 0)["workers"]) == 1, "the dead worker to leave the status")
+        wait_for(
+            lambda: len(script(queue, "status", 0)["workers"]) == 1, "the dead worker to leave the status"
+        )
         cancel(queue, "test")
         assert queue.reply(lost)["attempt"] == 2

@@ -57,7 +57,9 @@ def occupy(queue):
 
 
 def wait_for_lanes_to_close(queue):
-    wait_for(lambda: not any(key.startswith(("lane", "ready:", "runs")) for key in keys(queue)), "lanes to close")
+    wait_for(
+        lambda: not any(key.startswith(("lane", "ready:", "runs")) for key in keys(queue)), "lanes to close"
+    )
 
 
 def test_jobs_go_to_the_worker_that_can_run_them(mixed):
@@ -83,7 +85,9 @@ def test_waiting_jobs_hold_up_no_other_and_keep_their_order_across_lanes(mixed):
         {"policy": "desk"},
         {"limits": {"memory_mb": 3500.5, "wall_s": 9}, "priority": "high"},
     ]
-    jobs = [mixed.submit("1", run="order", iteration=0, id=f"j{n}", **fields) for n, fields in enumerate(asked)]
+    jobs = [
+        mixed.submit("1", run="order", iteration=0, id=f"j{n}", **fields) for n, fields in enumerate(asked)
+    ]
     assert ran_on(mixed.modest, mixed.run("1", run="order", iteration=1))
     wait_until(mixed, unread=0, waiting=4)
     found = status(mixed)
