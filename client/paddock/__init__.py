@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from .errors import RedisRefused as RedisRefused
     from .errors import Timeout as Timeout
     from .errors import Unavailable as Unavailable
+    from .evaluation import Evaluation as Evaluation
+    from .evaluation import deflated_sharpe as deflated_sharpe
+    from .evaluation import evaluate as evaluate
     from .frames import FrameInfo as FrameInfo
     from .jobs import Cancelled as Cancelled
     from .jobs import Job as Job
@@ -43,6 +46,7 @@ _EXPORTS = {
     "client": "Client connect",
     "dead": "DeadLetter",
     "errors": "Error NotFound NoWorker NoWorkerWarning RedisRefused Timeout Unavailable",
+    "evaluation": "Evaluation deflated_sharpe evaluate",
     "frames": "FrameInfo",
     "jobs": "Cancelled Job JobOptions",
     "private": "local local_async",
@@ -51,7 +55,8 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if not TYPE_CHECKING:  # a type checker that saw these would accept any name
-    __all__ = sorted(_HOMES)
+    # `evaluation` needs pandas, and `from paddock import *` must work without it.
+    __all__ = sorted(name for name, home in _HOMES.items() if home != "evaluation")
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
@@ -60,4 +65,4 @@ if not TYPE_CHECKING:  # a type checker that saw these would accept any name
         return found
 
     def __dir__() -> list[str]:
-        return __all__
+        return sorted(_HOMES) if "pandas" in sys.modules else __all__

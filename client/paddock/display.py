@@ -9,6 +9,7 @@ from .codec.text import printable, shorten
 from .records import Event, JobError, Lookahead, ReplyData
 
 _MOST_EVENTS = 12
+_MOST_COVERED = 6
 _LEAST_LIMIT = 100
 _HTML_ROOM = 10_000  # characters for each part
 _CUT = "\n[…]\n"
@@ -45,6 +46,11 @@ def _events_text(events: list[Event]) -> str:
 
 
 def _lookahead_text(check: Lookahead) -> str:
+    if check.verdict == "clean" and check.uncovered:
+        return f"clean in part: {check.reason}"  # the reason names what was and was not covered
+    if check.verdict == "clean" and check.covered and not check.reason:
+        more = ", …" if len(check.covered) > _MOST_COVERED else ""
+        return f"clean: this covers {', '.join(check.covered[:_MOST_COVERED])}{more}"
     where = (f" from {check.first}" if check.first else "") + (f" in {check.column}" if check.column else "")
     return f"{check.verdict}{where}" + (f": {check.reason}" if check.reason else "")
 

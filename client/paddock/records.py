@@ -33,6 +33,8 @@ class Lookahead(Record):
     first: str | None
     column: str | None
     cuts: Any
+    covered: list[str] | None
+    uncovered: list[str] | None
     reason: str | None
 
 

@@ -117,3 +117,16 @@ def test_feedback_folds_both_ends_of_a_flood():
 def test_dropped_is_empty_unless_the_reply_lost_something():
     assert Reply(WHO | {"status": "ok"}).dropped == {}
     assert Reply(WHO | {"status": "ok", "dropped": {"stdout": 9}}).dropped == {"stdout": 9}
+
+
+@pytest.mark.parametrize(
+    "check, shown",
+    [
+        ({"covered": list("abcdefg")}, "clean: this covers a, b, c, d, e, f, …"),
+        ({"covered": ["a"], "uncovered": ["b"], "reason": "b has no times"}, "clean in part: b has no times"),
+        ({}, "clean"),
+    ],
+)
+def test_a_clean_verdict_says_what_it_covers(check, shown):
+    reply = Reply(WHO | {"status": "ok", "lookahead": {"verdict": "clean"} | check})
+    assert reply.feedback() == f"status: ok\nlook-ahead check: {shown}"

@@ -78,6 +78,6 @@ def test_the_codec_loads_no_redis_and_plain_jobs_need_no_pandas(served):
 
 
 def test_every_public_name_can_be_imported():
-    assert all(getattr(paddock, name) for name in paddock.__all__)
+    assert all(getattr(paddock, name) for name in paddock._HOMES)
     source = Path(paddock.__file__).read_text()
-    assert sorted(re.findall(r" as (\w+)$", source, re.M)) == paddock.__all__  # what type checkers see
+    assert sorted(re.findall(r" as (\w+)$", source, re.M)) == sorted(paddock._HOMES)  # what type checkers see
