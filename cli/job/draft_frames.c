@@ -41,13 +41,13 @@ static int add_frame(struct draft_frames *frames, const char *text, bool files_o
     if (find(frames, variable))
         return fail(err, EINVAL, "--frame gives %.*s twice", SPAN_ARGS(variable));
     CLEANUP(free_pointer) char *source = home_expand(text + variable.len + 1);
-    struct stat facts;
+    struct stat facts = {0};
     struct hash id;
-    int fault = strcmp(source, "-") == 0   ? 0
-                : stat(source, &facts) < 0 ? errno
-                : S_ISDIR(facts.st_mode)   ? EISDIR
-                                           : 0;
     bool may_be_ref = job_name_is_valid(span_of(source)) || hash_parse(span_of(source), &id);
+    int fault = strcmp(source, "-") != 0 && stat(source, &facts) < 0 ? errno : 0;
+    /* A bare `spy` means the stored frame, even beside a folder of that name. `spy/` means the folder. */
+    if (!fault && may_be_ref && !files_only && S_ISDIR(facts.st_mode))
+        fault = EISDIR;
     if (fault && (files_only || !may_be_ref))
         return fail(err, EINVAL, "cannot read the frame %s: %s%s", source, strerror(fault),
                     may_be_ref ? "; for a stored frame, give --redis" : "");

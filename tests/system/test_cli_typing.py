@@ -37,6 +37,15 @@ def test_a_tilde_with_a_name_is_that_users_home_if_there_is_one(tmp_path):
     assert "cannot read ~$job.py" in cli("run", "~$job.py", cwd=tmp_path).stderr
 
 
+def test_a_folder_is_a_frame_where_it_has_a_slash(served, tmp_path):
+    (tmp_path / "daily").mkdir()
+    for day in (2, 3):
+        (tmp_path / f"daily/{day}.csv").write_text(f"Date,Close\n2024-01-0{day},10\n")
+    assert served.cli("run", "-c", "len(p)", "--frame", "p=daily/", cwd=tmp_path).stdout == "2\n"
+    bare = served.cli("run", "-c", "len(p)", "--frame", "p=daily", cwd=tmp_path)
+    assert 'there is no frame "daily"' in bare.stdout
+
+
 def test_c_gives_the_code_itself(served):
     assert served.cli("run", "-c", "-6 * params['n']", "--param", "n=7").stdout == "-42\n"
     swept = served.cli("sweep", "-c", "params['n'] + 1", "--grid", "n=1,2", "--csv")
