@@ -55,6 +55,10 @@ if(missing_debian)
 endif()
 pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
 
+# Debian 13's msgpack-c.pc names a relative folder, which CMake refuses. The headers are in the system's own.
+list(FILTER msgpack_INCLUDE_DIRS INCLUDE REGEX "^/")
+set_property(TARGET PkgConfig::msgpack PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${msgpack_INCLUDE_DIRS})
+
 # A shared libpython runs Python code 25 to 40% slower than the python binary does. The static one matches it,
 # so it is used wherever it exists, links and starts.
 python_config(python_library_folder LIBDIR)
@@ -68,7 +72,8 @@ if(PADDOCK_STATIC_PYTHON)
   # Debian's archive is not position-independent. conda-forge's holds another compiler's LTO data, and names a
   # function that glibc has since dropped. It did nothing, and repr(1.0) calls it, so a harmless one stands in.
   # A linker that is older than the archive's assembler rewrites some of its instructions wrongly when it relaxes them.
-  set(static_python -no-pie -fno-lto -Wl,--no-relax -Wl,--defsym=__warn_memset_zero_len=Py_IsInitialized
+  set(static_python -no-pie -fno-lto -Wl,--no-relax
+      -Wl,--wrap=__warn_memset_zero_len -Wl,--defsym=__wrap___warn_memset_zero_len=Py_IsInitialized
       -Wl,--whole-archive ${PADDOCK_STATIC_PYTHON} -Wl,--no-whole-archive ${python_module_libraries} -lm)
   include(CheckCSourceRuns)
   set(CMAKE_REQUIRED_LIBRARIES ${static_python})

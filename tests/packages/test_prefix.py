@@ -14,9 +14,9 @@ def prefix(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("cmake")
     env = trial.build_environment(scratch)
     with trial.checkout(scratch) as source:
-        run("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", env=env)
-        run("cmake", "--build", source / "build", env=env)
-        run("cmake", "--install", source / "build", "--prefix", scratch / "first", env=env)
+        run("cmake", "-S", source, "-B", source / trial.BUILD_FOLDER, "-G", "Ninja", env=env)
+        run("cmake", "--build", source / trial.BUILD_FOLDER, env=env)
+        run("cmake", "--install", source / trial.BUILD_FOLDER, "--prefix", scratch / "first", env=env)
     trial.check_packages_folder(scratch / "first/lib/paddock/python")
     return (scratch / "first").rename(scratch / "moved here")
 

@@ -15,6 +15,7 @@ from harness import ROOT
 from harness.machine import PATIENCE_S
 
 BUILD_S = 900
+BUILD_FOLDER = "build/conda"  # as in scripts/test, so that the compiler cache sees the same relative paths
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PRICES = "data/generated_prices.csv"
 
@@ -92,7 +93,7 @@ def build_environment(scratch):
         "CCACHE_DIR": os.environ.get("CCACHE_DIR", scratch / "ccache"),
         "CCACHE_BASEDIR": scratch,
         "CCACHE_NOHASHDIR": "1",
-        "SKBUILD_BUILD_DIR": "build",
+        "SKBUILD_BUILD_DIR": BUILD_FOLDER,
         "PIP_NO_INDEX": "1",
         "PIP_NO_CACHE_DIR": "1",
         "PIP_ROOT_USER_ACTION": "ignore",

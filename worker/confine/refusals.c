@@ -84,8 +84,9 @@ static long refuse_socket(const struct call *call) {
     return refuse_as(call, is_nscd ? NULL : call->refusal->rule);
 }
 
-/* Thread pools try to pin their own threads, and carry on where they cannot. */
-static long refuse_scheduling(const struct call *call) {
+/* Thread pools try to pin their own threads, and asyncio tries pidfd_open on its own process. Both carry on
+ * where they cannot. */
+static long refuse_quietly_on_self(const struct call *call) {
     bool is_own = call->args[0] == 0 || syscall(SYS_tgkill, getpid(), call->args[0], 0) == 0;
     return refuse_as(call, is_own ? NULL : call->refusal->rule);
 }
@@ -164,11 +165,11 @@ static const struct refusal refusals[] = {
     {"socketpair connect bind listen accept accept4", "network", EACCES},
 
     {"clone fork vfork execve execveat", "process", EPERM},
-    {"ptrace process_vm_readv process_vm_writev process_madvise pidfd_open pidfd_getfd kcmp", "process",
-     EPERM},
+    {"ptrace process_vm_readv process_vm_writev process_madvise pidfd_getfd kcmp", "process", EPERM},
+    {"pidfd_open", "process", EPERM, refuse_quietly_on_self},
     {"setpriority ioprio_set setsid setpgid", "process", EPERM},
     {"sched_setaffinity sched_setparam sched_setscheduler sched_setattr", "process", EPERM,
-     refuse_scheduling},
+     refuse_quietly_on_self},
     {"kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal", "signal", EPERM},
 
     {"open openat link linkat symlink symlinkat mknod mknodat", "file", EACCES},
