@@ -21,6 +21,7 @@ struct put {
     struct upload upload;
     struct hash id;
     struct span summary;
+    bool is_file; /* The bytes need not be a frame. */
 };
 
 void frame_info_free(struct frame_info *info) {
@@ -85,8 +86,11 @@ static int collect_garbage(struct conn *conn, struct error *err) {
 
 static int store(struct conn *conn, struct put *put, struct frame_info *ret, struct error *err) {
     int result = frame_check(put->bytes, &put->summary, err);
-    if (result < 0)
+    if (result < 0 && !put->is_file)
         return result;
+    if (result < 0)
+        put->summary = span_of("\x81\xa4kind\xa4"
+                               "file");
     put->id = hash_of(put->bytes);
     result = commit(conn, put, ret, err);
     if (result != -ENOENT)
@@ -95,9 +99,8 @@ static int store(struct conn *conn, struct put *put, struct frame_info *ret, str
     if (result == 0)
         result = upload_send(conn, &put->upload, &put->bytes, 1, err);
     if (result == -ENOSPC)
-        return fail(err, ENOSPC,
-                    "Redis has no room for a frame of %zu bytes: remove frames, or raise maxmemory",
-                    put->bytes.len);
+        return fail(err, ENOSPC, "Redis has no room for a %s of %zu bytes: remove frames, or raise maxmemory",
+                    put->is_file ? "file" : "frame", put->bytes.len);
     if (result == 0)
         result = commit(conn, put, ret, err);
     if (result == -ENOENT)
@@ -132,6 +135,15 @@ int frames_hold(struct conn *conn, int hold_s, struct span bytes, transfer_progr
     put.upload.progress = progress;
     put.upload.context = context;
     return store(conn, &put, ret, err);
+}
+
+int frames_hold_file(struct conn *conn, int hold_s, struct span bytes, transfer_progress *progress,
+                     void *context, struct error *err) {
+    struct put put = {.name = "", .hold_s = hold_s, .bytes = bytes, .upload = upload_new(), .is_file = true};
+    put.upload.progress = progress;
+    put.upload.context = context;
+    CLEANUP(frame_info_free) struct frame_info info = {0};
+    return store(conn, &put, &info, err);
 }
 
 static int no_such_frame(const char *ref, struct error *err) {

@@ -31,6 +31,10 @@ int frames_stage(struct conn *conn, struct span bytes, struct hash *ret_id, stru
 int frames_hold(struct conn *conn, int hold_s, struct span bytes, transfer_progress *progress, void *context,
                 struct frame_info *ret, struct error *err);
 
+/* The same for one of a job's `files`, which may hold any bytes. Its id is their hash. */
+int frames_hold_file(struct conn *conn, int hold_s, struct span bytes, transfer_progress *progress,
+                     void *context, struct error *err);
+
 /* `ref` is a name or an id. With a `run`, that run's kept names come first. */
 int frames_stat(struct conn *conn, const char *ref, const char *run, struct frame_info *ret,
                 struct error *err);

@@ -49,13 +49,15 @@ static bool is_rule(struct span rule) {
 }
 
 void event_put(struct buf *out, const struct event *event) {
-    wire_put_map(out, 5);
+    wire_put_map(out, event->file.len > 0 ? 6 : 5);
     wire_put_str(out, "layer");
     wire_put_str(out, layer_names[event->layer]);
     put_text(out, "rule", event->rule, MAX_RULE);
     put_text(out, "subject", event->subject, MAX_SUBJECT);
     put_line(out, event->line);
     put_text(out, "message", event->message, MAX_EVENT_MESSAGE);
+    if (event->file.len > 0)
+        put_text(out, "file", event->file, MAX_SUBJECT);
 }
 
 int event_parse(struct wire_item map, struct event *ret, struct error *err) {
@@ -68,7 +70,7 @@ int event_parse(struct wire_item map, struct event *ret, struct error *err) {
     if (!is_rule(event.rule))
         return field_refuse("rule", "1 to 32 of a-z and _", wire_get(map, "rule"), err);
     if (read_text(map, "subject", &event.subject, err) < 0 || read_line(map, &event.line, err) < 0 ||
-        read_text(map, "message", &event.message, err) < 0)
+        read_text(map, "message", &event.message, err) < 0 || read_text(map, "file", &event.file, err) < 0)
         return -EINVAL;
     *ret = event;
     return 0;

@@ -23,9 +23,11 @@ struct event {
     struct span subject;
     int64_t line; /* 0 where none applies, packed as nil */
     struct span message;
+    struct span file; /* the module that `line` is in; absent for the job's own code */
 };
 
-/* Packs {layer, rule, subject, line, message}, cutting the subject at 512 bytes and the message at 1,024. */
+/* Packs {layer, rule, subject, line, message} and any `file`, cutting the subject at 512 bytes and the
+ * message at 1,024. */
 void event_put(struct buf *out, const struct event *event);
 int event_parse(struct wire_item map, struct event *ret, struct error *err);
 

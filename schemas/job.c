@@ -1,6 +1,7 @@
 #include "schemas/job.h"
 
 #include "schemas/field.h"
+#include "schemas/job_files.h"
 #include "schemas/job_frames.h"
 
 #include <ctype.h>
@@ -26,12 +27,13 @@ enum field {
     FIELD_SEED,
     FIELD_KEEP,
     FIELD_CHECK,
+    FIELD_FILES,
     FIELD_COUNT,
 };
 
 static const char *const field_names[FIELD_COUNT] = {
-    "run",    "iteration", "id",     "meta",   "ttl_s",    "dead_letter", "code", "v",
-    "frames", "params",    "policy", "limits", "priority", "seed",        "keep", "check",
+    "run",    "iteration", "id",     "meta",     "ttl_s", "dead_letter", "code",  "v",     "frames",
+    "params", "policy",    "limits", "priority", "seed",  "keep",        "check", "files",
 };
 static const char *const priority_names[] = {"high", "normal", "low"};
 static const char *const dead_letter_names[] = {"faults", "all", "none"};
@@ -142,6 +144,8 @@ static int read_field(enum field field, struct wire_item value, struct job *job,
         return read_code(value, job, err);
     case FIELD_FRAMES:
         return job_frames_parse(value, job, err);
+    case FIELD_FILES:
+        return job_files_parse(value, job, err);
     case FIELD_PARAMS:
         if (value.type != WIRE_MAP)
             return field_refuse(name, "a map", value, err);
@@ -180,7 +184,7 @@ static void salvage(struct span message, struct job *job) {
 static int check_message(struct span message, struct error *err) {
     if (message.len > JOB_MAX_BYTES)
         return fail(err, EINVAL,
-                    "the message is %zu bytes, and the limit is 8 MiB; store large data as a frame",
+                    "the message is %zu bytes, and the limit is 8 MiB; store large data as a frame or a file",
                     message.len);
     if (message.len > 0 && message.data[0] == '{')
         return fail(err, EINVAL, "the message looks like JSON, and must be a msgpack map");
@@ -209,7 +213,7 @@ static int read_fields(struct span message, struct job *job, struct error *err) 
                           : job->iteration < 0 ? "iteration"
                           : !job->code.data    ? "code"
                                                : NULL;
-    return missing ? fail(err, EINVAL, "`%s` is required", missing) : 0;
+    return missing ? fail(err, EINVAL, "`%s` is required", missing) : job_files_check_count(job, err);
 }
 
 int job_parse(struct span message, struct job *job, struct error *err) {
@@ -233,4 +237,6 @@ void job_free(struct job *job) {
     free(job->frames);
     job->frames = NULL;
     job->frame_count = 0;
+    free_pointer(&job->files);
+    job->file_count = job->stored_file_count = 0;
 }

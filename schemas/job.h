@@ -47,7 +47,11 @@ struct job {
     struct span code;          /* without its Markdown fence */
     struct job_frame *frames;
     size_t frame_count;
-    struct span params; /* a packed map, or absent */
+    struct job_file *files; /* schemas/job_files.h */
+    size_t file_count;
+    size_t stored_file_count;
+    struct span packed_files; /* the field as it came, or absent */
+    struct span params;       /* a packed map, or absent */
     char policy[JOB_MAX_NAME + 1];
     struct limits limits;
     enum priority priority;

@@ -47,6 +47,7 @@ enum cell_message {
     /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, threads:
      * int, quiet: bool}, with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no
      * preview, no artifacts. The cell scans and compiles the code, and runs it only after CELL_GO.
+     * `files` is the job's field or nil, and the descriptors of its stored files follow the frames'.
      */
     CELL_JOB,
     /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
@@ -77,4 +78,7 @@ enum cell_message {
     CELL_FRAMES_OPEN,
     /* From a zygote, once, when its tuning is over: {measure: nil where it is on, or why it is off}. */
     ZYGOTE_TUNED,
+    /* From a cell whose folder may not be empty, just before the job's code runs: what the folder holds, as
+     * the bare bytes of base/snapshot.h. */
+    CELL_SNAPSHOT,
 };

@@ -35,8 +35,7 @@ static int submit(const struct args *args, struct error *err) {
         return -EINVAL;
     /* Asked first, so that a Redis that is away is found before a long file is read. */
     int served = producer_has_worker(args_conn(args), err);
-    int result =
-        served < 0 ? served : draft_frames_store(&draft.frames, args, args_conn(args), HOLD_FILES_S, err);
+    int result = served < 0 ? served : draft_store(&draft, args, args_conn(args), HOLD_FILES_S, err);
     if (result == 0)
         result = draft_pack(&draft, draft.id, &message, err);
     if (result == 0)

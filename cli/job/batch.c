@@ -212,7 +212,7 @@ static int send_all(struct sender *sender, struct error *err) {
     struct draft *draft = batch->draft;
     int result = sender->is_private ? 0 : wait_for_worker(sender, err);
     if (result == 0)
-        result = draft_frames_store(&draft->frames, batch->args, sender->conn, HOLD_FILES_S, err);
+        result = draft_store(draft, batch->args, sender->conn, HOLD_FILES_S, err);
     if (result < 0)
         return result;
     sender->waiter = waiter_new(sender->conn, draft->run, draft->iteration, batch->receive, batch->context);

@@ -16,6 +16,8 @@ const struct option job_options[] = {
     {"lag", "[NAME=]SECONDS", "a row is known this long after its stamp; 15m, 2h and 45d work too",
      .repeats = true},
     {"columns", "[NAME=]A,B,...", "withhold all other columns", .repeats = true},
+    {"file", "PATH[=SOURCE]", "put a local file or folder, or a --frame by its NAME, in the job's folder",
+     .repeats = true},
     {"param", "K=V", "an entry of `params`: a JSON value, or else text", .repeats = true},
     {"policy", "NAME", "research (default), strict, or another that the worker offers"},
     {"check", "lookahead", "run the look-ahead check", .repeats = true},
@@ -134,7 +136,8 @@ int draft_read(struct draft *draft, const struct args *args, bool files_only, st
         return fail(err, EINVAL, "-c gives the job's code, so what is \"%s\"? Put the code in quotes", path);
     if (args_word_count(args) > 1)
         return fail(err, EINVAL,
-                    "a job has one file of code, so what is \"%s\"? Data goes in --frame NAME=FILE, and a "
+                    "a job has one file of code, so what is \"%s\"? Data goes in --frame NAME=FILE, a module "
+                    "in --file, and a "
                     "parameter in --param K=V",
                     args_word(args, 1));
     draft->filename = code ? "<code>" : code_file_name(path);
@@ -144,11 +147,20 @@ int draft_read(struct draft *draft, const struct args *args, bool files_only, st
     read_texts(draft, args);
     if (read_numbers(draft, args, err) < 0 || read_maps(draft, args, err) < 0 ||
         draft_frames_read(&draft->frames, args, files_only, err) < 0 || check_stdin(draft, path, err) < 0 ||
+        draft_files_read(&draft->files, args, &draft->frames, err) < 0 ||
         (code ? take_code(code, &draft->code, err) : code_file_read(path, &draft->code, err)) < 0)
         return -EINVAL;
     wire_put_text(pairs_at(&draft->fields, "code"), buf_span(&draft->code));
+    if (draft->files.contents.keys.count > 0)
+        pairs_put(pairs_at(&draft->fields, "files"), &draft->files.contents);
     CLEANUP(buf_free) struct buf trial = {0};
     return draft_pack(draft, draft->id, &trial, err);
+}
+
+int draft_store(struct draft *draft, const struct args *args, struct conn *conn, int hold_s,
+                struct error *err) {
+    int result = draft_frames_store(&draft->frames, args, conn, hold_s, err);
+    return result < 0 ? result : draft_files_store(&draft->files, conn, hold_s, err);
 }
 
 int draft_pack(struct draft *draft, const char *id, struct buf *out, struct error *err) {
@@ -168,4 +180,5 @@ void draft_free(struct draft *draft) {
     pairs_free(&draft->params);
     pairs_free(&draft->fields);
     draft_frames_free(&draft->frames);
+    draft_files_free(&draft->files);
 }

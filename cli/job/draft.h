@@ -1,6 +1,7 @@
 /* A job, as the command line describes it: for `run`, `submit` and `sweep`. */
 #pragma once
 
+#include "cli/job/draft_files.h"
 #include "cli/job/draft_frames.h"
 #include "schemas/job.h"
 
@@ -16,6 +17,7 @@ struct draft {
     int64_t ttl_s;
     struct pairs params;
     struct draft_frames frames;
+    struct draft_files files;
     struct pairs fields; /* the rest of the message */
 };
 
@@ -23,6 +25,10 @@ struct draft {
  * that would be `invalid`.
  */
 int draft_read(struct draft *draft, const struct args *args, bool files_only, struct error *err);
+
+/* Stores the frames' files and the large files for `hold_s`. It fails as draft_frames_store does. */
+int draft_store(struct draft *draft, const struct args *args, struct conn *conn, int hold_s,
+                struct error *err);
 
 /* Packs the job as it now stands, under `id`, in place of what `out` held, and checks it as a worker will. */
 int draft_pack(struct draft *draft, const char *id, struct buf *out, struct error *err);

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
-from . import dead, frames, jobs
+from . import dead, files, frames, jobs
 from ._redis import endpoint
 from ._redis.link import Link
 from ._runtime import Asyncio, Runtime
@@ -263,6 +263,8 @@ class AsyncClient:
         fields = {"run": self.run_name} | jobs.check_options(options)
         if "frames" in fields:
             fields["frames"] = await frames.by_reference(self._link, fields["frames"])
+        if "files" in fields and (sent := await files.by_reference(self._link, fields.pop("files"))):
+            fields["files"] = sent
         return fields
 
     async def _send(self, batch: Sequence[Job], timeout: float | None) -> None:

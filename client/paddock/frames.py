@@ -71,6 +71,13 @@ async def put(link: Link, name: str, table: Any, progress: Callable[[int, int], 
             f"not {type(table).__name__}"
         )
     pieces, id, summary = await link.runtime.compute(_encode, table)
+    return await store(link, name, pieces, id, summary, progress)
+
+
+async def store(
+    link: Link, name: str, pieces: list[Piece], id: str, summary: bytes, progress: Callable[[int, int], None]
+) -> str:
+    """The same for any bytes, such as a job's file. `id` is their hash."""
     head = (id, name, 0 if name else _UNNAMED_S)
     if await link.query("frame_put", *head):
         return id

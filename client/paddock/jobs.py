@@ -17,6 +17,7 @@ from . import identity
 from ._redis.link import Link
 from .codec import values
 from .codec.digest import digests
+from .files import FileContent
 from .records import Record
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
@@ -33,6 +34,8 @@ class JobOptions(TypedDict, total=False):
     id: str | None
     # Each frame is a name, an id, a DataFrame or Series, or a window with one of those as its "ref".
     frames: Mapping[str, Any] | None
+    # Each file is text, bytes, a pathlib.Path to read, or {"frame": VARIABLE}.
+    files: Mapping[str, FileContent] | None
     params: Mapping[str, Any] | None
     policy: str | None
     limits: Mapping[str, float] | None

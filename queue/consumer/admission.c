@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "queue/consumer/needs.h"
 #include "schemas/digest.h"
+#include "schemas/job_files.h"
 
 enum {
     GENERATED_ID_DIGITS = 20,
@@ -30,6 +31,9 @@ static void add_refs(struct request *request, const struct job *job) {
     CLEANUP(buf_free) struct buf refs = {0};
     for (size_t i = 0; i < job->frame_count; i++)
         buf_printf(&refs, "%s%.*s", i ? " " : "", SPAN_ARGS(job->frames[i].ref));
+    /* Stored files are in the frame store, so the scripts keep them alive as they do the frames. */
+    for (size_t i = job->frame_count; i < job_input_count(job); i++)
+        buf_printf(&refs, "%s%s", i ? " " : "", job_stored_file(job, i)->id.text);
     request_add(request, buf_span(&refs));
 }
 

@@ -6,6 +6,10 @@ static bool uses_script_policy(const struct job *job) {
     return strcmp(job->policy, "script") == 0;
 }
 
+static bool uses_files(const struct job *job) {
+    return job->packed_files.data;
+}
+
 /* What a job may use that some version of the worker lacks. A row here is all that it takes to keep such jobs
  * from those workers. The names are stored in Redis, so they never change, and they have no "," or "=". */
 static const struct feature {
@@ -13,6 +17,7 @@ static const struct feature {
     bool (*is_used)(const struct job *job);
 } features[] = {
     {"script", uses_script_policy},
+    {"files", uses_files},
 };
 
 void needs_add(struct request *request, const struct job *job) {

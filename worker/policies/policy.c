@@ -48,7 +48,8 @@ enum import_verdict policy_judge_import(const struct policy *policy, struct span
         return IMPORT_UNLISTED;
     }
     if (module.len == 0 || module.data[0] == '.') {
-        *ret_advice = "A job is one file, in no package: put all of its code there.";
+        *ret_advice =
+            "A relative import works only inside a package of the job's `files`: use the module's full name.";
         return IMPORT_FORBIDDEN;
     }
     CLEANUP(buf_free) struct buf path = {0};

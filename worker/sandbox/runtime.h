@@ -25,6 +25,7 @@ struct runtime {
 
     PyObject *decode_frame, *pack, *unpack, *preview; /* from the codec */
     PyObject *fix_seed, *describe_failure, *flush_files, *draw_charts, *run_call;
+    PyObject *declare_modules, *provide_module, *write_files;
 };
 
 extern struct runtime runtime;

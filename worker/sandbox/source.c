@@ -3,12 +3,14 @@
 #include "worker/sandbox/source.h"
 
 #include "base/text.h"
+#include "schemas/wire.h"
 
 enum {
     SHOWN_LINE_BYTES = 200,
 };
 
 static struct span registered;
+static struct buf modules; /* the packed path and source of each, in the order in which they came */
 
 int source_register(struct span source) {
     registered = source;
@@ -33,8 +35,26 @@ void source_add_frame(struct buf *out, int64_t line, const char *function) {
                function ? ", in " : "", function ? function : "", SPAN_ARGS(text));
 }
 
+void source_register_module(struct span path, struct span source) {
+    wire_put_text(&modules, path);
+    wire_put_text(&modules, source);
+}
+
+void source_add_module_frame(struct buf *out, struct span path, int64_t line) {
+    struct span rest = buf_span(&modules), latest = {0};
+    for (struct wire_item name, source; wire_next_pair(&rest, &name, &source);)
+        latest = span_equal(name.body, path) ? source.body : latest;
+    struct span text = text_cut(text_unindent(text_line(latest, line)), SHOWN_LINE_BYTES);
+    buf_printf(out, "  File \"%.*s\", line %lld\n    %.*s\n", SPAN_ARGS(path), (long long)line,
+               SPAN_ARGS(text));
+}
+
+static bool holds(struct span source, const char *text) {
+    return source.len && memmem(source.data, source.len, text, strlen(text));
+}
+
 bool source_mentions(const char *text) {
-    return registered.len && memmem(registered.data, registered.len, text, strlen(text));
+    return holds(registered, text) || holds(buf_span(&modules), text);
 }
 
 static PyObject *placed_like(PyObject *node, PyObject *model) {

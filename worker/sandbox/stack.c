@@ -83,10 +83,16 @@ size_t stack_last_frames(struct stack_frame *frames, size_t most) {
     return count ? count : job_frames(main_thread(), frames, most);
 }
 
+/* A job's module is compiled under its relative path, and a library under an absolute one or a name in <>. */
+static bool is_module_code(const PyCodeObject *code) {
+    Py_UCS4 first = code ? PyUnicode_READ_CHAR(code->co_filename, 0) : 0;
+    return first && first != '/' && first != '<';
+}
+
 bool stack_passes_through(const char *const *parts, size_t count) {
     for (frame_t *frame = innermost_frame(PyGILState_GetThisThreadState()); frame; frame = frame->previous) {
         PyCodeObject *code = code_of(frame);
-        if (is_job_code(code))
+        if (is_job_code(code) || is_module_code(code))
             break;
         for (size_t i = 0; code && i < count; i++)
             if (strstr(ascii_of(code->co_filename), parts[i]))

@@ -18,12 +18,7 @@ def writer_for(path: str) -> Callable[[Any], None]:
     """Gives a function that writes a DataFrame, Series or array there. "-" is CSV on standard output."""
     if path == "-":
         return lambda value: _write_text(_as_frame(value), sys.stdout, ",", zipped=False)
-    zipped = path.lower().endswith(".gz")
-    ending = os.path.splitext(path.lower().removesuffix(".gz"))[1]
-    if ending not in SEPARATORS and (ending not in COLUMNAR or zipped):
-        raise ValueError(f"{path}: end the name in .csv, .tsv, .csv.gz, .tsv.gz, .parquet or .feather")
-    if ending in COLUMNAR and importlib.util.find_spec("pyarrow") is None:
-        raise ValueError(f"{path}: writing {ending} needs pyarrow, which is not installed; .csv does not")
+    ending, zipped = _format_of(path)
 
     def write(value: Any) -> None:
         frame = _as_frame(value)
@@ -33,6 +28,26 @@ def writer_for(path: str) -> Callable[[Any], None]:
             _replace(path, lambda stream: _write_columnar(frame, stream, ending))
 
     return write
+
+
+def write_for_program(value: Any, stream: IO[bytes], path: str) -> None:
+    """Writes in the format that `path` names. Text is left as it is, since no spreadsheet will open it."""
+    ending, zipped = _format_of(path)
+    if ending in SEPARATORS:
+        _write_csv(_as_frame(value), stream, SEPARATORS[ending], zipped)
+    else:
+        _write_columnar(_as_frame(value), stream, ending)
+
+
+def _format_of(path: str) -> tuple[str, bool]:
+    """The ending, and whether .gz follows it."""
+    zipped = path.lower().endswith(".gz")
+    ending = os.path.splitext(path.lower().removesuffix(".gz"))[1]
+    if ending not in SEPARATORS and (ending not in COLUMNAR or zipped):
+        raise ValueError(f"{path}: end the name in .csv, .tsv, .csv.gz, .tsv.gz, .parquet or .feather")
+    if ending in COLUMNAR and importlib.util.find_spec("pyarrow") is None:
+        raise ValueError(f"{path}: writing {ending} needs pyarrow, which is not installed; .csv does not")
+    return ending, zipped
 
 
 def _as_frame(value: Any) -> pd.DataFrame:
@@ -76,14 +91,18 @@ def _guard_labels(index: pd.Index) -> pd.Index:
 
 
 def _write_text(frame: pd.DataFrame, stream: IO[Any], sep: str, zipped: bool) -> None:
-    numbered = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
     safe = frame.copy(deep=False)
     for i, dtype in enumerate(frame.dtypes):
         if dtype.kind in "OU":
             safe.isetitem(i, frame.iloc[:, i].astype(object).map(_guard).to_numpy())
     safe.index, safe.columns = _guard_labels(frame.index), _guard_labels(frame.columns)
+    _write_csv(safe, stream, sep, zipped)
+
+
+def _write_csv(frame: pd.DataFrame, stream: IO[Any], sep: str, zipped: bool) -> None:
+    numbered = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
     compression = {"method": "gzip", "filename": "", "compresslevel": 6} if zipped else None
-    safe.to_csv(stream, sep=sep, index=not numbered, compression=compression)
+    frame.to_csv(stream, sep=sep, index=not numbered, compression=compression)
 
 
 def _write_columnar(frame: pd.DataFrame, stream: IO[bytes], ending: str) -> None:
@@ -91,7 +110,7 @@ def _write_columnar(frame: pd.DataFrame, stream: IO[bytes], ending: str) -> None
     from pyarrow import parquet
 
     try:
-        table = pa.Table.from_pandas(frame)
+        table = pa.Table.from_pandas(frame, nthreads=1)
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise ValueError(f"this frame cannot be written as {ending} ({error}); .csv takes any") from None
     opener = parquet.ParquetWriter if ending in (".parquet", ".pq") else pa.ipc.new_file

@@ -42,7 +42,8 @@ local function bind_frames(job)
   for ref in string.gmatch(job.refs or '', '%S+') do
     local id = resolve_frame(ref, job.run)
     if not id then
-      return 'there is no frame "' .. ref .. '"'
+      local may_be_file = string.find(ref, ':', 1, true) and string.find(job.needs or '', ',files', 1, true)
+      return 'there is no ' .. (may_be_file and 'stored file or ' or '') .. 'frame "' .. ref .. '"'
     end
     ids[#ids + 1] = id
   end

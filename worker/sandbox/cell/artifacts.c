@@ -2,19 +2,18 @@
 
 #include "worker/sandbox/cell/artifacts.h"
 
-#include "base/io.h"
-#include "base/text.h"
+#include "base/snapshot.h"
 #include "worker/sandbox/guards/exhaustion.h"
 #include "worker/sandbox/guards/reach.h"
 #include "worker/sandbox/supervisor_socket.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 
 enum {
-    MOST_DEPTH = 32,
     CHUNK_BYTES = 64 << 10,
 };
+
+static struct buf snapshot; /* of the folder, as it was before the job's code ran */
 
 /* Locks the socket, and writes all of a CELL_ARTIFACT but the `size` bytes themselves. */
 static void begin_artifact(struct span name, uint64_t size) {
@@ -31,7 +30,7 @@ static void begin_artifact(struct span name, uint64_t size) {
 }
 
 /* In chunks, since the job may have used up its memory. */
-static void send_file(int fd, uint64_t size, struct span name) {
+static bool send_file(void *unused, int fd, uint64_t size, struct span name) {
     static uint8_t chunk[CHUNK_BYTES];
     begin_artifact(name, size);
     while (size > 0) {
@@ -45,31 +44,7 @@ static void send_file(int fd, uint64_t size, struct span name) {
         size -= (uint64_t)got;
     }
     supervisor_socket_unlock();
-}
-
-static void send_folder(int fd, struct buf *path, int depth);
-
-static void send_entry(int folder, const char *name, struct buf *path, int depth) {
-    struct stat facts;
-    if (fstatat(folder, name, &facts, AT_SYMLINK_NOFOLLOW) < 0 ||
-        !(S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode)))
-        return;
-    /* A thread may have put something else there since, so what counts is what was opened. */
-    CLEANUP(close_fd) int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &facts) < 0)
-        return;
-    size_t folder_len = path->len;
-    buf_add_str(path, folder_len ? "/" : "");
-    text_add_printable(path, span_of(name), false); /* keeps names apart that are not UTF-8 */
-    if (S_ISREG(facts.st_mode) && path->len <= PATH_MAX)
-        send_file(fd, (uint64_t)facts.st_size, buf_span(path));
-    else if (S_ISDIR(facts.st_mode) && depth < MOST_DEPTH)
-        send_folder(fd, path, depth + 1);
-    path->len = folder_len;
-}
-
-static int is_entry(const struct dirent *entry) {
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+    return true;
 }
 
 /* A failure here is shown, and leaves the job's own outcome as it is. */
@@ -78,18 +53,19 @@ static void show_failure(PyObject *function) {
         PyErr_WriteUnraisable(function);
 }
 
-static void send_folder(int fd, struct buf *path, int depth) {
-    struct dirent **entries = NULL;
-    int count = scandirat(fd, ".", &entries, is_entry, alphasort);
-    if (count > 0 && depth == 0) {
-        Py_XDECREF(PyObject_CallNoArgs(runtime.flush_files));
-        show_failure(runtime.flush_files);
-    }
-    for (int i = 0; i < count; i++) {
-        send_entry(fd, entries[i]->d_name, path, depth);
-        free(entries[i]);
-    }
-    free(entries);
+static bool folder_is_empty(void) {
+    DIR *folder = opendir(reach_scratch());
+    int entries = 0;
+    while (folder && entries <= 2 && readdir(folder))
+        entries++;
+    if (folder)
+        closedir(folder);
+    return entries <= 2; /* every folder lists . and .. */
+}
+
+static void flush_files(void) {
+    Py_XDECREF(PyObject_CallNoArgs(runtime.flush_files));
+    show_failure(runtime.flush_files);
 }
 
 static void send_charts(PyObject *value) {
@@ -106,10 +82,17 @@ static void send_charts(PyObject *value) {
     show_failure(runtime.draw_charts);
 }
 
+void artifacts_note_existing(void) {
+    snapshot_take(reach_scratch(), &snapshot);
+    supervisor_socket_send(CELL_SNAPSHOT, buf_span(&snapshot));
+}
+
 void artifacts_send(PyObject *value) {
     if (chdir(reach_scratch()) < 0) /* the job may have left it */
         return;
     send_charts(value);
-    CLEANUP(buf_free) struct buf path = {0};
-    send_folder(AT_FDCWD, &path, 0);
+    if (folder_is_empty())
+        return;
+    flush_files();
+    snapshot_each_change(reach_scratch(), buf_span(&snapshot), send_file, NULL);
 }

@@ -5,3 +5,6 @@
 
 /* Sends the regular files under the scratch folder, and the charts: those shown, open, or in `value`. */
 void artifacts_send(PyObject *value);
+
+/* Call it before the job's code runs. The files that are there now become artifacts only if they change. */
+void artifacts_note_existing(void);

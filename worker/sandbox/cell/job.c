@@ -7,6 +7,7 @@
 #include "worker/sandbox/cell/artifacts.h"
 #include "worker/sandbox/cell/ending.h"
 #include "worker/sandbox/cell/failure.h"
+#include "worker/sandbox/cell/files.h"
 #include "worker/sandbox/cell/inputs.h"
 #include "worker/sandbox/cell/rejection.h"
 #include "worker/sandbox/guards/audit.h"
@@ -17,8 +18,6 @@
 
 /* A dict of the job's frames, by variable. */
 static PyObject *open_frames(struct wire_item variables, const struct message *message) {
-    if (variables.count != message->fd_count)
-        supervisor_socket_give_up("a job came without its frames");
     OWNED PyObject *frames = PyDict_New();
     struct wire_item variable;
     const int *fd = message->fds;
@@ -87,7 +86,13 @@ void job_run(const struct message *message) {
     if (!ready)
         supervisor_socket_give_up("a job names a policy that its zygote lacks");
 
-    PyObject *frames = open_frames(wire_get(job, "frames"), message);
+    struct wire_item variables = wire_get(job, "frames");
+    struct job brought;
+    files_read(wire_get(job, "files"), &brought);
+    if (variables.count + brought.stored_file_count != message->fd_count)
+        supervisor_socket_give_up("a job came without its frames or its stored files");
+
+    PyObject *frames = open_frames(variables, message);
     if (!frames || bind_names(runtime.globals, ready->builtins, wire_get(job, "params"), frames) < 0 ||
         source_register(source) < 0 || fix_seed(wire_get(job, "seed").integer) < 0)
         failure_end(frames);
@@ -98,14 +103,20 @@ void job_run(const struct message *message) {
     if (message->fd_count > 0)
         supervisor_socket_send(CELL_FRAMES_OPEN, span_at(&private_bytes, sizeof private_bytes));
     struct scan_report report = {0};
-    PyObject *tree = scan(ready->policy, source, frames, &report);
-    if (!tree)
+    PyObject *tree =
+        files_declare_modules(&brought) < 0 ? NULL : scan(ready->policy, source, frames, &report);
+    if (!tree || files_compile_modules(&brought, ready, &report) < 0)
         failure_end(frames);
     if (report.count > 0)
         rejection_end(&report);
     PyObject *code = source_compile(tree);
     if (!code)
         failure_end(frames);
+    if (brought.file_count > 0) {
+        if (files_write(&brought, ready->policy, frames, message->fds + variables.count) < 0)
+            failure_end(frames);
+        artifacts_note_existing();
+    }
 
     supervisor_socket_await(CELL_GO);
     audit_start();

@@ -12,7 +12,7 @@ void rejection_end(const struct scan_report *report) {
     struct ending ending = {.name = "rejected", .error.type = span_of("Rejected")};
     struct buf message = {0}, lines = {0};
     size_t unlisted = 0;
-    int64_t last_line = 0;
+    struct event last = {0};
     struct wire_item packed;
     for (struct span rest = buf_span(&report->events); wire_next(&rest, &packed);) {
         supervisor_socket_send(CELL_EVENT, packed.raw);
@@ -22,13 +22,16 @@ void rejection_end(const struct scan_report *report) {
             unlisted++;
             continue;
         }
-        if (message.len == 0)
+        if (message.len == 0 && !finding.file.data)
             ending.error.line = finding.line;
         buf_printf(&message, "%sline %lld: %.*s", message.len ? "\n" : "", (long long)finding.line,
                    SPAN_ARGS(finding.message));
-        if (finding.line != last_line)
+        bool is_new_line = finding.line != last.line || !span_equal(finding.file, last.file);
+        if (is_new_line && finding.file.data)
+            source_add_module_frame(&lines, finding.file, finding.line);
+        else if (is_new_line)
             source_add_frame(&lines, finding.line, NULL);
-        last_line = finding.line;
+        last = finding;
     }
     if (unlisted)
         buf_printf(&message, "\nand %zu more", unlisted);

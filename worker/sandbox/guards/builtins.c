@@ -168,11 +168,17 @@ PyObject *builtins_build(const struct policy *policy) {
     return Py_NewRef(whitelist);
 }
 
+/* The job's innermost line. The frames below it may be those of its modules. */
 static long innermost_line(PyObject *traceback) {
-    while (((PyTracebackObject *)traceback)->tb_next)
-        traceback = (PyObject *)((PyTracebackObject *)traceback)->tb_next;
-    OWNED PyObject *line = PyObject_GetAttrString(traceback, "tb_lineno");
-    return line ? PyLong_AsLong(line) : 0;
+    long number = 0;
+    for (PyTracebackObject *entry = (PyTracebackObject *)traceback; entry; entry = entry->tb_next) {
+        PyCodeObject *code = PyFrame_GetCode(entry->tb_frame);
+        OWNED PyObject *line = PyObject_GetAttrString((PyObject *)entry, "tb_lineno");
+        if (line && span_is(span_of_str(code->co_filename), JOB_FILENAME))
+            number = PyLong_AsLong(line);
+        Py_DECREF(code);
+    }
+    return number;
 }
 
 static void deny_missing(const struct rules *rules, PyObject *name, long line) {

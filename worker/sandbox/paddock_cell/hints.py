@@ -11,7 +11,7 @@ import pandas as pd
 
 from paddock.codec.text import shorten
 
-from . import JOB_FILENAME, mistakes, tracebacks
+from . import JOB_FILENAME, files, mistakes, tracebacks
 
 _MOST_LISTED = 30
 _MOST_COMPARED = 5000
@@ -52,6 +52,9 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
         return known
     if isinstance(error, AttributeError):
         return _missing_attribute(error, frames)
+    if isinstance(error, FileNotFoundError) and files.brought:
+        paths = list(files.brought)
+        return f"{_nearest(error.filename, paths)}The job's files are: {_listing(paths)}."
     if isinstance(error, FileNotFoundError):
         return (
             f"The job's folder starts empty, and no file lasts from an earlier job. {_data_arrives(frames)}"
@@ -92,7 +95,7 @@ def _lacks_optional_library(error: BaseException) -> bool:
 
 
 def _source_line(error: BaseException) -> str:
-    return tracebacks.source_line(tracebacks.line_of(error))
+    return tracebacks.failing_source(error)
 
 
 def _data_arrives(frames: Frames) -> str:

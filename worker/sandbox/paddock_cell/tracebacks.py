@@ -9,7 +9,7 @@ from types import FrameType
 
 from paddock.codec.text import shorten, valid_utf8
 
-from . import JOB_FILENAME
+from . import JOB_FILENAME, modules
 
 _MOST_TEXT = 4000
 _MOST_LINE = 300
@@ -18,17 +18,32 @@ _MOST_CAUSES = 20
 _OUTER_FRAMES, _INNER_FRAMES = 6, 14
 
 
+def _is_own(filename: str | None) -> bool:
+    return isinstance(filename, str) and (filename == JOB_FILENAME or filename in modules.sources)
+
+
 def job_frames(error: BaseException) -> list[tuple[FrameType, int]]:
-    """Outermost first."""
+    """Those of the job's code and of its modules, outermost first."""
     frames = traceback.walk_tb(error.__traceback__)
-    return [(frame, line or 0) for frame, line in frames if frame.f_code.co_filename == JOB_FILENAME]
+    return [(frame, line or 0) for frame, line in frames if _is_own(frame.f_code.co_filename)]
+
+
+def _places(error: BaseException) -> list[tuple[str, int]]:
+    places = [(frame.f_code.co_filename, line) for frame, line in job_frames(error)]
+    if isinstance(error, SyntaxError) and _is_own(error.filename):
+        places.append((str(error.filename), error.lineno or 0))
+    return places
 
 
 def line_of(error: BaseException) -> int:
-    if isinstance(error, SyntaxError) and error.filename == JOB_FILENAME:
-        return error.lineno or 0
-    frames = job_frames(error)
-    return frames[-1][1] if frames else 0
+    """The innermost line of the job's code, never one of a module."""
+    return next((line for filename, line in reversed(_places(error)) if filename == JOB_FILENAME), 0)
+
+
+def failing_source(error: BaseException) -> str:
+    """The text of the innermost line, which may be in a module."""
+    places = _places(error)
+    return source_line(*places[-1]) if places else ""
 
 
 def raised_by_job(error: BaseException) -> bool:
@@ -36,13 +51,13 @@ def raised_by_job(error: BaseException) -> bool:
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next
-    if trace is None or trace.tb_frame.f_code.co_filename != JOB_FILENAME:
+    if trace is None or not _is_own(trace.tb_frame.f_code.co_filename):
         return False
     return trace.tb_frame.f_code.co_code[trace.tb_lasti] == opcode.opmap["RAISE_VARARGS"]
 
 
-def source_line(line: int) -> str:
-    return shorten(linecache.getline(JOB_FILENAME, line).strip(), _MOST_LINE)
+def source_line(filename: str, line: int) -> str:
+    return shorten(linecache.getline(filename, line).strip(), _MOST_LINE)
 
 
 def message_of(error: BaseException) -> str:
@@ -50,6 +65,8 @@ def message_of(error: BaseException) -> str:
         text = str(error.msg if isinstance(error, SyntaxError) else error)
     except BaseException:  # the job's own __str__
         text = "<its text could not be made>"
+    if isinstance(error, SyntaxError) and _is_own(error.filename) and error.filename != JOB_FILENAME:
+        text += f" ({error.filename}, line {error.lineno})" if error.lineno else f" ({error.filename})"
     return valid_utf8(shorten(text, _MOST_TEXT))
 
 
@@ -70,7 +87,7 @@ def causes(error: BaseException) -> Iterator[BaseException]:
 
 def _caught_by_job(error: BaseException) -> bool:
     trace = error.__traceback__
-    return trace is not None and trace.tb_frame.f_code.co_filename == JOB_FILENAME
+    return trace is not None and _is_own(trace.tb_frame.f_code.co_filename)
 
 
 def _earlier(error: BaseException) -> BaseException | None:
@@ -94,8 +111,8 @@ def render(error: BaseException) -> str:
 def _one(error: BaseException) -> str:
     entries = _entries(error)
     lines = ["Traceback (most recent call last):", *entries] if entries else []
-    if isinstance(error, SyntaxError) and error.filename == JOB_FILENAME and error.lineno:
-        lines += _syntax_place(error.lineno, error.offset)
+    if isinstance(error, SyntaxError) and _is_own(error.filename) and error.lineno:
+        lines += _syntax_place(str(error.filename), error.lineno, error.offset)
     lines.append(_headline(error))
     notes = vars(error).get("__notes__")
     if isinstance(notes, list):
@@ -112,9 +129,10 @@ def _headline(error: BaseException) -> str:
 
 def _entries(error: BaseException) -> list[str]:
     entries = []
-    places = ((line, frame.f_code.co_name) for frame, line in job_frames(error))
-    for (line, function), run in itertools.groupby(places):
-        entry = f'  File "{JOB_FILENAME}", line {line}, in {shorten(function, 100)}\n    {source_line(line)}'
+    places = ((frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in job_frames(error))
+    for (filename, line, function), run in itertools.groupby(places):
+        entry = f'  File "{filename}", line {line}, in {shorten(function, 100)}'
+        entry += f"\n    {source_line(filename, line)}"
         repeats = sum(1 for _ in run) - 1
         entries.append(f"{entry}\n  [Previous line repeated {repeats} more times]" if repeats else entry)
     hidden = len(entries) - _OUTER_FRAMES - _INNER_FRAMES
@@ -123,9 +141,9 @@ def _entries(error: BaseException) -> list[str]:
     return entries
 
 
-def _syntax_place(line: int, column: int | None) -> list[str]:
-    shown = source_line(line)
-    whole = linecache.getline(JOB_FILENAME, line)
+def _syntax_place(filename: str, line: int, column: int | None) -> list[str]:
+    shown = source_line(filename, line)
+    whole = linecache.getline(filename, line)
     column = (column or 0) - (len(whole) - len(whole.lstrip()))
     caret = ["    " + "^".rjust(column)] if 0 < column <= len(shown) + 1 else []
-    return [f'  File "{JOB_FILENAME}", line {line}', f"    {shown}", *caret]
+    return [f'  File "{filename}", line {line}', f"    {shown}", *caret]

@@ -13,6 +13,7 @@ struct kept_rules {
 };
 
 static struct kept_rules *kept;
+static PyObject *own_modules;
 
 /* The builtins module has these names too, but a job gets them from its own module or the compiler. */
 static const char *const module_names[] = {"__name__", "__doc__", "__package__", "__debug__"};
@@ -59,7 +60,13 @@ const struct rules *rules_of(const struct policy *policy) {
     return &entry->rules;
 }
 
+void rules_set_own_modules(PyObject *names) {
+    Py_XSETREF(own_modules, names);
+}
+
 bool rules_allow_import(const struct rules *rules, PyObject *module, PyObject *member) {
+    if (own_modules && module && PyUnicode_CheckExact(module) && PySet_Contains(own_modules, module) > 0)
+        return true;
     const char *advice;
     return policy_judge_import(rules->policy, span_of_str(module), span_of_str(member), &advice) ==
            IMPORT_ALLOWED;

@@ -31,6 +31,10 @@ struct refusal {
     bool lists_choices; /* the hint should go on to list what is allowed */
 };
 
+/* From now on, every policy allows importing these: a set of the full names of the job's own modules. It
+ * takes the reference. */
+void rules_set_own_modules(PyObject *names);
+
 /* `member` is NULL, or the name after `import` in a from-import. A relative module starts with its dots. */
 bool rules_allow_import(const struct rules *rules, PyObject *module, PyObject *member);
 

@@ -16,9 +16,9 @@ int scan_prepare(void) {
 }
 
 /* `line` is 0 where it is not known. */
-static PyObject *raise_syntax_error(const char *message, int line) {
+static PyObject *raise_syntax_error(const char *filename, const char *message, int line) {
     OWNED PyObject *number = line > 0 ? PyLong_FromLong(line) : Py_NewRef(Py_None);
-    OWNED PyObject *details = Py_BuildValue("s(sOOO)", message, JOB_FILENAME, number, Py_None, Py_None);
+    OWNED PyObject *details = Py_BuildValue("s(sOOO)", message, filename, number, Py_None, Py_None);
     if (details)
         PyErr_SetObject(PyExc_SyntaxError, details);
     return NULL;
@@ -31,17 +31,17 @@ static int line_at(struct span source, const uint8_t *place) {
     return line;
 }
 
-static PyObject *parse(struct span source) {
+static PyObject *parse(struct span source, const char *filename) {
     const uint8_t *nul = source.len ? memchr(source.data, '\0', source.len) : NULL;
     if (nul)
-        return raise_syntax_error("the code contains a NUL byte", line_at(source, nul));
+        return raise_syntax_error(filename, "the code contains a NUL byte", line_at(source, nul));
     CLEANUP(free_pointer) char *text = span_dup(source);
     size_t mark = strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0 ? strlen(BYTE_ORDER_MARK) : 0;
 
     /* The code is text already, so a `coding:` comment must not decode it a second time. */
     PyCompilerFlags flags = {PyCF_ONLY_AST | PyCF_SOURCE_IS_UTF8 | PyCF_IGNORE_COOKIE, PY_MINOR_VERSION};
     errno = 0;
-    PyObject *tree = Py_CompileStringExFlags(text + mark, JOB_FILENAME, Py_file_input, &flags, -1);
+    PyObject *tree = Py_CompileStringExFlags(text + mark, filename, Py_file_input, &flags, -1);
     if (tree)
         return tree;
     /* The parser reports its own depth limit as a MemoryError too, but then no allocation has failed. */
@@ -50,7 +50,8 @@ static PyObject *parse(struct span source) {
         (out_of_memory || !PyErr_ExceptionMatches(PyExc_MemoryError)))
         return NULL;
     PyErr_Clear();
-    return raise_syntax_error("the code is nested too deeply to parse: split long expressions into steps", 0);
+    return raise_syntax_error(filename,
+                              "the code is nested too deeply to parse: split long expressions into steps", 0);
 }
 
 static int compare_texts(PyObject *a, PyObject *b) {
@@ -68,7 +69,11 @@ static int by_place(const void *left, const void *right) {
 
 static void add_event(struct scan_report *report, const char *rule, struct span subject, int line,
                       struct span message) {
-    event_put(&report->events, &(struct event){LAYER_SCAN, span_of(rule), subject, line, message});
+    /* A reader that knows nothing of `file` shows the message beside the line. */
+    CLEANUP(free_pointer)
+    char *placed = report->path ? xasprintf("%s: %.*s", report->path, SPAN_ARGS(message)) : NULL;
+    event_put(&report->events, &(struct event){LAYER_SCAN, span_of(rule), subject, line,
+                                               placed ? span_of(placed) : message, span_of(report->path)});
     report->count++;
 }
 
@@ -88,7 +93,8 @@ static void report_findings(const struct rules *rules, struct finding *findings,
                             struct scan_report *report) {
     qsort(findings, count, sizeof *findings, by_place);
     size_t listed = 0;
-    for (size_t line_start = 0; listed < count && report->events.len < MAX_FINDING_BYTES; listed++) {
+    for (size_t line_start = report->events.len; listed < count && report->events.len < MAX_FINDING_BYTES;
+         listed++) {
         const struct finding *finding = &findings[listed];
         if (listed > 0 && finding->place.line != finding[-1].place.line)
             line_start = report->events.len;
@@ -107,11 +113,12 @@ static void report_findings(const struct rules *rules, struct finding *findings,
 
 static PyObject *parse_and_walk(const struct rules *rules, struct span source, PyObject *bound,
                                 struct scan_report *report) {
-    OWNED PyObject *tree = parse(source);
+    OWNED PyObject *tree = parse(source, report->path ? report->path : JOB_FILENAME);
     CLEANUP(walk_result_free) struct walk_result result = {0};
-    if (!tree || walk_tree(rules, tree, bound, &result) < 0)
+    if (!tree || walk_tree(rules, tree, report->path, bound, &result) < 0)
         return NULL;
-    report->suspect_line = result.suspect_line;
+    if (!report->path)
+        report->suspect_line = result.suspect_line;
     if (rules->policy->scan && result.findings.len > 0)
         report_findings(rules, (struct finding *)result.findings.data,
                         result.findings.len / sizeof(struct finding), report);
@@ -128,6 +135,14 @@ PyObject *scan_source(const struct policy *policy, struct span source, PyObject 
     PyObject *tree = parse_and_walk(rules, source, bound, report);
     if (was_collecting)
         PyGC_Enable();
+    return tree;
+}
+
+PyObject *scan_module(const struct policy *policy, struct span source, const char *path,
+                      struct scan_report *report) {
+    report->path = path;
+    PyObject *tree = scan_source(policy, source, NULL, report);
+    report->path = NULL;
     return tree;
 }
 

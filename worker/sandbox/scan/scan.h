@@ -11,6 +11,7 @@ struct scan_report {
     size_t count;
     struct buf hint;      /* what to do instead, for `error.hint` */
     int64_t suspect_line; /* the first line that looks like look-ahead, such as shift(-1); else 0 */
+    const char *path;     /* of the module that is being scanned; NULL for the job's code */
 };
 
 /* Once, after interpreter_start. Returns -1 with a Python exception set. */
@@ -21,6 +22,11 @@ int scan_prepare(void);
  * SyntaxError also for NUL bytes and for nesting too deep to parse. */
 PyObject *scan_source(const struct policy *policy, struct span source, PyObject *bound,
                       struct scan_report *report);
+
+/* The same for the job's module at `path`. Its findings are added to those in `report`, and name the file. */
+PyObject *scan_module(const struct policy *policy, struct span source, const char *path,
+                      struct scan_report *report);
+
 void scan_report_free(struct scan_report *report);
 
 /* The whole of `paddock-zygote scan`, which serves `paddock scan` without importing pandas. */

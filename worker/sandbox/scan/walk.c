@@ -25,6 +25,7 @@ struct read {
 struct walk {
     const struct rules *rules;
     struct walk_result *result;
+    const char *path;
     struct scope module;
     struct buf steps; /* of struct step */
     struct buf reads; /* of struct read */
@@ -219,12 +220,41 @@ static void visit_declaration(struct walk *walk, PyObject *node, struct context 
     }
 }
 
-/* The module of a from-import, after a dot for each level of a relative one. NULL where memory ran out. */
+/* The folder that is `level` steps up from the file at `path`. Empty where that is the top, or above it. */
+static struct span folder_above(const char *path, long level) {
+    struct span folder = span_of(path);
+    for (; level > 0 && folder.len > 0; level--) {
+        const uint8_t *slash = memrchr(folder.data, '/', folder.len);
+        folder.len = slash ? (size_t)(slash - folder.data) : 0;
+    }
+    return folder;
+}
+
+/* Python would go by `__package__`, which a module can set to any name. So the statement is changed to name
+ * the very module that the scan judges. */
+static PyObject *make_absolute(PyObject *node, struct span folder, PyObject *module) {
+    CLEANUP(buf_free) struct buf text = {0};
+    for (size_t i = 0; i < folder.len; i++)
+        buf_add(&text, folder.data[i] == '/' ? (const uint8_t *)"." : &folder.data[i], 1);
+    if (module)
+        buf_printf(&text, ".%.*s", SPAN_ARGS(span_of_str(module)));
+    OWNED PyObject *absolute = str_of_span(buf_span(&text));
+    OWNED PyObject *zero = PyLong_FromLong(0);
+    bool changed = absolute && zero && PyObject_SetAttrString(node, "module", absolute) == 0 &&
+                   PyObject_SetAttrString(node, "level", zero) == 0;
+    return changed ? absolute : NULL;
+}
+
+/* The module of a from-import, after a dot for each level of one that stays relative. NULL where memory ran
+ * out. */
 static PyObject *source_module(struct walk *walk, PyObject *node) {
     PyObject *module = node_get(node, FIELD_MODULE);
     long level = PyLong_AsLong(node_get(node, FIELD_LEVEL));
     if (level == 0)
         return module;
+    struct span folder = folder_above(walk->path, level);
+    if (folder.len > 0)
+        return make_absolute(node, folder, module);
     CLEANUP(buf_free) struct buf text = {0};
     for (long i = 0; i < level; i++)
         buf_add_str(&text, ".");
@@ -343,11 +373,12 @@ static void judge_reads(struct walk *walk) {
     }
 }
 
-int walk_tree(const struct rules *rules, PyObject *module, PyObject *bound, struct walk_result *result) {
+int walk_tree(const struct rules *rules, PyObject *module, const char *path, PyObject *bound,
+              struct walk_result *result) {
     result->made = PyList_New(0);
     if (!result->made)
         return -1;
-    struct walk walk = {.rules = rules, .result = result};
+    struct walk walk = {.rules = rules, .result = result, .path = path};
     struct context top = {.scope = &walk.module};
     for (Py_ssize_t i = 0; i < node_member_count(bound); i++)
         bind_name(&walk, node_member(bound, i), top);

@@ -18,6 +18,8 @@ struct walk_result {
     PyObject *made; /* list: owns the names that the walk built itself */
 };
 
-/* Returns -1 with a Python exception set. */
-int walk_tree(const struct rules *rules, PyObject *module, PyObject *bound, struct walk_result *result);
+/* `path` is that of one of the job's modules, or NULL for its code. Relative imports that stay within the
+ * module's package are made absolute in the tree. Returns -1 with a Python exception set. */
+int walk_tree(const struct rules *rules, PyObject *module, const char *path, PyObject *bound,
+              struct walk_result *result);
 void walk_result_free(struct walk_result *result);

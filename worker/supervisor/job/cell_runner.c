@@ -1,5 +1,7 @@
 #include "worker/supervisor/job/cell_runner.h"
 
+#include "schemas/job_files.h"
+
 #include <math.h>
 #include <sys/stat.h>
 
@@ -31,6 +33,16 @@ static void start(struct cell_runner *runner, struct pool *pool, struct assignme
     runner->execution = execution_start(runner->loop, pool, &assignment, on_done, runner);
 }
 
+/* A job's modules may import what its own code does not. */
+static struct span code_for_pool(const struct cell_runner *runner) {
+    const struct job *job = runner->job;
+    for (size_t i = 0; i < job->file_count; i++)
+        if (job_path_is_module(job->files[i].path) &&
+            policy_wants_full(runner->policy, job->files[i].content))
+            return job->files[i].content;
+    return job->code;
+}
+
 static struct assignment pack_job(struct cell_runner *runner, const int *frames, bool quiet) {
     const struct job *job = runner->job;
     struct buf *out = &runner->payload;
@@ -38,7 +50,7 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     int64_t threads = runner->policy->threads;
     if (runner->host_threads > 0 && runner->host_threads < threads)
         threads = runner->host_threads;
-    wire_put_map(out, 8);
+    wire_put_map(out, 9);
     wire_put_str(out, "code");
     wire_put_text(out, job->code);
     wire_put_str(out, "policy");
@@ -57,11 +69,17 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     wire_put_bool(out, quiet);
     wire_put_str(out, "params");
     wire_put_packed(out, job->params);
-    buf_add(&runner->fds, frames, job->frame_count * sizeof(int));
+    wire_put_str(out, "files");
+    wire_put_packed(out, job->packed_files);
+    buf_add(&runner->fds, frames, job_input_count(job) * sizeof(int));
 
-    runner->pool = pools_choose(runner->pools, runner->policy, job->code);
-    return (struct assignment){
-        .kind = CELL_JOB, .code = job->code, .limits = runner->limits, .threads = threads};
+    runner->pool = pools_choose(runner->pools, runner->policy, code_for_pool(runner));
+    return (struct assignment){.kind = CELL_JOB,
+                               .code = job->code,
+                               .limits = runner->limits,
+                               .threads = threads,
+                               .keeps_files = !quiet,
+                               .brings_files = job->file_count > 0};
 }
 
 void cell_runner_run_job(struct cell_runner *runner, const int *frames, bool quiet,

@@ -29,7 +29,8 @@ struct cell_runner {
 
 typedef void cell_runner_callback(void *context, struct report *report);
 
-/* Runs the job's code on these frames, one per `job->frames`. `quiet` skips the preview and the artifacts. */
+/* Runs the job's code on these frames, one per `job->frames`, which are followed by its stored files. `quiet`
+ * skips the preview and the artifacts. */
 void cell_runner_run_job(struct cell_runner *runner, const int *frames, bool quiet,
                          cell_runner_callback *done, void *context);
 

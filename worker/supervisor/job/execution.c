@@ -5,6 +5,7 @@
 #include "base/task.h"
 #include "worker/supervisor/host.h"
 #include "worker/supervisor/job/resources.h"
+#include "worker/supervisor/job/salvage.h"
 
 #include <math.h>
 #include <signal.h>
@@ -66,6 +67,15 @@ static void discard_cell(struct execution *execution) {
     execution->cell = NULL;
 }
 
+/* Call it once a flood of printed text has been shortened, which makes room. */
+static void keep_files(struct execution *execution) {
+    const struct assignment *assignment = &execution->assignment;
+    /* Until its snapshot has come, all that is in the folder is what the job brought. */
+    bool may_have_written = !assignment->brings_files || execution->report.snapshot.len > 0;
+    if (assignment->keeps_files && may_have_written && execution->cell)
+        salvage_files(&execution->report, execution->cell->scratch, assignment->policy->scratch_files);
+}
+
 static void deliver(void *context) {
     struct execution *execution = context;
     if (execution->stop_reason && execution->done) /* a cancelled job's code is already freed */
@@ -73,6 +83,8 @@ static void deliver(void *context) {
                            &execution->assignment.limits, execution->assignment.code, execution->report.line);
     if (execution->report.outcome.status == STATUS_LIMIT)
         report_shorten_printed(&execution->report, execution->flooded ? 0 : LONGEST_PRINTED_AT_LIMIT);
+    if (execution->report.outcome.status == STATUS_LIMIT && execution->done)
+        keep_files(execution);
     if (execution->done)
         execution->done(execution->context, &execution->report);
     discard_cell(execution);
@@ -224,7 +236,7 @@ static void conclude(struct execution *execution) {
     outcome->cpu_ms = cpu_seconds(execution) * 1000;
     outcome->peak_memory_mb = (double)usage.peak_bytes / BYTES_PER_MB;
 
-    if (outcome->value.len <= CHECKED_IN_LOOP) {
+    if (outcome->value.len <= CHECKED_IN_LOOP || execution->stop_reason) {
         check_value(execution);
         deliver(execution);
         return;

@@ -17,6 +17,8 @@ struct assignment {
     struct limits limits;
     int64_t threads;             /* the most at once, or 0 for no limit */
     const struct policy *policy; /* for the scratch caps */
+    bool keeps_files;            /* Its files are to come back even if it ends at a limit. */
+    bool brings_files;           /* Its folder is filled before its code runs. */
     bool head_start;             /* the code is compiled, but runs only after execution_let_run */
 };
 

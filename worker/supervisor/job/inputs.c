@@ -1,6 +1,7 @@
 #include "worker/supervisor/job/inputs.h"
 
 #include "base/io.h"
+#include "schemas/job_files.h"
 #include "worker/supervisor/job/memory_file.h"
 #include "worker/supervisor/job/stop_reason.h"
 #include "worker/supervisor/job/window.h"
@@ -14,12 +15,20 @@ static const struct job_frame *current(const struct inputs *inputs) {
     return &inputs->runner->job->frames[inputs->count];
 }
 
+/* NULL where a frame is being gathered. */
+static const struct job_file *current_file(const struct inputs *inputs) {
+    const struct job *job = inputs->runner->job;
+    return inputs->count < job->frame_count ? NULL : job_stored_file(job, inputs->count);
+}
+
 static void give_up(struct inputs *inputs, int result, struct span why) {
+    const struct job_file *file = current_file(inputs);
+    struct span name = file ? file->path : current(inputs)->variable;
     CLEANUP(free_pointer)
-    char *message = xasprintf("frames.%.*s: %.*s", SPAN_ARGS(current(inputs)->variable), SPAN_ARGS(why));
+    char *message = xasprintf("%s.%.*s: %.*s", file ? "files" : "frames", SPAN_ARGS(name), SPAN_ARGS(why));
     if (result == -ENOSPC) {
-        outcome_add_event(inputs->outcome, &(struct event){LAYER_RESOURCE, span_of("memory"),
-                                                           current(inputs)->variable, 0, span_of(message)});
+        outcome_add_event(inputs->outcome,
+                          &(struct event){LAYER_RESOURCE, span_of("memory"), name, 0, span_of(message)});
         outcome_refuse(
             inputs->outcome, STATUS_LIMIT, "MemoryLimit", message,
             "The code is not at fault. Give the worker more shared memory or disk, and replay the job.");
@@ -87,13 +96,16 @@ static void make_window(void *context) {
 }
 
 static struct hash current_key(const struct inputs *inputs) {
+    const struct job_file *file = current_file(inputs);
+    if (file)
+        return file->id;
     const struct hash *id = &inputs->ids[inputs->count];
     return window_is_whole(current(inputs)) ? *id : window_key(id, current(inputs));
 }
 
 /* Opens frames up to the first that the cache lacks, and says whether it opened them all. */
 static bool open_cached(struct inputs *inputs) {
-    for (; inputs->count < inputs->runner->job->frame_count; inputs->count++) {
+    for (; inputs->count < job_input_count(inputs->runner->job); inputs->count++) {
         struct hash key = current_key(inputs);
         if ((inputs->fds[inputs->count] = cache_open(inputs->loader->cache, &key)) < 0)
             return false;
@@ -106,14 +118,14 @@ static void gather_next(struct inputs *inputs) {
         inputs->done(inputs->context, true);
         return;
     }
-    bool whole = window_is_whole(current(inputs));
+    bool whole = current_file(inputs) || window_is_whole(current(inputs));
     struct hash key = current_key(inputs);
     struct frame_load_hooks hooks = {whole ? NULL : make_window, on_loaded, inputs};
     *(whole ? &inputs->whole_load : &inputs->window_load) = frame_load_start(inputs->loader, &key, &hooks);
 }
 
 static void begin(struct inputs *inputs) {
-    inputs->fds = xcalloc(inputs->runner->job->frame_count, sizeof *inputs->fds);
+    inputs->fds = xcalloc(job_input_count(inputs->runner->job), sizeof *inputs->fds);
     inputs->whole = inputs->cut = -1;
 }
 

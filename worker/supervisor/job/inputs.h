@@ -1,5 +1,5 @@
 /* Gathers a descriptor for each of a job's frames, fetching frames and cutting windows that the host lacks.
- */
+ * The job's stored files follow, and are fetched and cached in the same way. */
 #pragma once
 
 #include "worker/frames/load.h"

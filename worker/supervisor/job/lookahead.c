@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "schemas/job_files.h"
 #include "worker/supervisor/job/memory_file.h"
 #include "worker/supervisor/job/window.h"
 
@@ -186,6 +187,8 @@ static void prepare_rerun(struct lookahead *check) {
                    on_frame_cut, check);
         return;
     }
+    for (size_t i = job->frame_count; i < job_input_count(job); i++)
+        check->cut_frames[i] = check->frames[i];
     cell_runner_run_job(check->runner, check->cut_frames, true, on_rerun, check);
 }
 

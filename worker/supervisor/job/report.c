@@ -46,6 +46,12 @@ static int take_frames_open(struct report *report, struct span payload, struct e
     return 0;
 }
 
+static int take_snapshot(struct report *report, struct span payload, struct error *err) {
+    buf_free(&report->snapshot);
+    report->snapshot = buf_take(&report->inbox.payload);
+    return 0;
+}
+
 static int take_value(struct report *report, struct span payload, struct error *err) {
     if (payload.len == 0 || report->outcome.value.len > 0)
         return fail(err, EBADMSG, "a value is empty, or is the second");
@@ -150,6 +156,7 @@ static const struct handler {
     {CELL_RESULT, false, take_result},
     {CELL_BROKEN, false, take_broken},
     {CELL_FRAMES_OPEN, false, take_frames_open},
+    {CELL_SNAPSHOT, false, take_snapshot},
 };
 
 static const struct handler *find_handler(uint32_t kind) {
@@ -213,5 +220,6 @@ void report_shorten_printed(struct report *report, size_t longest) {
 
 void report_free(struct report *report) {
     inbox_free(&report->inbox);
+    buf_free(&report->snapshot);
     outcome_free(&report->outcome);
 }

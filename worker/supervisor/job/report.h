@@ -16,6 +16,7 @@ struct report {
     int64_t suspect_line;         /* where the scan saw what looks like look-ahead, or 0 */
     int64_t private_bytes;        /* of CELL_FRAMES_OPEN, or 0 */
     bool lacked_thread;           /* it says that it ended because it could not start a thread */
+    struct buf snapshot;          /* of CELL_SNAPSHOT */
     struct host_fault host_fault; /* set by the execution, never by the cell */
 };
 

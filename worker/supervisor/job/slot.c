@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "schemas/frame.h"
+#include "schemas/job_files.h"
 #include "schemas/value.h"
 #include "worker/supervisor/job/stop_reason.h"
 #include "worker/supervisor/job/window.h"
@@ -56,7 +57,7 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
     const struct cell_runner *runner = &slot->runner;
     struct pool *pool =
         runner->pool ? runner->pool : pools_choose(runner->pools, runner->policy, span_of(NULL));
-    wire_put_map(out, 9);
+    wire_put_map(out, 9 + (job->file_count > 0));
     wire_put_str(out, "code");
     wire_put_str(out, hash_of(job->code).text);
     wire_put_str(out, "frames");
@@ -64,6 +65,10 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
     for (size_t i = 0; i < job->frame_count; i++) {
         wire_put_text(out, job->frames[i].variable);
         window_put_reference(out, &slot->lease->frame_ids[i], &job->frames[i]);
+    }
+    if (job->file_count > 0) {
+        wire_put_str(out, "files");
+        job_files_put_hashes(out, job);
     }
     wire_put_str(out, "policy");
     wire_put_str(out, runner->policy->name);
