@@ -73,7 +73,7 @@ def test_only_what_the_job_changes_comes_back(served, size):
 def test_frame_is_written_as_cut(served, prices, path, read):
     reply = served.run(
         f"path = {path!r}\nread = {read}\n"
-        "[len(read), str(read.index[-1].date()), read['Note'].iloc[0], bool(np.allclose(read.Close, p.Close))]",
+        "[len(read), str(read.index[-1].date()), read.Note.iloc[0], bool(np.allclose(read.Close, p.Close))]",
         frames={"p": {"ref": prices, "until": "2024-01-10"}},
         files={path: {"frame": "p"}},
     )
