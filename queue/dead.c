@@ -84,14 +84,15 @@ int dead_message(struct conn *conn, int64_t entry, struct buf *ret, struct error
     return 0;
 }
 
-int dead_replay(struct conn *conn, int64_t entry, const struct limits *changed, struct buf *ret,
-                struct error *err) {
+int dead_replay(struct conn *conn, int64_t entry, int64_t died_ms, const struct limits *changed,
+                struct buf *ret, struct error *err) {
     CLEANUP(buf_free) struct buf limits = {0};
     limits_put(&limits, changed);
     struct request request = {0};
     script_begin(&request, "dead_replay", conn_queue(conn));
     request_add_int(&request, entry);
     request_add(&request, buf_span(&limits));
+    request_add_int(&request, died_ms);
     int result = script_ask(conn, &request, ret, err);
     if (result < 0)
         return result;

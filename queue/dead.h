@@ -38,9 +38,9 @@ int dead_show(struct conn *conn, int64_t entry, struct buf *ret, struct error *e
 int dead_message(struct conn *conn, int64_t entry, struct buf *ret, struct error *err);
 
 /* Gives {id, run, iteration, entry, attempt, replay}. -EINVAL, with the reason, where it cannot be replayed.
- */
-int dead_replay(struct conn *conn, int64_t entry, const struct limits *changed, struct buf *ret,
-                struct error *err);
+ * Unless `died_ms` is 0, the letter must have died at that time. */
+int dead_replay(struct conn *conn, int64_t entry, int64_t died_ms, const struct limits *changed,
+                struct buf *ret, struct error *err);
 
 /* Counts those that were still there. */
 int dead_purge(struct conn *conn, const int64_t *entries, size_t count, int64_t *ret_purged,

@@ -205,7 +205,7 @@ static int show(struct task *task, struct error *err) {
 
 static int replay_entry(struct task *task, int64_t entry, const struct limits *limits, struct error *err) {
     CLEANUP(buf_free) struct buf packed = {0};
-    int result = dead_replay(args_conn(task->args), entry, limits, &packed, err);
+    int result = dead_replay(args_conn(task->args), entry, 0, limits, &packed, err);
     if (result == -EINVAL) {
         task->exit_status = complain(EXIT_USAGE, "@%" PRId64 " was not replayed: %s", entry, err->text);
         return 0;

@@ -79,7 +79,7 @@ int api_replay(struct conn *conn, struct http_call *call, struct error *err) {
         (limit && limits_parse_setting(limit, &changed, err) < 0))
         return -EINVAL;
     CLEANUP(buf_free) struct buf answer = {0};
-    int result = dead_replay(conn, entry, &changed, &answer, err);
+    int result = dead_replay(conn, entry, 0, &changed, &answer, err);
     return result < 0 ? result : api_send(call, &answer, err);
 }
 
@@ -94,6 +94,7 @@ int api_metrics(struct conn *conn, struct http_call *call, struct error *err) {
     expose_queue(&page, wire_get(status, "unread").integer + wire_get(status, "waiting").integer,
                  wire_get(status, "running").integer, wire_get(status, "oldest_wait_ms").integer,
                  wire_get(status, "dead_letters").integer);
+    expose_memory(&page, inspect_memory(status));
     expose(&page, "queue_workers", "Workers that are alive.", wire_get(status, "workers").count);
     expose(&page, "queue_slots", "The slots of all those workers.", wire_get(status, "slots").real);
     expose_begin(&page, "queue_jobs_total", "Jobs of the whole queue that have ended, by status.");

@@ -6,6 +6,7 @@
 #include "queue/consumer/needs.h"
 #include "queue/frames.h"
 #include "schemas/reply_drop.h"
+#include "schemas/reply_verdicts.h"
 
 #include <stdlib.h>
 
@@ -48,6 +49,12 @@ static void add_events(struct request *request, const struct outcome *outcome) {
     request_add(request, buf_span(&events));
 }
 
+static void add_verdicts(struct request *request, struct span reply) {
+    CLEANUP(buf_free) struct buf verdicts = {0};
+    reply_put_verdicts(&verdicts, reply);
+    request_add(request, buf_span(&verdicts));
+}
+
 static bool needs_room(const struct local_job *job) {
     return !job->bulk_dropped && reply_bulk(&job->outcome) > REPLY_SMALL_BULK;
 }
@@ -72,6 +79,7 @@ static void add_ending(struct request *request, const struct local_job *local) {
     request_add_str(request, local->kept.text[0] ? job->keep : "");
     request_add_str(request, local->kept.text);
     request_add_str(request, size_name(local));
+    add_verdicts(request, buf_span(&local->reply.bytes));
 }
 
 static void drop_bulk(struct control *control, struct local_job *job);

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Makes a dead letter a waiting job again, with the frames and seed that it had. The entry goes in the same
 -- step, so of two who replay it at once, one is refused.
--- ARGV: the entry; a packed map of limits to change, or "".
+-- ARGV: the entry; a packed map of limits to change, or ""; and optionally the letter's `died_ms`, or 0. Entry numbers
+-- start again where Redis has lost its data, so a caller that saw the letter long ago gives that time too.
 -- Answer, packed: {id, run, iteration, entry, attempt and replay: as its next reply will have them}, or {refused}.
 --include common frames jobs needs waiting dead
 
@@ -47,6 +48,10 @@ expect_dead()
 local job = read_hash(key, JOB_FIELDS)
 if not job.id then
   return encode(record({'refused', 'it has been replayed or purged meanwhile'}))
+end
+local died_ms = tonumber(ARGV[3]) or 0
+if died_ms ~= 0 and died_ms ~= tonumber(call('HGET', prefix .. key, 'died_ms')) then
+  return encode(record({'refused', 'it is gone, and another dead letter has its number'}))
 end
 job.name = job.run .. ':' .. job.id
 local limits = changed_limits(job)

@@ -1,13 +1,14 @@
 #!lua flags=allow-oom
 -- Ends a job with the reply that its worker packed. Safe to repeat, since the first call ends the lease.
 -- `size` is "large" for a reply that needs room, "dropped" for one that has lost its bulk, and otherwise "".
+-- `verdicts` is a packed map from each check that was made to its verdict.
 -- Result: "done"; "stale" where the lease is no longer that one; "missing" where an upload must be repeated;
 -- "full" where Redis has no room for the reply, which must be made smaller.
 --include common frames jobs needs waiting leases dead settle claims memory
 
 local EVENTS_CAP, RECENT_CODE_CAP = 100000, 300
 
-local name, token, status, reply, reason, run_ms, packed_events, code, upload, chunks, keep, kept_id, size =
+local name, token, status, reply, reason, run_ms, packed_events, code, upload, chunks, keep, kept_id, size, verdicts =
   unpack(ARGV, OWN_ARGS)
 
 local job = load_job(name)
@@ -32,7 +33,7 @@ for _, event in ipairs(events) do
 end
 
 local ending = {status = status, reply = reply, reason = reason, run_ms = tonumber(run_ms), layers = layers}
-ending.lost_bulk = size == 'dropped'
+ending.lost_bulk, ending.verdicts = size == 'dropped', verdicts
 local _, recent = settle(job, ending, worker.dead_cap)
 end_lease(job)
 each_chunk('EXPIRE', upload, chunks, job.ttl_s)

@@ -75,6 +75,10 @@ local function note_recent(job, ending)
     count('layer:' .. layer, 1)
   end
   return redis.pcall('XADD', prefix .. 'recent', 'MAXLEN', '~', RECENT_CAP, '*', 'job', encode(record({
+    'v', 2,
+    'seq', tonumber(job.seq) or false,
+    'refused', boolean(job.intruder),
+    'verdicts', ending.verdicts and {ending.verdicts} or false,
     'status', ending.status,
     'ended_ms', now,
     'queue_ms', waited_ms(job),
