@@ -1,7 +1,35 @@
 #include "queue/cancel.h"
 
+#include "base/clock.h"
 #include "queue/scripts.h"
 #include "schemas/job.h"
+
+#include <unistd.h>
+
+enum {
+    STOP_PATIENCE_MS =
+        1000, /* A worker that has not stopped its job by then is taken to be frozen or dead. */
+    STOP_POLL_US = 5000,
+};
+
+/* Returns once each of the named jobs has its reply, from its worker or else from Redis. */
+static int await_stops(struct conn *conn, struct wire_item names, struct error *err) {
+    CLEANUP(buf_free) struct buf answer = {0};
+    int64_t deadline_ms = now_ms() + STOP_PATIENCE_MS;
+    for (int64_t left = (int64_t)names.count; left > 0; left = wire_read(buf_span(&answer)).integer) {
+        usleep(STOP_POLL_US);
+        struct request request = {0};
+        script_begin(&request, "stopping", conn_queue(conn));
+        request_add_int(&request, now_ms() >= deadline_ms);
+        struct wire_item name;
+        for (struct span rest = names.body; wire_next(&rest, &name);)
+            request_add(&request, name.body);
+        int result = script_ask(conn, &request, &answer, err);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
 
 int cancel_jobs(struct conn *conn, const char *run, const char *id, struct cancel_report *ret,
                 struct error *err) {
@@ -20,6 +48,9 @@ int cancel_jobs(struct conn *conn, const char *run, const char *id, struct cance
         request_add_str(&request, id ? id : "");
         if (resume.type == WIRE_INT)
             request_add_int(&request, resume.integer);
+        else
+            request_add_str(&request, "");
+        request_add_int(&request, 1);
         int result = script_ask(conn, &request, &answer, err);
         if (result < 0)
             return result;
@@ -30,5 +61,5 @@ int cancel_jobs(struct conn *conn, const char *run, const char *id, struct cance
         resume = wire_get(step, "resume");
     } while (resume.type == WIRE_INT);
     *ret = report;
-    return 0;
+    return await_stops(conn, wire_get(wire_read(buf_span(&answer)), "stopping"), err);
 }

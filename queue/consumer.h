@@ -42,7 +42,10 @@ struct consumer_options {
     void (*abandon)(void *context, struct lease *lease);
     /* Run this job. The worker may finish or requeue it before it returns. */
     void (*start)(void *context, struct lease *lease);
-    /* The job was cancelled, or the lease was lost: stop it. The lease is gone once this returns. */
+    /* The job is being cancelled: stop it, and finish it as `cancelled` before returning. */
+    void (*cancel)(void *context, struct lease *lease);
+    /* The job was cancelled without us, or the lease was lost: stop it. The lease is gone once this returns.
+     */
     void (*revoke)(void *context, struct lease *lease, const char *why);
     void *context;
 };
@@ -54,6 +57,11 @@ void consumer_claim_jobs(struct consumer *consumer, bool claim);
 /* Frees the slot and delivers the reply, however long Redis stays away. It takes what `outcome` holds. An
  * `ok` job that has `keep` must have a sound table as its value, which is stored as a frame. */
 void consumer_finish(struct consumer *consumer, struct lease *lease, struct outcome *outcome);
+
+/* Adds UTF-8 text to a running job's live stream. `stream` is "stdout" or "stderr", and `offset` is how many
+ * bytes of it came before. False, with nothing sent, while Redis is away. */
+bool consumer_publish(struct consumer *consumer, struct lease *lease, const char *stream, size_t offset,
+                      struct span text);
 
 /* Frees the slot and puts the job back at the front of its run, without using up an attempt. */
 void consumer_requeue(struct consumer *consumer, struct lease *lease);

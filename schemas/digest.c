@@ -19,7 +19,8 @@ static int compare_extents(const void *left, const void *right, void *bytes) {
 }
 
 static bool is_left_out_of_job(struct wire_item key, struct wire_item value) {
-    return value.type == WIRE_NIL || span_is(key.body, "id") || span_is(key.body, "v");
+    return value.type == WIRE_NIL || span_is(key.body, "id") || span_is(key.body, "v") ||
+           span_is(key.body, "live");
 }
 
 static void put_sorted_map(struct buf *out, struct wire_item map, bool is_job) {

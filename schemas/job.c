@@ -28,12 +28,13 @@ enum field {
     FIELD_KEEP,
     FIELD_CHECK,
     FIELD_FILES,
+    FIELD_LIVE,
     FIELD_COUNT,
 };
 
 static const char *const field_names[FIELD_COUNT] = {
     "run",    "iteration", "id",     "meta",     "ttl_s", "dead_letter", "code",  "v",     "frames",
-    "params", "policy",    "limits", "priority", "seed",  "keep",        "check", "files",
+    "params", "policy",    "limits", "priority", "seed",  "keep",        "check", "files", "live",
 };
 static const char *const priority_names[] = {"high", "normal", "low"};
 static const char *const dead_letter_names[] = {"faults", "all", "none"};
@@ -163,6 +164,12 @@ static int read_field(enum field field, struct wire_item value, struct job *job,
         return field_int(value, name, 0, UINT32_MAX, &job->seed, err);
     case FIELD_KEEP:
         return read_name(value, name, job->keep, err);
+    case FIELD_LIVE:
+        if (value.type != WIRE_BOOL)
+            return field_refuse(name, "true or false", value, err);
+        job->live = value.integer;
+        job->has_live = true;
+        return 0;
     case FIELD_CHECK:
         return read_checks(value, job, err);
     default:

@@ -29,6 +29,11 @@ void outcome_fail(struct outcome *outcome, enum status status, const struct job_
     outcome->status = status;
 }
 
+void outcome_cancel(struct outcome *outcome) {
+    outcome_fail(outcome, STATUS_CANCELLED,
+                 &(struct job_error){span_of("Cancelled"), span_of("the job was cancelled"), 0, span_of("")});
+}
+
 void outcome_free(struct outcome *outcome) {
     struct buf *parts[] = {
         &outcome->value,  &outcome->preview,   &outcome->out,       &outcome->err,        &outcome->error,

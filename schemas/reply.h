@@ -53,4 +53,7 @@ void outcome_add_event(struct outcome *outcome, const struct event *event);
 /* Sets the status and the error, in place of any before, and drops the value. */
 void outcome_fail(struct outcome *outcome, enum status status, const struct job_error *error);
 
+/* Makes it the outcome of a cancelled job, which keeps what it printed and its usage. */
+void outcome_cancel(struct outcome *outcome);
+
 void outcome_free(struct outcome *outcome);

@@ -126,7 +126,14 @@ static int take_turn(struct sender *sender, struct error *err) {
     while (result == 0 && sender->added < sender->batch->count &&
            waiter_count(sender->waiter) < MOST_UNANSWERED)
         result = add_next(sender, err);
-    return result < 0 ? result : waiter_turn(sender->waiter, TURN_MS, err);
+    if (result == 0)
+        result = waiter_turn(sender->waiter, TURN_MS, err);
+    /* New text ends a turn as a reply does. A job that had ended before it was first looked at has all its
+     * text in its reply, and its stream may hold attempts that are of no interest now. */
+    struct live_reader *live = sender->batch->live;
+    if (result == 0 && live && (waiter_count(sender->waiter) > 0 || live->attempt > 0))
+        live_reader_read(live, sender->conn, sender->batch->draft->run, sender->batch->draft->id);
+    return result;
 }
 
 /* True once `trouble` has lasted for as long as --wait allows. `since_ms` is 0 while there is none. */
@@ -165,16 +172,28 @@ static int wait_for_all(struct sender *sender, struct error *err) {
 }
 
 /* The newest go first, or they would start in the slots that the older ones give up. */
-static void cancel_unanswered(struct sender *sender) {
+static bool cancel_unanswered(struct sender *sender) {
     struct error err;
     struct cancel_report report;
     for (size_t place = waiter_count(sender->waiter); place-- > 0;) {
         const char *id = waiter_id(sender->waiter, place);
         if (cancel_jobs(sender->conn, sender->batch->draft->run, id, &report, &err) < 0) {
-            complain_error(-ENOTCONN, &err);
-            return;
+            if (!sender->is_private)
+                complain_error(-ENOTCONN, &err);
+            return false;
         }
     }
+    return true;
+}
+
+static void take_cancelled_reply(struct sender *sender) {
+    const struct batch *batch = sender->batch;
+    CLEANUP(buf_free) struct buf reply = {0};
+    struct error err;
+    if (waiter_count(sender->waiter) > 0 &&
+        producer_get_result(sender->conn, batch->draft->run, batch->draft->id, &reply, &err) > 0 &&
+        producer_complete_reply(sender->conn, &reply, &err) == 0)
+        batch->receive(batch->context, 0, &reply);
 }
 
 /* A signal is put off until the jobs are cancelled and the answers so far are shown. */
@@ -184,8 +203,8 @@ static int wait_until_stopped(struct sender *sender, struct error *err) {
     note_stop_signals(before);
     int result = wait_for_all(sender, err);
     progress_show("", 0, 0);
-    if (stopped_by && !sender->is_private)
-        cancel_unanswered(sender);
+    if (stopped_by && (!sender->is_private || batch->live) && cancel_unanswered(sender) && batch->live)
+        take_cancelled_reply(sender);
     restore_stop_signals(before);
     if ((stopped_by || result < 0) && batch->cut_short)
         batch->cut_short(batch->context);
@@ -207,12 +226,21 @@ static int wait_for_worker(const struct sender *sender, struct error *err) {
     }
 }
 
+static int ask_for_live(struct sender *sender, struct error *err) {
+    int offered = live_is_offered(sender->conn, err);
+    if (offered > 0)
+        wire_put_bool(pairs_at(&sender->batch->draft->fields, "live"), true);
+    return offered < 0 ? offered : 0;
+}
+
 static int send_all(struct sender *sender, struct error *err) {
     const struct batch *batch = sender->batch;
     struct draft *draft = batch->draft;
     int result = sender->is_private ? 0 : wait_for_worker(sender, err);
     if (result == 0)
         result = draft_store(draft, batch->args, sender->conn, HOLD_FILES_S, err);
+    if (result == 0 && batch->live)
+        result = ask_for_live(sender, err);
     if (result < 0)
         return result;
     sender->waiter = waiter_new(sender->conn, draft->run, draft->iteration, batch->receive, batch->context);

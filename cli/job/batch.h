@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/job/draft.h"
+#include "queue/live.h"
 
 /* An entry for the command's own table of options. */
 #define BATCH_WAIT_OPTION                                                                                    \
@@ -13,6 +14,10 @@ struct batch {
     size_t count;
     bool is_sweep; /* each job's id follows from the draft's id and the job's params */
     int slots;     /* the default for a private worker, or 0 for the worker's own */
+
+    /* Follows what the one job prints, where the queue's workers can publish that. If a signal ends the wait,
+     * `receive` is then given the `cancelled` reply. May be NULL. */
+    struct live_reader *live;
 
     /* Makes the draft into job `index`. May be NULL. */
     void (*prepare)(void *context, size_t index);

@@ -1,29 +1,18 @@
 #include "cli/render/reply.h"
 
-#include "base/text.h"
 #include "cli/render/findings.h"
 #include "cli/render/output.h"
+#include "cli/render/printed.h"
 #include "cli/render/value.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 /* Whole lines, in order with what went to the other stream. */
 static void print_text(FILE *to, struct span text) {
-    if (text.len == 0)
-        return;
-    CLEANUP(buf_free) struct buf printable = {0};
-    /* The csv module ends lines with \r\n, which hides nothing and so needs no escape. */
-    struct span rest = text;
-    for (const uint8_t *end; (end = memmem(rest.data, rest.len, "\r\n", 2));) {
-        size_t len = (size_t)(end - rest.data);
-        text_add_printable(&printable, span_at(rest.data, len), true);
-        rest = span_at(end + 1, rest.len - len - 1);
-    }
-    text_add_printable(&printable, rest, true);
-    fflush(stdout);
-    fprintf(to, "%s%s", buf_str(&printable), text.data[text.len - 1] == '\n' ? "" : "\n");
+    struct printer printer = {0};
+    printer_add(&printer, to == stdout ? PRINTED_STDOUT : PRINTED_STDERR, text);
+    printer_end(&printer);
 }
 
 static void add_labelled(struct buf *out, const char *label, struct span text) {
@@ -83,8 +72,6 @@ static void print_usage(struct wire_item reply) {
 }
 
 int reply_show(struct wire_item reply, struct span code, const char *filename, struct error *err) {
-    print_text(stdout, wire_get_str(reply, "stdout"));
-    print_text(stderr, wire_get_str(reply, "stderr"));
     struct wire_item value = wire_get(reply, "value");
     int result = value.type == WIRE_NIL ? 0 : value_show(value, err);
     print_findings(code, filename, wire_get(reply, "events"));

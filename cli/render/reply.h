@@ -3,8 +3,9 @@
 
 #include "schemas/wire.h"
 
-/* What the job printed, its value, its error, its events and the look-ahead verdict go to stdout. What it
- * wrote on stderr, and a last line of status and usage, go to stderr. `code` is the source as it ran. */
+/* All but what the job printed, which goes through printed.h. Its value, its error, its events and the
+ * look-ahead verdict go to stdout, and a last line of status and usage to stderr. `code` is the source as it
+ * ran. */
 int reply_show(struct wire_item reply, struct span code, const char *filename, struct error *err);
 
 /* One line of what went wrong, appended as it came; nothing for a job that is `ok`. */

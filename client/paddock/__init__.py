@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .jobs import Cancelled as Cancelled
     from .jobs import Job as Job
     from .jobs import JobOptions as JobOptions
+    from .live import Output as Output
     from .private import local as local
     from .private import local_async as local_async
     from .reply import Event as Event
@@ -49,6 +50,7 @@ _EXPORTS = {
     "evaluation": "Evaluation deflated_sharpe evaluate",
     "frames": "FrameInfo",
     "jobs": "Cancelled Job JobOptions",
+    "live": "Output",
     "private": "local local_async",
     "reply": "Event JobError Reply",
 }

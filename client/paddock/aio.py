@@ -17,6 +17,7 @@ from .dead import DeadLetter
 from .errors import Error
 from .frames import FrameInfo
 from .jobs import Cancelled, Job, JobOptions
+from .live import OnOutput, is_offered
 from .reply import Reply
 from .waiting import Receiver, deadline_of
 
@@ -82,11 +83,22 @@ class AsyncClient:
 
     # Jobs
 
-    async def run(self, code: str, *, timeout: float | None = None, **options: Unpack[JobOptions]) -> Reply:
-        """Runs one job and gives its reply, whatever its status."""
+    async def run(
+        self,
+        code: str,
+        *,
+        timeout: float | None = None,
+        on_output: OnOutput | None = None,
+        **options: Unpack[JobOptions],
+    ) -> Reply:
+        """Runs one job and gives its reply, whatever its status. `on_output` gets its text as it is printed."""
+        if on_output is not None and not callable(on_output):
+            raise TypeError(f"on_output must be a function, and is a {type(on_output).__name__}")
+        if on_output is not None and options.get("live") is None and await is_offered(self._link):
+            options["live"] = True
         job = jobs.pack(code, await self._fields(options))
         await self._send([job], timeout)
-        return await self.wait(job, timeout=timeout)
+        return await self.wait(job, timeout=timeout, on_output=on_output)
 
     async def submit(self, code: str, **options: Unpack[JobOptions]) -> Job:
         """Sends a job without waiting. `wait` or `replies` gives its reply."""
@@ -95,12 +107,20 @@ class AsyncClient:
         self._receiver.ledger.add(job)
         return job
 
-    async def wait(self, job: Job | str, *, run: str | None = None, timeout: float | None = None) -> Reply:
+    async def wait(
+        self,
+        job: Job | str,
+        *,
+        run: str | None = None,
+        timeout: float | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Reply:
         """Waits for the reply of a job, or of the job with this id.
 
-        It can be asked for again until it expires, and then raises `NotFound`.
+        It can be asked for again until it expires, and then raises `NotFound`. `on_output` gets the job's
+        text from its start: as it is printed if the job is `live`, and otherwise at its end.
         """
-        return (await self._receiver.wait([self._job(job, run)], timeout, lambda done: None))[0]
+        return await self._receiver.wait_for_one(self._job(job, run), timeout, on_output)
 
     async def wait_all(
         self, jobs: Iterable[Job], *, timeout: float | None = None, progress: Progress = None

@@ -6,6 +6,7 @@ import operator
 import re
 import secrets
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from .records import Record
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _MOST_BYTES = 8 << 20
 _PUSH_BYTES, _PUSH_JOBS = 1 << 20, 500  # in one LPUSH
+_STOP_PATIENCE_S, _STOP_POLL_S = 1, 0.005
 _LEDGER_BYTES, _LEDGER_OVERHEAD = 64 << 20, 600
 
 
@@ -46,6 +48,7 @@ class JobOptions(TypedDict, total=False):
     dead_letter: Literal["faults", "all", "none"] | None
     ttl_s: int | None
     meta: Mapping[str, Any] | None
+    live: bool | None
 
 
 @dataclass(eq=False)
@@ -182,13 +185,21 @@ async def send(link: Link, jobs: Sequence[Job], deadline: float) -> None:
 
 
 async def cancel(link: Link, run: str, id: str) -> Cancelled:
-    report = Cancelled(await link.query("cancel", run, id))
-    resume = report.pop("resume")
-    while resume is not None:
-        more = await link.query("cancel", run, id, resume)
-        report["cancelled"] += more["cancelled"]
-        resume = more["resume"]
+    step = await link.query("cancel", run, id, "", 1)
+    report = Cancelled({name: step[name] for name in Cancelled.__annotations__})
+    while step["resume"] is not None:
+        step = await link.query("cancel", run, id, step["resume"], 1)
+        report["cancelled"] += step["cancelled"]
+    await _await_stops(link, step["stopping"])
     return report
+
+
+async def _await_stops(link: Link, names: list[str]) -> None:
+    """Returns once each job has its reply: from its worker, or from Redis if that is frozen or dead."""
+    deadline, left = time.monotonic() + _STOP_PATIENCE_S, len(names)
+    while left:
+        await link.runtime.sleep(_STOP_POLL_S)
+        left = await link.query("stopping", int(time.monotonic() >= deadline), *names)
 
 
 class Ledger:

@@ -19,6 +19,7 @@ from ._redis.mailbox import Mailbox, block_seconds
 from .codec.replies import Joiner, unpack
 from .errors import Error, NotFound, NoWorker, NoWorkerWarning, RedisRefused, Timeout
 from .jobs import Job, Ledger
+from .live import OnOutput, Reader
 from .reply import Reply
 
 _MAYBE_UNREAD, _PENDING, _ID_TAKEN, _GONE = range(4)  # what await.lua answers for a job with no reply
@@ -109,12 +110,23 @@ class Receiver:
             unsent += [job for job in group if job not in resumed]
         return unsent
 
+    async def wait_for_one(self, job: Job, timeout: float | None, on_output: OnOutput | None) -> Reply:
+        reader = None if on_output is None else Reader(self._link, job, on_output)
+        return (await self.wait([job], timeout, lambda done: None, reader))[0]
+
     async def wait(
-        self, jobs: Sequence[Job], timeout: float | None, progress: Callable[[int], None]
+        self,
+        jobs: Sequence[Job],
+        timeout: float | None,
+        progress: Callable[[int], None],
+        reader: Reader | None = None,
     ) -> list[Reply]:
         replies: dict[Job, Reply] = {}
+        clock = _Clock(self._link, timeout)
         try:
-            await self._gather(jobs, replies, _Clock(self._link, timeout), progress)
+            await self._gather(jobs, replies, clock, progress, reader)
+            if reader:
+                await reader.finish(replies[jobs[0]], clock.deadline)
         except Error as error:
             error.jobs = [job for job in jobs if job not in replies]
             error.replies = [replies[job] for job in jobs if job in replies]
@@ -122,7 +134,12 @@ class Receiver:
         return [replies[job] for job in jobs]
 
     async def _gather(
-        self, jobs: Sequence[Job], replies: dict[Job, Reply], clock: _Clock, progress: Callable[[int], None]
+        self,
+        jobs: Sequence[Job],
+        replies: dict[Job, Reply],
+        clock: _Clock,
+        progress: Callable[[int], None],
+        reader: Reader | None,
     ) -> None:
         if not self._mailbox or self._mailbox.owner != self._link.runtime.owner():
             self._mailbox = Mailbox(self._link)
@@ -151,6 +168,8 @@ class Receiver:
                     raise self._forget(gone[0])
                 if len(replies) == total:
                     return
+                if reader:  # new text is hinted at as a job's end is
+                    await reader.read(clock.deadline)
                 clock.check()
                 news = await mailbox.news(waiter, min(full_look_at, clock.deadline), clock.deadline)
         finally:

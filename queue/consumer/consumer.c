@@ -16,11 +16,17 @@
  * There are four links because a blocking command or a large transfer holds up all that is behind it. */
 #include "queue/consumer.h"
 
+#include "base/text.h"
 #include "queue/consumer/claims.h"
 #include "queue/consumer/delivery.h"
 #include "queue/consumer/wake.h"
+#include "queue/scripts.h"
 
 #include <stdlib.h>
+
+enum {
+    LIVE_PIECE_BYTES = 1024, /* live.lua caps the count of pieces, so this caps the size of the stream. */
+};
 
 struct consumer {
     struct core core;
@@ -96,6 +102,27 @@ void consumer_claim_jobs(struct consumer *consumer, bool claim) {
 
 void consumer_finish(struct consumer *consumer, struct lease *lease, struct outcome *outcome) {
     delivery_finish(&consumer->control, (struct local_job *)lease, outcome);
+}
+
+/* It uses the control link, so that the text is there before the job's end. */
+bool consumer_publish(struct consumer *consumer, struct lease *lease, const char *stream, size_t offset,
+                      struct span text) {
+    const struct local_job *job = (struct local_job *)lease;
+    if (!link_is_up(consumer->control.link))
+        return false;
+    struct request request = {0};
+    script_begin(&request, "live", consumer->core.options.queue);
+    request_add_str(&request, job->name);
+    request_add_str(&request, job->token);
+    for (size_t done = 0; done < text.len;) {
+        struct span piece = text_cut(span_at(text.data + done, text.len - done), LIVE_PIECE_BYTES);
+        request_add_str(&request, stream);
+        request_add_int(&request, (int64_t)(offset + done));
+        request_add(&request, piece);
+        done += piece.len;
+    }
+    link_send(consumer->control.link, &request, NULL, NULL);
+    return true;
 }
 
 void consumer_requeue(struct consumer *consumer, struct lease *lease) {

@@ -83,6 +83,7 @@ static void add_ending(struct request *request, const struct local_job *local) {
 }
 
 static void drop_bulk(struct control *control, struct local_job *job);
+static void deliver_anew(struct control *control, struct local_job *job);
 
 static void on_ended(void *context, const redisReply *result) {
     CLEANUP(free_pointer) struct delivery *delivery = context;
@@ -95,6 +96,9 @@ static void on_ended(void *context, const redisReply *result) {
         core_retry_later(core);
     } else if (span_is(answer_span(result), "full")) {
         drop_bulk(delivery->control, job);
+    } else if (span_is(answer_span(result), "stopping")) {
+        outcome_cancel(&job->outcome);
+        deliver_anew(delivery->control, job);
     } else {
         if (span_is(answer_span(result), "stale"))
             log_event(LOG_INFO, "lease.stale", "job %s had already ended, or gone to another worker",
@@ -192,6 +196,13 @@ static void deliver(struct control *control, struct local_job *job) {
     start_upload(control, job);
 }
 
+/* The outcome has changed, so what was uploaded is of no use, and is left to expire. */
+static void deliver_anew(struct control *control, struct local_job *job) {
+    job->more = (struct upload){0};
+    job->kept = (struct hash){0};
+    deliver(control, job);
+}
+
 static void drop_bulk(struct control *control, struct local_job *job) {
     log_event(LOG_WARNING, "reply.dropped",
               "Redis has no room for the %zu bytes that job %s returned and printed, so its reply goes "
@@ -199,9 +210,7 @@ static void drop_bulk(struct control *control, struct local_job *job) {
               reply_bulk(&job->outcome), job->name);
     outcome_drop_bulk(&job->outcome);
     job->bulk_dropped = true;
-    job->more = (struct upload){0};
-    job->kept = (struct hash){0};
-    deliver(control, job);
+    deliver_anew(control, job);
 }
 
 void delivery_finish(struct control *control, struct local_job *job, struct outcome *outcome) {

@@ -14,20 +14,35 @@ enum {
     LONGEST_BEAT_MS = 1000,
 };
 
-static void revoke_lease(struct core *core, struct wire_item pair) {
+/* `pair` is a job's name and token. A job that has already ended here is left alone, and Redis decides what
+ * comes of its finish. */
+static struct local_job *find_running(struct core *core, struct wire_item pair) {
     struct wire_item name, token;
     struct local_job *job;
     if (!wire_next_pair(&pair.body, &name, &token))
-        return;
-    /* A job that has already ended here is left alone. Redis will answer its finish with "stale". */
+        return NULL;
     TAILQ_FOREACH(job, &core->jobs, entry) {
-        if (job->state == LOCAL_RUNNING && span_is(name.body, job->name) && span_is(token.body, job->token)) {
-            core->options.revoke(core->options.context, &job->lease,
-                                 "it was cancelled, or its lease went to another worker");
-            local_jobs_remove(&core->jobs, job);
-            core->should_claim = true;
-            return;
-        }
+        if (job->state == LOCAL_RUNNING && span_is(name.body, job->name) && span_is(token.body, job->token))
+            return job;
+    }
+    return NULL;
+}
+
+static void stop_jobs(struct core *core, struct wire_item news) {
+    struct wire_item pair;
+    for (struct span rest = wire_get(news, "gone").body; wire_next(&rest, &pair);) {
+        struct local_job *job = find_running(core, pair);
+        if (!job)
+            continue;
+        core->options.revoke(core->options.context, &job->lease,
+                             "it was cancelled, or its lease went to another worker");
+        local_jobs_remove(&core->jobs, job);
+        core->should_claim = true;
+    }
+    for (struct span rest = wire_get(news, "stopping").body; wire_next(&rest, &pair);) {
+        struct local_job *job = find_running(core, pair);
+        if (job)
+            core->options.cancel(core->options.context, &job->lease);
     }
 }
 
@@ -56,9 +71,7 @@ static void log_news(struct heartbeat *heartbeat, struct wire_item news) {
 }
 
 static void take_news(struct heartbeat *heartbeat, struct wire_item news) {
-    struct wire_item pair;
-    for (struct span rest = wire_get(news, "gone").body; wire_next(&rest, &pair);)
-        revoke_lease(heartbeat->core, pair);
+    stop_jobs(heartbeat->core, news);
     log_news(heartbeat, news);
 
     int64_t waiting = wire_get(news, "waiting").integer;

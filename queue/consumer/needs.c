@@ -10,6 +10,10 @@ static bool uses_files(const struct job *job) {
     return job->packed_files.data;
 }
 
+static bool uses_live(const struct job *job) {
+    return job->has_live;
+}
+
 /* What a job may use that some version of the worker lacks. A row here is all that it takes to keep such jobs
  * from those workers. The names are stored in Redis, so they never change, and they have no "," or "=". */
 static const struct feature {
@@ -18,6 +22,7 @@ static const struct feature {
 } features[] = {
     {"script", uses_script_policy},
     {"files", uses_files},
+    {"live", uses_live},
 };
 
 void needs_add(struct request *request, const struct job *job) {

@@ -1,26 +1,24 @@
 #!lua flags=allow-oom
 -- Cancels a job, or a run's jobs, that were sent before now. A large run takes several calls.
--- ARGV: the run; the id, or "" for all; after the first call, the last answer's `resume`.
+-- ARGV: the run; the id, or "" for all; after the first call, the last answer's `resume`, or else ""; and "1" where
+-- the caller will follow up with stopping.lua, so that running jobs can be left to their workers to stop.
 -- Answer, packed: {cancelled, unread: messages still to be checked, ended: the one job had ended already,
--- resume: nil when done}.
---include common frames jobs needs waiting leases dead settle tombstones
+-- resume: nil when done, stopping: the names of the jobs left to their workers}.
+--include common frames jobs needs waiting leases dead settle stops tombstones
 
 local BATCH = 128
-local run, id, resume = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local cancelled, examined = 0, 0
+local run, id, resume, will_follow_up = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
+local cancelled, examined, stopping = 0, 0, {}
 
 local function cancel(name)
   local job = load_job(name)
   if not job then
     return
   end
-  -- A cancelled job makes a dead letter only if its reply key is unusable, which is no reason to drop others.
-  settle(job, cancellation(job), math.huge)
-  if job.token then
-    end_lease(job)
-    wake({job.worker}, 'check')
+  if will_follow_up and job.token and ask_to_stop(job) then
+    stopping[#stopping + 1] = name
   else
-    dequeue(job)
+    cancel_now(job)
   end
   cancelled = cancelled + 1
 end
@@ -47,8 +45,12 @@ local function cancel_run(last_seq)
       end
     end
   end
-  cancel_range(prefix .. 'running:' .. run, 0, last_seq)
-  return examined >= BATCH and last_seq
+  if examined >= BATCH then
+    return last_seq
+  end
+  for _, found in ipairs(call('ZRANGE', prefix .. 'running:' .. run, 0, last_seq, 'BYSCORE')) do
+    cancel(run .. ':' .. found)
+  end
 end
 
 expect_queue()
@@ -63,4 +65,5 @@ else
   unread = cancelled == 0 and not ended and add_tombstone(name) or 0
 end
 rank_run(run)
-return encode(record({'cancelled', cancelled, 'unread', unread, 'ended', boolean(ended), 'resume', resume or false}))
+return encode(record({'cancelled', cancelled, 'unread', unread, 'ended', boolean(ended), 'resume', resume or false,
+  'stopping', list(stopping)}))

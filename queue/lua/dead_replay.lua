@@ -62,6 +62,7 @@ if refused then
 end
 
 unlist_dead(entry)
+call('UNLINK', prefix .. 'live:' .. job.name)
 job.seq, job.queued_us, job.lost, job.replay = count('seq', 1), now_us, 0, job.replay + 1
 call('HDEL', prefix .. key, 'status', 'reason', 'reply', 'died_ms', 'bytes')
 call('HSET', prefix .. key, 'seq', job.seq, 'queued_us', now_us, 'lost', 0, 'replay', job.replay, 'frames', job.frames)

@@ -3,8 +3,9 @@
 -- `size` is "large" for a reply that needs room, "dropped" for one that has lost its bulk, and otherwise "".
 -- `verdicts` is a packed map from each check that was made to its verdict.
 -- Result: "done"; "stale" where the lease is no longer that one; "missing" where an upload must be repeated;
--- "full" where Redis has no room for the reply, which must be made smaller.
---include common frames jobs needs waiting leases dead settle claims memory
+-- "full" where Redis has no room for the reply, which must be made smaller; "stopping" where a cancel came just
+-- before, so the reply must be made `cancelled`.
+--include common frames jobs needs waiting leases dead settle stops claims memory
 
 local EVENTS_CAP, RECENT_CODE_CAP = 100000, 300
 
@@ -14,6 +15,9 @@ local name, token, status, reply, reason, run_ms, packed_events, code, upload, c
 local job = load_job(name)
 if not job or job.token ~= token then
   return fill_slots('stale')
+end
+if status ~= 'cancelled' and is_stopping(name) then
+  return fill_slots('stopping')
 end
 if not has_chunks(upload, chunks) or keep ~= '' and not resolve_frame(kept_id) then
   return fill_slots('missing')

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's regular call: it renews its leases, reaps those of others, and learns how the queue stands.
 -- ARGV: the ten values below, then the name and token of each lease. Answer: a packed map.
---include common frames jobs needs waiting leases dead settle stranded arrivals clock memory
+--include common frames jobs needs waiting leases dead settle stops stranded arrivals clock memory
 
 local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat =
   unpack(ARGV, 1, 10)
@@ -38,18 +38,20 @@ local function sign_off(worker)
   call('DEL', prefix .. 'worker:' .. worker, prefix .. 'wake:' .. worker)
 end
 
--- Gives the leases that are no longer this worker's. One that ran out but was not reaped is as good as new.
+-- Gives the leases that are no longer this worker's, and those of jobs that it is to stop as cancelled. A lease that
+-- ran out but was not reaped is as good as new.
 local function renew()
-  local gone = {}
+  local gone, stopping = {}, {}
   for i = FIRST_LEASE, #ARGV, 2 do
     local job = read_hash('job:' .. ARGV[i], {'token', 'needs'})
     if job.token == ARGV[i + 1] then
       set_lease(ARGV[i], job.needs, lease_ms)
+      stopping[#stopping + 1] = is_stopping(ARGV[i]) and list({ARGV[i], ARGV[i + 1]}) or nil
     else
       gone[#gone + 1] = list({ARGV[i], ARGV[i + 1]})
     end
   end
-  return gone
+  return gone, stopping
 end
 
 -- Where no worker at all was heard for a while, Redis itself was away or stalled, or its clock jumped forward. The
@@ -97,7 +99,9 @@ local function reap_all()
   end
   for _, job_name in ipairs(names) do
     local job = load_job(job_name)
-    if job then
+    if job and is_stopping(job_name) then
+      cancel_now(job)
+    elseif job then
       reap(job)
       reaped[#reaped + 1] = record({'job', job_name, 'worker', job.worker, 'failed', boolean(job.lost == MAX_LOST)})
     else
@@ -134,7 +138,7 @@ if state == 'gone' then
 else
   sign_in()
 end
-local gone = renew()
+local gone, stopping = renew()
 local may_judge = record_pulse() and knows_all_workers == '1'
 mend_deadlines(lease_ms)
 mend_arrivals()
@@ -152,6 +156,7 @@ mark_arrivals(unread, pushed_us)
 
 return encode(record({
   'gone', list(gone),
+  'stopping', list(stopping),
   'reaped', list(reaped),
   'differs_from', is_first_beat == '1' and worker_that_differs(),
   'has_more', boolean(has_more),

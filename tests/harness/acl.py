@@ -11,6 +11,7 @@ _WORKER_SCRIPTS = {
     "claim",
     "finish",
     "heartbeat",
+    "live",
     "preview",
     "requeue",
     "resync",

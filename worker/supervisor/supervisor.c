@@ -121,6 +121,11 @@ static void on_revoke(void *context, struct lease *lease, const char *why) {
     on_abandon(context, lease);
 }
 
+static void on_cancel(void *context, struct lease *lease) {
+    log_job(LOG_INFO, "job.stopped", &lease->job, (struct log_field){"reason", "it was cancelled"});
+    slot_cancel(lease->owner);
+}
+
 /* Takes the next step towards stopping. */
 static void next_phase(void *context) {
     struct supervisor *self = context;
@@ -280,9 +285,11 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
                                                   .prepare = on_prepare,
                                                   .abandon = on_abandon,
                                                   .start = on_start,
+                                                  .cancel = on_cancel,
                                                   .revoke = on_revoke,
                                                   .context = self,
                                               });
+    self->shared.consumer = self->consumer;
     return 0;
 }
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgpack
 
+_LEFT_OUT = ("id", "v", "live")
+
 
 class _Map(tuple[tuple[Any, Any], ...]):
     """A map's pairs. A dict would not do, since a key may be a list or another map."""
@@ -30,6 +32,6 @@ def digests(message: bytes) -> str:
     A valid job gets the first, which ignores how it was packed. Any other gets the second, of its bytes.
     """
     fields = msgpack.unpackb(message, object_pairs_hook=_Map, strict_map_key=False)
-    job = _Map((name, value) for name, value in fields if value is not None and name not in ("id", "v"))
+    job = _Map((name, value) for name, value in fields if value is not None and name not in _LEFT_OUT)
     forms = (_canonical(job, msgpack.Packer()), message)
     return " ".join(f"sha256:{hashlib.sha256(form).hexdigest()}" for form in forms)

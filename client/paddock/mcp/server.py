@@ -7,32 +7,52 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator
 from typing import Any, TextIO, cast
 
 import anyio
 from mcp import types
 from mcp.server.lowlevel import Server
+from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 
 from ..aio import AsyncClient
+from ..codec.text import printable, shorten
 from ..errors import Unavailable
+from ..live import Output
 from .frames import OfferedFrames
 from .plan import Plan
 from .tools import Tools
 
 _PATIENCE_S = 10  # for Redis or a worker; the model should hear of an outage before its client gives up
 _PROGRESS_S = 2
+_MOST_PROGRESS_TEXT = 2000
 
 
-async def _report_progress(server: Server) -> None:
-    """Clients end a call that has been silent for long."""
-    request = server.request_context
-    if request.meta and (token := request.meta.progressToken) is not None:
+class _Progress:
+    """One call's progress notifications. Their figure must rise, so it is the seconds since the call began."""
+
+    def __init__(self, session: ServerSession, token: str | int) -> None:
+        self._session = session
+        self._token = token
+        self._began = time.monotonic()
+
+    async def tick(self) -> None:
+        """Clients end a call that has been silent for long."""
+        for seconds in itertools.count(_PROGRESS_S, _PROGRESS_S):
+            await anyio.sleep(_PROGRESS_S)
+            await self._send(f"{seconds} s")
+
+    async def show(self, output: Output) -> None:
+        if output.restarted:
+            await self._send(f"the job has started again, as attempt {output.attempt}")
+        await self._send(printable(shorten(output, _MOST_PROGRESS_TEXT)))
+
+    async def _send(self, message: str) -> None:
         with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-            for seconds in itertools.count(_PROGRESS_S, _PROGRESS_S):
-                await anyio.sleep(_PROGRESS_S)
-                await request.session.send_progress_notification(token, seconds, message=f"{seconds} s")
+            seconds = time.monotonic() - self._began
+            await self._session.send_progress_notification(self._token, seconds, message=message)
 
 
 def _server(tools: Tools, version: str) -> Server:
@@ -44,11 +64,15 @@ def _server(tools: Tools, version: str) -> Server:
 
     @server.call_tool(validate_input=False)  # the SDK's refusals quote the input, at any length
     async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        progress = asyncio.create_task(_report_progress(server))
+        request = server.request_context
+        if not request.meta or request.meta.progressToken is None:
+            return await tools.call(name, arguments, None)
+        progress = _Progress(request.session, request.meta.progressToken)
+        ticking = asyncio.create_task(progress.tick())
         try:
-            return await tools.call(name, arguments)
+            return await tools.call(name, arguments, progress.show)
         finally:
-            progress.cancel()
+            ticking.cancel()
 
     return server
 

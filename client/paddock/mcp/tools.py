@@ -14,6 +14,7 @@ from mcp import types
 from ..aio import AsyncClient
 from ..codec.text import shorten
 from ..errors import Error
+from ..live import OnOutput
 from ..reply import Reply
 from .frames import OfferedFrames
 from .plan import Plan
@@ -111,11 +112,13 @@ class Tools:
         self._iterations = itertools.count()
         self.declared = {tool.name: tool for tool in _declare(plan)}
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def call(
+        self, name: str, arguments: dict[str, Any], on_output: OnOutput | None
+    ) -> types.CallToolResult:
         try:
             arguments = self._checked(name, arguments)
             if name == "run-code":
-                return await self._run_code(**arguments)
+                return await self._run_code(on_output, **arguments)
             if name == "list-frames":
                 return _result(await self._list_frames(**arguments))
             return _result(await self._frames.describe(**arguments))
@@ -148,6 +151,7 @@ class Tools:
 
     async def _run_code(
         self,
+        on_output: OnOutput | None,
         code: str,
         frames: dict[str, str] | None = None,
         params: dict[str, Any] | None = None,
@@ -168,7 +172,7 @@ class Tools:
         }
         if check_lookahead and "lookahead" not in fields["check"]:
             fields["check"] = [*fields["check"], "lookahead"]
-        reply = await self._reply(code, fields)
+        reply = await self._reply(code, fields | {"on_output": on_output})
 
         lines = [reply.feedback(_MOST_TEXT - _NOTES_ROOM)]
         if keep and reply.kept:

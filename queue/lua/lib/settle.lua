@@ -1,6 +1,7 @@
 -- A job's end: its one reply, its result, the records that it leaves, and perhaps a dead letter.
 
 local RECENT_CAP, HISTORY_CAP = 10000, 32
+local LIVE_AFTER_END_S = 30
 local MOST_WATCHERS, MAILBOX_S = 10000, 60
 
 local DEAD_LETTER_UNDER = {
@@ -106,6 +107,10 @@ local function settle(job, ending, dead_cap)
   if reply_key and not job.intruder then
     call('SET', prefix .. 'result:' .. job.name, ending.reply, 'EX', job.ttl_s)
     call('SET', prefix .. 'digest:' .. job.name, job.digest, 'EX', job.ttl_s)
+  end
+  -- The stream must not outlive the reply, since another job may then take the id.
+  if not job.intruder and string.find(job.needs or '', ',live', 1, true) then
+    call('EXPIRE', prefix .. 'live:' .. job.name, math.min(LIVE_AFTER_END_S, job.ttl_s))
   end
   tell_watchers(job)
   local recent = note_recent(job, ending)

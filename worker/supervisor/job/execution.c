@@ -218,12 +218,28 @@ static void check_host(struct execution *execution, struct usage usage) {
             detail.text);
 }
 
-static void conclude(struct execution *execution) {
+/* Brings the outcome's printed text and usage up to date. */
+static struct usage take_stock(struct execution *execution) {
     struct outcome *outcome = &execution->report.outcome;
     for (int i = 0; i < 2; i++)
         while (read_stream(&execution->streams[i]))
             ;
     struct usage usage = cell_usage(execution->cell);
+    outcome->run_ms = seconds_since(execution->started_ns, now_ns()) * 1000;
+    outcome->cpu_ms = cpu_seconds(execution) * 1000;
+    outcome->peak_memory_mb = (double)usage.peak_bytes / BYTES_PER_MB;
+    return usage;
+}
+
+const struct outcome *execution_so_far(struct execution *execution) {
+    if (execution->cell)
+        take_stock(execution);
+    return &execution->report.outcome;
+}
+
+static void conclude(struct execution *execution) {
+    struct outcome *outcome = &execution->report.outcome;
+    struct usage usage = take_stock(execution);
     if (!execution->stop_reason && execution->may_have_run)
         check_host(execution, usage);
     if (!execution->report.ended)
@@ -232,9 +248,6 @@ static void conclude(struct execution *execution) {
         check_usage(execution, usage);
     if (execution->report.ended && outcome->artifact_count > 0)
         check_scratch(execution, false);
-    outcome->run_ms = seconds_since(execution->started_ns, now_ns()) * 1000;
-    outcome->cpu_ms = cpu_seconds(execution) * 1000;
-    outcome->peak_memory_mb = (double)usage.peak_bytes / BYTES_PER_MB;
 
     if (outcome->value.len <= CHECKED_IN_LOOP || execution->stop_reason) {
         check_value(execution);

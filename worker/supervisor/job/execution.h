@@ -34,5 +34,8 @@ struct execution *execution_start(struct loop *loop, struct pool *pool, const st
 /* Ends a head start: the job has been claimed, so its code may run. Its wall clock starts now. */
 void execution_let_run(struct execution *execution);
 
+/* What the cell has printed and used until now. It changes with the next turn of the loop. */
+const struct outcome *execution_so_far(struct execution *execution);
+
 /* Kills the cell. `done` will not run. */
 void execution_cancel(struct execution *execution);

@@ -121,6 +121,7 @@ static void on_ran(void *context, struct report *report) {
         set_state(slot, SLOT_ENDED_EARLY);
         return;
     }
+    live_finish(slot);
     if (slot->outcome.status == STATUS_OK && job->keep[0])
         check_keepable(&slot->outcome);
     if (slot->outcome.status == STATUS_OK && job->check_lookahead) {
@@ -136,6 +137,7 @@ static void on_gathered(void *context, bool complete) {
     struct slot *slot = context;
     if (complete) {
         set_state(slot, SLOT_RUNNING);
+        live_start(slot);
         cell_runner_run_job(&slot->runner, slot->inputs.fds, false, on_ran, slot);
     } else {
         finish(slot);
@@ -203,6 +205,7 @@ static void start_afresh(struct slot *slot, struct lease *lease) {
 void slot_start(struct slot *slot, struct lease *lease) {
     if (slot->state == SLOT_HEAD_START) {
         set_state(slot, SLOT_RUNNING);
+        live_start(slot);
         execution_let_run(slot->runner.execution);
     } else if (slot->state == SLOT_ENDED_EARLY) {
         finish(slot);
@@ -211,7 +214,22 @@ void slot_start(struct slot *slot, struct lease *lease) {
     }
 }
 
+void slot_cancel(struct slot *slot) {
+    struct outcome *outcome = &slot->outcome;
+    if (slot->state == SLOT_RUNNING && slot->runner.execution) {
+        const struct outcome *so_far = execution_so_far(slot->runner.execution);
+        buf_add_span(&outcome->out, buf_span(&so_far->out));
+        buf_add_span(&outcome->err, buf_span(&so_far->err));
+        outcome->run_ms = so_far->run_ms;
+        outcome->cpu_ms = so_far->cpu_ms;
+        outcome->peak_memory_mb = so_far->peak_memory_mb;
+    }
+    outcome_cancel(outcome);
+    finish(slot);
+}
+
 void slot_clear(struct slot *slot) {
+    live_clear(&slot->live);
     cell_runner_free(&slot->runner);
     lookahead_free(slot->lookahead);
     slot->lookahead = NULL;

@@ -4,11 +4,13 @@
 #include "queue/consumer.h"
 #include "worker/supervisor/health.h"
 #include "worker/supervisor/job/inputs.h"
+#include "worker/supervisor/job/live.h"
 #include "worker/supervisor/job/lookahead.h"
 
 /* What all the slots of a worker share. */
 struct slot_context {
     struct loop *loop;
+    struct consumer *consumer;
     const struct policy_set *policies;
     struct pools *pools;
     struct frame_loader *loader;
@@ -43,6 +45,7 @@ struct slot {
     struct cell_runner runner;
     struct inputs inputs;
     struct lookahead *lookahead;
+    struct live live;
     struct outcome outcome;
 };
 
@@ -60,6 +63,9 @@ void slot_start(struct slot *slot, struct lease *lease);
 
 /* Whether the slot has a job that this worker has claimed. */
 bool slot_is_claimed(const struct slot *slot);
+
+/* Stops a claimed job, and finishes it as `cancelled`, with what it has printed and used. */
+void slot_cancel(struct slot *slot);
 
 /* Stops the job and frees the slot, with no outcome. */
 void slot_clear(struct slot *slot);
