@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import paddock
-from harness import Worker, wait_for
+from harness import Worker, release, wait_for
+from harness.operations import FOREVER, cancel, holder, wait_until
 
 PATH = "from pathlib import Path\n"
 HAS_ARROW = bool(importlib.util.find_spec("pyarrow"))
@@ -190,6 +191,18 @@ def test_large_file_is_stored_once_fetched_once_and_held(queue):
         expire_holds()
         assert queue.redis.exists(key)
         assert client.wait(client.replay(pending)).error.type == "ZeroDivisionError"
+
+
+def test_released_worker_leaves_a_waiting_job_with_files(queue):
+    with Worker(queue, slots=1) as new:
+        holder(queue, queue.submit(FOREVER, run="gate", id="gate"))
+        waiting = queue.submit("import own\nown.x", files={"own.py": "x = 7"})
+        wait_until(queue, waiting=1)
+        with release.worker(queue, slots=1) as old:
+            assert old.is_called(queue.run("1")["provenance"]["worker"])
+            cancel(queue, "gate")
+            reply = queue.reply(waiting)
+            assert reply["value"] == 7 and new.is_called(reply["provenance"]["worker"])
 
 
 def test_client_reads_paths_and_explains_mistakes(client, tmp_path):

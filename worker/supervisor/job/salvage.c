@@ -36,6 +36,9 @@ static bool keep_if_it_fits(void *context, int fd, uint64_t size, struct span pa
 }
 
 void salvage_files(struct report *report, const char *folder, int64_t most_files) {
+    /* Each file is looked for among those that were sent, and a hostile cell can have sent millions. */
+    if ((int64_t)report->outcome.artifact_count > most_files)
+        return;
     struct salvage salvage = {report, report->outcome.artifacts.len, most_files};
     snapshot_each_change(folder, buf_span(&report->snapshot), keep_if_it_fits, &salvage);
 }
