@@ -81,4 +81,35 @@ enum cell_message {
     /* From a cell whose folder may not be empty, just before the job's code runs: what the folder holds, as
      * the bare bytes of base/snapshot.h. */
     CELL_SNAPSHOT,
+
+    /* To a zygote: {folder, may_fork}, with three descriptors as for ZYGOTE_FORK. It forks the first cell of
+     * a family, whose CELL_HELLO comes with its seccomp listener if it has one. A chain cell's CELL_JOB also
+     * has `id`, and `then`, an `enum step_end`. Its CELL_RESULT also has `obstacle`, an `enum fork_obstacle`.
+     */
+    ZYGOTE_FORK_CHAIN,
+    /* To a chain cell, before its first job: the name of its folder within the family's, as bare text, with a
+     * descriptor of its /proc/self/maps. */
+    CELL_ENTER,
+    /* To a frozen cell: a ticket, as a bare int64_t, with three descriptors as for ZYGOTE_FORK. There is no
+     * answer. The fork sends no CELL_HELLO, and gives the ticket to confine_announce instead. */
+    CELL_FORK,
+};
+
+/* What a chain cell does after a step that ended ok. */
+enum step_end {
+    STEP_THEN_DIE,
+    STEP_THEN_WAIT,   /* for the next step */
+    STEP_THEN_FREEZE, /* It gets ready to be forked, and can also still run the next step itself. */
+};
+
+/* Why a chain cell cannot be forked: the forks would lack this, or would all share it. */
+enum fork_obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_THREAD,
+    OBSTACLE_SHARED_MAPPING,
+    OBSTACLE_PIPE,
+    OBSTACLE_NAMELESS_FILE,
+    OBSTACLE_LISTING,
+    OBSTACLE_CLOSED_STREAM,
+    OBSTACLE_COUNT,
 };

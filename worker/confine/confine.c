@@ -1,8 +1,10 @@
 #include "worker/confine/confine.h"
 
 #include "base/io.h"
+#include "worker/confine/chain.h"
 #include "worker/confine/filter.h"
 #include "worker/confine/landlock.h"
+#include "worker/confine/redirect.h"
 #include "worker/confine/refusals.h"
 #include "worker/confine/rlimits.h"
 #include "worker/messages.h"
@@ -83,13 +85,29 @@ static int close_inherited(struct error *err) {
     return closed ? 0 : fail_errno(err, "close_range, which needs Linux 5.9");
 }
 
+static int load_long_filter(struct error *err) {
+    redirect_prepare();
+    return filter_prepare(redirect_calls(), err);
+}
+
+/* So that the supervisor can kill a whole family, even a process of which it was never told. */
+static int lead_process_group(struct error *err) {
+    return setpgid(0, 0) < 0 ? fail_errno(err, "setpgid") : 0;
+}
+
+/* That file is the first cell's alone. Each cell of the family is handed its own. */
+static int close_own_maps(struct error *err) {
+    close_fd(&own_files[0]);
+    return 0;
+}
+
 /* Cells inherit all of these. */
 static const struct step zygote_steps[] = {
     {"capabilities", drop_capabilities},
     {"readable paths", landlock_check_reach},
     {"core dumps", forbid_core_dumps},
     {"no_new_privs", forbid_new_privileges}, /* seccomp and Landlock need it */
-    {"seccomp", filter_prepare},             /* last: it forbids the calls above */
+    {"seccomp", load_long_filter},           /* last: it forbids the calls above */
 };
 
 static const struct step cell_steps[] = {
@@ -100,7 +118,14 @@ static const struct step cell_steps[] = {
     {"Landlock", landlock_enter},            /* it needs descriptors that the zygote opened */
     {"descriptors", close_inherited},        /* there is no exec, so O_CLOEXEC does not help */
     {"refusals", refusals_enter},
-    {"seccomp", filter_enter}, /* last: it forbids Landlock's calls */
+};
+
+/* A family's first cell takes these too. */
+static const struct step chain_steps[] = {
+    {"process group", lead_process_group},
+    {"paths", redirect_enter},
+    {"its own /proc files", close_own_maps},
+    {"limits", rlimits_leave_to_supervisor},
 };
 
 static int take_steps(const struct step *steps, size_t count, struct error *err) {
@@ -120,8 +145,29 @@ int confine_prepare(const struct confine_options *options, struct error *err) {
     return result < 0 ? result : take_steps(zygote_steps, COUNT_OF(zygote_steps), err);
 }
 
-int confine_cell(const char *scratch, struct error *err) {
-    if (chdir(scratch) < 0)
-        return fail_errno(err, "cannot enter the scratch folder %s", scratch);
+static int confine_in(const char *folder, struct error *err) {
+    if (chdir(folder) < 0)
+        return fail_errno(err, "cannot enter the scratch folder %s", folder);
     return take_steps(cell_steps, COUNT_OF(cell_steps), err);
+}
+
+/* The filter comes last in both kinds of cell, because it forbids Landlock's calls. */
+int confine_cell(const char *scratch, struct error *err) {
+    int result = confine_in(scratch, err);
+    return result < 0 ? result : take_steps(&(struct step){"seccomp", filter_enter}, 1, err);
+}
+
+int confine_chain_cell(const char *family_folder, bool may_fork, int *ret_listener, struct error *err) {
+    int result = confine_in(family_folder, err);
+    if (result == 0)
+        result = take_steps(chain_steps, COUNT_OF(chain_steps), err);
+    return result < 0 ? result : filter_enter_chain(may_fork, ret_listener, err);
+}
+
+int confine_announce(int64_t ticket, struct error *err) {
+    /* The supervisor answers this call, so it is alive. If it were not, the call would fail. */
+    while (prctl(PR_SET_PDEATHSIG, (long)SIGKILL, 0L, 0L, (long)ticket) < 0)
+        if (errno != EINTR)
+            return fail_errno(err, "the supervisor did not accept a fork");
+    return 0;
 }

@@ -35,6 +35,6 @@ int confine_cell(const char *scratch, struct error *err);
 
 /* In a cell, once its frames are mapped and before any job code: lowers its rlimits, soft and hard, to what
  * it holds and has used so far plus `limits`. No one file may pass `file_mb`. The CPU limit is a backstop, a
- * little past the one that the supervisor enforces. Call it once. It returns how many bytes of private memory
- * the cell has now, or a negative errno. */
+ * little past the one that the supervisor enforces. Call it once for each job. It returns how many bytes of
+ * private memory the cell has now, or a negative errno. */
 int64_t confine_limits(const struct limits *limits, double file_mb, struct error *err);

@@ -110,6 +110,7 @@ static const struct row allowed[] = {
     {"setpriority", {IS(0, PRIO_PROCESS), IS(1, 0)}},
     {"prctl", {IS(0, PR_SET_PDEATHSIG), IS(1, SIGKILL)}},
     {"prctl", {IS(0, PR_SET_DUMPABLE), IS(1, 1)}},
+    {"setpgid", {IS(0, 0), IS(1, 0)}}, /* for a family's first cell; the short filters take it away */
     {"seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self"},
 };
 
@@ -118,9 +119,30 @@ static const struct row taken_from_cells[] = {
     {"kill tgkill", {IS_NOT(0, OWN_PID)}},
     /* Filters and rulesets are kernel memory that no rlimit counts. */
     {"seccomp landlock_create_ruleset"},
+    {"setpgid"},
 };
 
-static struct buf short_filter; /* of struct sock_filter */
+/* A chain cell's forks have other pids and other limits, so it has two short filters of its own. This one
+ * stops calls for its SIGSYS handler, as it does those that take a path. */
+static const struct row taken_from_chain_cells[] = {
+    {"kill tgkill", {IS_NOT(5, FILTER_SIGNAL_PASS)}},
+    /* Only the soft limits are a step's own, and a process could raise those. */
+    {"prlimit64", {BITS(1, UINT32_MAX, RLIMIT_AS), IS_NOT(2, 0)}},
+    {"prlimit64", {BITS(1, UINT32_MAX, RLIMIT_CPU), IS_NOT(2, 0)}},
+    {"setpgid"},
+};
+
+/* And this one asks the supervisor, which answers in supervisor/chains/family.c. */
+static const struct row left_to_supervisor[] = {
+    {"clone", {BITS(0, CLONE_THREAD, 0)}},
+    {"kill tgkill"},
+    {"prctl", {IS(0, PR_SET_PDEATHSIG)}},
+    {"seccomp landlock_create_ruleset"},
+};
+
+/* Each is an array of struct sock_filter. The last is empty where the kernel or libseccomp has no listeners.
+ */
+static struct buf short_filter, chain_filter, asking_filter;
 
 int filter_each_call(const char *names, int (*each)(int number, const char *name, const void *context),
                      const void *context) {
@@ -181,12 +203,23 @@ static int load(struct sock_fprog program, struct error *err) {
                : 0;
 }
 
-int filter_prepare(struct error *err) {
+static int compile_for_chains(const char *redirected) {
+    struct row rows[COUNT_OF(taken_from_chain_cells) + 1] = {{redirected, {IS_NOT(5, FILTER_PATH_PASS)}}};
+    memcpy(rows + 1, taken_from_chain_cells, sizeof taken_from_chain_cells);
+    if (compile(left_to_supervisor, COUNT_OF(left_to_supervisor), SCMP_ACT_NOTIFY, SCMP_ACT_ALLOW,
+                &asking_filter) < 0)
+        buf_free(&asking_filter);
+    return compile(rows, COUNT_OF(rows), SCMP_ACT_TRAP, SCMP_ACT_ALLOW, &chain_filter);
+}
+
+int filter_prepare(const char *redirected, struct error *err) {
     CLEANUP(buf_free) struct buf long_filter = {0};
     int result = compile(allowed, COUNT_OF(allowed), SCMP_ACT_ALLOW, SCMP_ACT_TRAP, &long_filter);
     if (result == 0)
         result = compile(taken_from_cells, COUNT_OF(taken_from_cells), SCMP_ACT_TRAP, SCMP_ACT_ALLOW,
                          &short_filter);
+    if (result == 0)
+        result = compile_for_chains(redirected);
     if (result < 0)
         return fail(err, -result, "cannot compile the filter: %s", strerror(-result));
     return load(program_in(&long_filter), err);
@@ -198,4 +231,16 @@ int filter_enter(struct error *err) {
         if (program.filter[i].k == OWN_PID)
             program.filter[i].k = (uint32_t)getpid();
     return load(program, err);
+}
+
+int filter_enter_chain(bool may_fork, int *ret_listener, struct error *err) {
+    int result = load(program_in(&chain_filter), err);
+    if (result < 0)
+        return result;
+    /* This fails in a container whose runtime already listens, since a process can have only one listener. */
+    struct sock_fprog asking = program_in(&asking_filter);
+    *ret_listener = may_fork && asking.len > 0 ? (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                                                              SECCOMP_FILTER_FLAG_NEW_LISTENER, &asking)
+                                               : -1;
+    return *ret_listener >= 0 ? 0 : filter_enter(err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "worker/confine/filter.h"
+#include "worker/confine/redirect.h"
 #include "worker/confine/rlimits.h"
 
 #include <fcntl.h>
@@ -20,6 +21,7 @@ enum {
 };
 
 struct call {
+    int number;
     const char *name;
     const struct refusal *refusal;
     long args[6];
@@ -91,8 +93,22 @@ static long refuse_quietly_on_self(const struct call *call) {
     return refuse_as(call, is_own ? NULL : call->refusal->rule);
 }
 
+/* A chain cell's filter cannot know its pid, so a signal to itself goes to the supervisor to be allowed. */
+static long signal_self(const struct call *call) {
+    const long *args = call->args;
+    if (args[0] != getpid() || args[5] == FILTER_SIGNAL_PASS)
+        return refuse(call);
+    long result;
+    do
+        result = result_of(syscall(call->number, args[0], args[1], args[2], 0L, 0L, FILTER_SIGNAL_PASS));
+    while (result == -EINTR);
+    return result;
+}
+
 static long change_limit(const struct call *call) {
     const long *args = call->args;
+    if (args[4] == FILTER_LIMIT_PASS) /* The call below was stopped too, as a chain cell's can be. */
+        return -EPERM;
     if (args[0] != 0 && args[0] != getpid())
         return refuse(call);
     long result = rlimits_change((int)args[1], pointer(args[2]), pointer(args[3]));
@@ -170,7 +186,8 @@ static const struct refusal refusals[] = {
     {"setpriority ioprio_set setsid setpgid", "process", EPERM},
     {"sched_setaffinity sched_setparam sched_setscheduler sched_setattr", "process", EPERM,
      refuse_quietly_on_self},
-    {"kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal", "signal", EPERM},
+    {"kill tgkill", "signal", EPERM, signal_self},
+    {"tkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal", "signal", EPERM},
 
     {"open openat link linkat symlink symlinkat mknod mknodat", "file", EACCES},
     {"truncate", "file", EACCES, truncate_by_opening},
@@ -213,12 +230,17 @@ static const int result_register = 0;
 #endif
 
 static long answer(int number, ucontext_t *context) {
-    if (number < 0 || number >= MOST_CALLS || !known[number].refusal)
+    if (number < 0 || number >= MOST_CALLS)
         return -ENOSYS;
     struct call call = known[number];
     call.context = context;
     for (size_t i = 0; i < COUNT_OF(call.args); i++)
         call.args[i] = (long)REGISTERS(context)[argument_registers[i]];
+    long result;
+    if (redirect_call(number, call.args, &result))
+        return result;
+    if (!call.refusal)
+        return -ENOSYS;
     return call.refusal->answer ? call.refusal->answer(&call) : refuse(&call);
 }
 
@@ -231,7 +253,7 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
 
 static int learn_call(int number, const char *name, const void *refusal) {
     if (number < MOST_CALLS)
-        known[number] = (struct call){.name = xstrdup(name), .refusal = refusal};
+        known[number] = (struct call){.number = number, .name = xstrdup(name), .refusal = refusal};
     return 0;
 }
 

@@ -19,6 +19,7 @@ enum {
 };
 
 static int statm = -1;
+static bool left_to_supervisor;
 
 int rlimits_open_statm(struct error *err) {
     statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
@@ -43,7 +44,18 @@ static int lower(int resource, double soft, double hard) {
                           &(struct rlimit){at_most(soft, old.rlim_max), at_most(hard, old.rlim_max)}, NULL);
 }
 
-int64_t confine_limits(const struct limits *limits, double file_mb, struct error *err) {
+int rlimits_leave_to_supervisor(struct error *err) {
+    close_fd(&statm);
+    left_to_supervisor = true;
+    return 0;
+}
+
+static int set(int resource, const char *name, double soft, double hard, struct error *err) {
+    int result = lower(resource, soft, hard);
+    return result < 0 ? fail(err, -result, "cannot set %s: %s", name, strerror(-result)) : 0;
+}
+
+static int64_t limit_memory_and_cpu(const struct limits *limits, struct error *err) {
     char pages[128] = {0};
     ssize_t got = read(statm, pages, sizeof pages - 1);
     close_fd(&statm);
@@ -56,20 +68,15 @@ int64_t confine_limits(const struct limits *limits, double file_mb, struct error
     double memory = (double)mapped * getpagesize() + limits->of[LIMIT_MEMORY_MB] * BYTES_PER_MB;
     double cpu =
         (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_S + limits->of[LIMIT_CPU_S] + CPU_SLACK_S;
-    const struct {
-        int resource;
-        const char *name;
-        double soft, hard;
-    } wanted[] = {
-        {RLIMIT_AS, "RLIMIT_AS", memory, memory},
-        {RLIMIT_CPU, "RLIMIT_CPU", cpu, cpu + 1}, /* SIGXCPU can be caught; the hard limit is a SIGKILL */
-        {RLIMIT_FSIZE, "RLIMIT_FSIZE", file_mb * BYTES_PER_MB, file_mb * BYTES_PER_MB},
-        {RLIMIT_NOFILE, "RLIMIT_NOFILE", OPEN_FILES, OPEN_FILES},
-    };
-    for (size_t i = 0; i < COUNT_OF(wanted); i++) {
-        int result = lower(wanted[i].resource, wanted[i].soft, wanted[i].hard);
-        if (result < 0)
-            return fail(err, -result, "cannot set %s: %s", wanted[i].name, strerror(-result));
-    }
-    return (resident - shared) * getpagesize();
+    int result = set(RLIMIT_AS, "RLIMIT_AS", memory, memory, err);
+    if (result == 0) /* SIGXCPU can be caught; the hard limit is a SIGKILL */
+        result = set(RLIMIT_CPU, "RLIMIT_CPU", cpu, cpu + 1, err);
+    return result < 0 ? result : (resident - shared) * getpagesize();
+}
+
+int64_t confine_limits(const struct limits *limits, double file_mb, struct error *err) {
+    int result = set(RLIMIT_FSIZE, "RLIMIT_FSIZE", file_mb * BYTES_PER_MB, file_mb * BYTES_PER_MB, err);
+    if (result == 0)
+        result = set(RLIMIT_NOFILE, "RLIMIT_NOFILE", OPEN_FILES, OPEN_FILES, err);
+    return result < 0 || left_to_supervisor ? result : limit_memory_and_cpu(limits, err);
 }

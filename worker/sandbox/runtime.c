@@ -43,6 +43,7 @@ static const struct {
     {&runtime.fix_seed, "paddock_cell.seeds", "fix"},
     {&runtime.describe_failure, "paddock_cell.failure", "describe"},
     {&runtime.flush_files, "paddock_cell.leftovers", "flush_files"},
+    {&runtime.end_step, "paddock_cell.steps", "end"},
     {&runtime.draw_charts, "paddock_cell.notebook", "draw_charts"},
 };
 

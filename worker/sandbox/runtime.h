@@ -24,7 +24,7 @@ struct runtime {
     PyObject *assign_type, *expr_type, *name_type, *store; /* from `ast` */
 
     PyObject *decode_frame, *pack, *unpack, *preview; /* from the codec */
-    PyObject *fix_seed, *describe_failure, *flush_files, *draw_charts, *run_call;
+    PyObject *fix_seed, *describe_failure, *flush_files, *draw_charts, *run_call, *end_step;
     PyObject *declare_modules, *provide_module, *write_files;
 };
 

@@ -61,6 +61,23 @@ bool supervisor_socket_has_message(void) {
     return poll(&(struct pollfd){.fd = CELL_SOCKET_FD, .events = POLLIN}, 1, 0) > 0;
 }
 
+void supervisor_socket_send_descriptor(enum cell_message kind, struct span payload, int fd) {
+    union {
+        struct cmsghdr header;
+        char room[CMSG_SPACE(sizeof fd)];
+    } control = {
+        .header = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(control.room + CMSG_LEN(0), &fd, sizeof fd);
+    struct cell_header header = {kind, (uint32_t)payload.len};
+    struct iovec pieces[] = {piece_of(&header, sizeof header), piece_of(payload.data, payload.len)};
+    struct msghdr message = {.msg_iov = pieces,
+                             .msg_iovlen = COUNT_OF(pieces),
+                             .msg_control = &control,
+                             .msg_controllen = fd >= 0 ? sizeof control : 0};
+    if (sendmsg(CELL_SOCKET_FD, &message, 0) != (ssize_t)(sizeof header + payload.len))
+        _exit(1);
+}
+
 bool supervisor_socket_lock(void) {
     for (pthread_t owner = 0; !atomic_compare_exchange_strong(&writer, &owner, pthread_self()); owner = 0) {
         if (pthread_equal(owner, pthread_self()))

@@ -20,6 +20,9 @@ bool supervisor_socket_has_message(void);
 /* Waits for a message that must be of this kind, and have no payload. */
 void supervisor_socket_await(enum cell_message kind);
 
+/* Writes a short message with the descriptor `fd`, unless that is -1. No other thread may be running. */
+void supervisor_socket_send_descriptor(enum cell_message kind, struct span payload, int fd);
+
 /* The functions from here down are async-signal-safe. */
 
 /* Keeps other threads from writing in the middle of this thread's message. Returns false if this thread has

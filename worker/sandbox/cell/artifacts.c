@@ -3,6 +3,7 @@
 #include "worker/sandbox/cell/artifacts.h"
 
 #include "base/snapshot.h"
+#include "worker/sandbox/cell/open_files.h"
 #include "worker/sandbox/guards/exhaustion.h"
 #include "worker/sandbox/guards/reach.h"
 #include "worker/sandbox/supervisor_socket.h"
@@ -63,7 +64,10 @@ static bool folder_is_empty(void) {
     return entries <= 2; /* every folder lists . and .. */
 }
 
-static void flush_files(void) {
+void artifacts_flush_files(void) {
+    /* Python's file objects are found by looking at every object, which is slow where a job has many. */
+    if (!open_files_are_written())
+        return;
     Py_XDECREF(PyObject_CallNoArgs(runtime.flush_files));
     show_failure(runtime.flush_files);
 }
@@ -71,7 +75,7 @@ static void flush_files(void) {
 static void send_charts(PyObject *value) {
     if (!PyDict_GetItemString(PyImport_GetModuleDict(), "matplotlib.figure"))
         return;
-    OWNED PyObject *charts = PyObject_CallOneArg(runtime.draw_charts, value);
+    OWNED PyObject *charts = PyObject_CallFunction(runtime.draw_charts, "Oy", value, reach_scratch());
     PyObject *name = NULL, *png = NULL;
     for (Py_ssize_t at = 0; charts && PyDict_Next(charts, &at, &name, &png) && PyBytes_Check(png);) {
         struct span bytes = span_of_bytes(png);
@@ -88,11 +92,9 @@ void artifacts_note_existing(void) {
 }
 
 void artifacts_send(PyObject *value) {
-    if (chdir(reach_scratch()) < 0) /* the job may have left it */
-        return;
     send_charts(value);
     if (folder_is_empty())
         return;
-    flush_files();
+    artifacts_flush_files();
     snapshot_each_change(reach_scratch(), buf_span(&snapshot), send_file, NULL);
 }

@@ -8,3 +8,6 @@ void artifacts_send(PyObject *value);
 
 /* Call it before the job's code runs. The files that are there now become artifacts only if they change. */
 void artifacts_note_existing(void);
+
+/* Writes what Python's file objects still hold. artifacts_send does this itself. */
+void artifacts_flush_files(void);

@@ -9,11 +9,15 @@
 #include "worker/sandbox/supervisor_socket.h"
 #include "worker/sandbox/tuning/warm.h"
 
-void cell_main(const char *scratch, const int fds[static 3]) {
-    /* The socket goes first: until then, that number leads to the zygote's. */
+void cell_take_streams(const int fds[static 3]) {
+    /* The socket goes first: until then, that number leads to its parent's. */
     if (dup2(fds[0], CELL_SOCKET_FD) < 0 || dup2(fds[1], STDOUT_FILENO) < 0 ||
         dup2(fds[2], STDERR_FILENO) < 0)
         _exit(1);
+}
+
+void cell_main(const char *scratch, const int fds[static 3]) {
+    cell_take_streams(fds);
     struct error err;
     if (confine_cell(scratch, &err) < 0)
         supervisor_socket_give_up(err.text);
@@ -23,8 +27,11 @@ void cell_main(const char *scratch, const int fds[static 3]) {
 
     for (struct message message = {0};;) {
         supervisor_socket_receive(&message);
-        if (message.kind == CELL_JOB)
-            job_run(&message);
+        if (message.kind == CELL_JOB) {
+            struct job_run run = {0};
+            job_run(&message, &run);
+            ending_send(&run.ending);
+        }
         if (message.kind == CELL_CALL)
             call_run(&message);
         if (message.kind != CELL_WARM)

@@ -3,3 +3,6 @@
 
 /* `fds` are its socket, stdout and stderr. */
 _Noreturn void cell_main(const char *scratch, const int fds[static 3]);
+
+/* In a process that was just forked: makes those three its own. */
+void cell_take_streams(const int fds[static 3]);

@@ -28,11 +28,14 @@ static bool pack_scalar(PyObject *value, struct buf *out) {
     return out->len > 0;
 }
 
+/* The bytes stay put for as long as the list holds the piece and this thread has the GIL. */
 static struct iovec piece_at(PyObject *pieces, Py_ssize_t index) {
-    Py_buffer view; /* never given back: the bytes must stay put until the cell ends */
+    Py_buffer view;
     if (PyObject_GetBuffer(PyList_GET_ITEM(pieces, index), &view, PyBUF_SIMPLE) < 0)
         supervisor_socket_give_up("a piece of the packed value is not contiguous bytes");
-    return piece_of(view.buf, (size_t)view.len);
+    struct iovec piece = piece_of(view.buf, (size_t)view.len);
+    PyBuffer_Release(&view);
+    return piece;
 }
 
 int ending_set_value(struct ending *ending, PyObject *value, bool with_preview) {
@@ -46,17 +49,18 @@ int ending_set_value(struct ending *ending, PyObject *value, bool with_preview) 
         return -1;
     }
     if (with_preview) {
-        PyObject *text = is_scalar ? PyObject_Repr(value) : PyObject_CallOneArg(runtime.preview, value);
-        if (!text)
+        ending->preview = is_scalar ? PyObject_Repr(value) : PyObject_CallOneArg(runtime.preview, value);
+        if (!ending->preview)
             return -1;
-        ending->preview = span_of_str(text);
     }
     ending->pieces = pieces;
     return 0;
 }
 
 static void put_result(struct buf *out, const struct ending *ending) {
-    wire_put_map(out, 4);
+    wire_put_map(out, 5);
+    wire_put_str(out, "obstacle");
+    wire_put_int(out, ending->obstacle);
     wire_put_str(out, "ending");
     wire_put_str(out, ending->name);
     wire_put_str(out, "error");
@@ -65,7 +69,7 @@ static void put_result(struct buf *out, const struct ending *ending) {
     else
         wire_put_nil(out);
     wire_put_str(out, "preview");
-    wire_put_text(out, text_cut(ending->preview, MOST_PREVIEW_BYTES));
+    wire_put_text(out, text_cut(span_of_str(ending->preview), MOST_PREVIEW_BYTES));
     wire_put_str(out, "suspect_line");
     if (ending->suspect_line > 0)
         wire_put_int(out, ending->suspect_line);
@@ -73,7 +77,8 @@ static void put_result(struct buf *out, const struct ending *ending) {
         wire_put_nil(out);
 }
 
-void ending_send(const struct ending *ending) {
+/* Takes the socket's lock, and keeps it. */
+static void write_ending(const struct ending *ending, bool with_result) {
     /* The value's header, its scalar, its other pieces, the result's header and the result. */
     Py_ssize_t piece_count = ending->pieces ? PyList_GET_SIZE(ending->pieces) : 0;
     struct iovec few[4];
@@ -97,8 +102,25 @@ void ending_send(const struct ending *ending) {
     pieces[1] = piece_of(ending->scalar.data, ending->scalar.len);
     pieces[2 + piece_count] = piece_of(&result_header, sizeof result_header);
     pieces[3 + piece_count] = piece_of(result.data, result.len);
-    supervisor_socket_write(pieces, (size_t)piece_count + COUNT_OF(few));
+    supervisor_socket_write(pieces, (size_t)piece_count + (with_result ? COUNT_OF(few) : 2));
+    if (pieces != few)
+        free(pieces);
+}
 
+void ending_send_value(struct ending *ending) {
+    write_ending(ending, false);
+    supervisor_socket_unlock();
+    buf_free(&ending->scalar);
+    Py_CLEAR(ending->pieces);
+}
+
+void ending_send_result(struct ending *ending) {
+    write_ending(ending, true);
+    Py_CLEAR(ending->preview);
+}
+
+void ending_send(const struct ending *ending) {
+    write_ending(ending, true);
     /* Not read(), which the supervisor's own reading would wake for nothing, and a late CELL_GO would end. */
     while (poll(&(struct pollfd){.fd = CELL_SOCKET_FD, .events = POLLRDHUP}, 1, -1) < 0 && errno == EINTR)
         continue;

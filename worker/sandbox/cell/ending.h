@@ -4,12 +4,14 @@
 #include "worker/sandbox/interpreter.h"
 
 #include "schemas/event.h"
+#include "worker/messages.h"
 
 struct ending {
     const char *name;       /* one of those that CELL_RESULT lists */
     struct job_error error; /* absent where it has no type */
-    struct span preview;
+    PyObject *preview;      /* a str, or NULL */
     int64_t suspect_line;
+    enum fork_obstacle obstacle;
     bool lenient;      /* the value is a last expression, which the job may not have meant as one */
     struct buf scalar; /* the packed value, where it is a simple one */
     PyObject *pieces;  /* else a list of its buffers */
@@ -22,3 +24,8 @@ int ending_set_value(struct ending *ending, PyObject *value, bool with_preview);
  * and the GIL if it has that, so a thread that outlives the job adds nothing. With no value, it allocates
  * nothing. */
 _Noreturn void ending_send(const struct ending *ending);
+
+/* The same in two parts, for a step after which the cell goes on. Each frees what it has sent. The second
+ * keeps the socket's lock, and returns. */
+void ending_send_value(struct ending *ending);
+void ending_send_result(struct ending *ending);

@@ -55,3 +55,7 @@ void events_record(const struct event *event) {
 bool events_cover(int64_t line) {
     return is_recorded(line, NULL);
 }
+
+void events_reset(void) {
+    recorded_count = 0;
+}

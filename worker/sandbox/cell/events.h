@@ -10,3 +10,6 @@ void events_record(const struct event *event);
 
 /* Whether a denial was recorded for this line. */
 bool events_cover(int64_t line);
+
+/* Forgets the denials of a chain's earlier steps. */
+void events_reset(void);

@@ -1,5 +1,3 @@
-/* job_run frees little of what it made: the cell ends with its job, and freeing would only dirty more pages.
- */
 #include "worker/sandbox/runtime.h"
 
 #include "worker/sandbox/cell/job.h"
@@ -38,15 +36,15 @@ static int bind_names(PyObject *globals, PyObject *builtins, struct wire_item pa
     return PyDict_SetItemString(globals, "__builtins__", builtins);
 }
 
-/* The names that the scan is to take as bound. */
-static PyObject *bound_names(PyObject *frames) {
+/* The names that the scan is to take as bound: the usual ones, and the keys of `variables`. */
+static PyObject *bound_names(PyObject *variables) {
     OWNED PyObject *usual = Py_BuildValue("[sss]", "pd", "np", "params");
-    return usual ? PySequence_InPlaceConcat(usual, frames) : NULL;
+    return usual ? PySequence_InPlaceConcat(usual, variables) : NULL;
 }
 
-static PyObject *scan(const struct policy *policy, struct span source, PyObject *frames,
+static PyObject *scan(const struct policy *policy, struct span source, PyObject *variables,
                       struct scan_report *report) {
-    OWNED PyObject *bound = bound_names(frames);
+    OWNED PyObject *bound = bound_names(variables);
     return bound ? scan_source(policy, source, bound, report) : NULL;
 }
 
@@ -78,57 +76,71 @@ static int fix_seed(int64_t seed) {
     return done ? 0 : -1;
 }
 
-void job_run(const struct message *message) {
-    struct wire_item job = wire_read(buf_span(&message->payload));
-    struct span source = wire_get_str(job, "code");
-    bool quiet = wire_get(job, "quiet").integer;
+static const struct ready_policy *policy_of(struct wire_item job) {
     const struct ready_policy *ready = runtime_policy(wire_get_str(job, "policy"));
     if (!ready)
         supervisor_socket_give_up("a job names a policy that its zygote lacks");
+    return ready;
+}
+
+int64_t job_set_limits(struct wire_item job) {
+    return exhaustion_set_limits(wire_get(job, "limits"), policy_of(job)->policy->scratch_mb,
+                                 wire_get(job, "threads").integer);
+}
+
+void job_run(const struct message *message, struct job_run *run) {
+    struct wire_item job = wire_read(buf_span(&message->payload));
+    struct span source = wire_get_str(job, "code");
+    bool quiet = wire_get(job, "quiet").integer;
+    const struct ready_policy *ready = policy_of(job);
 
     struct wire_item variables = wire_get(job, "frames");
-    struct job brought;
+    CLEANUP(job_free) struct job brought;
     files_read(wire_get(job, "files"), &brought);
     if (variables.count + brought.stored_file_count != message->fd_count)
         supervisor_socket_give_up("a job came without its frames or its stored files");
 
-    PyObject *frames = open_frames(variables, message);
-    if (!frames || bind_names(runtime.globals, ready->builtins, wire_get(job, "params"), frames) < 0 ||
-        source_register(source) < 0 || fix_seed(wire_get(job, "seed").integer) < 0)
+    OWNED PyObject *own_frames = open_frames(variables, message);
+    PyObject *frames = run->is_step ? run->frames : Py_XNewRef(own_frames);
+    if (!own_frames ||
+        bind_names(runtime.globals, ready->builtins, wire_get(job, "params"), own_frames) < 0 ||
+        PyDict_Update(frames, own_frames) < 0 || source_register(source) < 0 ||
+        fix_seed(wire_get(job, "seed").integer) < 0)
         failure_end(frames);
 
     /* The limits come before the scan, since parsing alone can exhaust memory. */
-    int64_t private_bytes = exhaustion_set_limits(wire_get(job, "limits"), ready->policy->scratch_mb,
-                                                  wire_get(job, "threads").integer);
-    if (message->fd_count > 0)
-        supervisor_socket_send(CELL_FRAMES_OPEN, span_at(&private_bytes, sizeof private_bytes));
+    if (!run->is_step) {
+        int64_t private_bytes = job_set_limits(job);
+        if (message->fd_count > 0)
+            supervisor_socket_send(CELL_FRAMES_OPEN, span_at(&private_bytes, sizeof private_bytes));
+    }
     struct scan_report report = {0};
-    PyObject *tree =
-        files_declare_modules(&brought) < 0 ? NULL : scan(ready->policy, source, frames, &report);
-    if (!tree || files_compile_modules(&brought, ready, &report) < 0)
+    /* An earlier step may have bound any name, such as `open` for a column of prices. */
+    PyObject *bound = run->is_step ? runtime.globals : frames;
+    run->tree = files_declare_modules(&brought) < 0 ? NULL : scan(ready->policy, source, bound, &report);
+    if (!run->tree || files_compile_modules(&brought, ready, &report) < 0)
         failure_end(frames);
     if (report.count > 0)
         rejection_end(&report);
-    PyObject *code = source_compile(tree);
-    if (!code)
+    run->code = source_compile(run->tree);
+    if (!run->code)
         failure_end(frames);
-    if (brought.file_count > 0) {
-        if (files_write(&brought, ready->policy, frames, message->fds + variables.count) < 0)
-            failure_end(frames);
+    if (brought.file_count > 0 &&
+        files_write(&brought, ready->policy, frames, message->fds + variables.count) < 0)
+        failure_end(frames);
+    if ((brought.file_count > 0 || run->is_step) && !quiet)
         artifacts_note_existing();
-    }
 
     supervisor_socket_await(CELL_GO);
     audit_start();
-    struct ending ending = {.name = "ok", .suspect_line = report.suspect_line};
-    PyObject *value = execute(code, runtime.globals, frames);
+    run->ending = (struct ending){.name = "ok", .suspect_line = report.suspect_line};
+    run->value = execute(run->code, runtime.globals, frames);
     builtins_explain_missing(ready->policy);
-    ending.lenient = value != PyDict_GetItemString(runtime.globals, "result");
-    if (!value || ending_set_value(&ending, value, !quiet) < 0)
-        ending = failure_describe(frames);
+    run->ending.lenient = run->value != PyDict_GetItemString(runtime.globals, "result");
+    if (!run->value || ending_set_value(&run->ending, run->value, !quiet) < 0)
+        run->ending = failure_describe(frames);
     if (!quiet)
-        artifacts_send(value ? value : Py_None);
-    ending_send(&ending);
+        artifacts_send(run->value ? run->value : Py_None);
 }
 
 void job_rehearse(struct span source) {

@@ -4,6 +4,7 @@
 #include "worker/sandbox/guards/allocators.h"
 
 #include "worker/sandbox/guards/exhaustion.h"
+#include "worker/sandbox/guards/shared_mappings.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -64,7 +65,14 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
     void *memory = (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
     if (memory == MAP_FAILED)
         watched(NULL, 1, size);
+    else if ((flags & MAP_SHARED) && !(flags & MAP_ANONYMOUS))
+        shared_mappings_add(memory);
     return memory;
+}
+
+int munmap(void *address, size_t size) {
+    shared_mappings_remove(address);
+    return (int)syscall(SYS_munmap, address, size);
 }
 
 void *mmap64(void *address, size_t size, int protection, int flags, int fd, off64_t offset) {

@@ -161,6 +161,10 @@ void audit_start(void) {
     watching = true;
 }
 
+void audit_stop(void) {
+    watching = false;
+}
+
 void audit_native_denial(const char *rule, const char *call) {
     if (watching && !is_library_probing())
         record(span_of(rule), span_of(call), stack_job_line());

@@ -9,6 +9,7 @@
 int audit_prepare(struct error *err);
 
 void audit_start(void);
+void audit_stop(void);
 
 /* For confine's `on_denial`. */
 void audit_native_denial(const char *rule, const char *call);

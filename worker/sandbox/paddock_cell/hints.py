@@ -11,7 +11,7 @@ import pandas as pd
 
 from paddock.codec.text import shorten
 
-from . import JOB_FILENAME, files, mistakes, tracebacks
+from . import JOB_FILENAME, files, mistakes, steps, tracebacks
 
 _MOST_LISTED = 30
 _MOST_COMPARED = 5000
@@ -55,6 +55,8 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
     if isinstance(error, FileNotFoundError) and files.brought:
         paths = list(files.brought)
         return f"{_nearest(error.filename, paths)}The job's files are: {_listing(paths)}."
+    if isinstance(error, FileNotFoundError) and steps.ended:
+        return f"The job's folder holds only what this chain's steps put there. {_data_arrives(frames)}"
     if isinstance(error, FileNotFoundError):
         return (
             f"The job's folder starts empty, and no file lasts from an earlier job. {_data_arrives(frames)}"
@@ -77,7 +79,7 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
 def _bad_syntax(error: SyntaxError) -> str | None:
     if any(line.startswith("```") for line in linecache.getlines(JOB_FILENAME)):
         return "Send only the code, bare or in one Markdown fence, with no text before or after it."
-    if re.match(r"%+\w|!\w", _source_line(error)):
+    if re.match(r"%+\w|!\w", tracebacks.failing_source(error)):
         return (
             "This is a script, not a notebook: remove the lines that start with % or !. Charts come back "
             "without them, and nothing can be installed."
@@ -92,10 +94,6 @@ def _lacks_optional_library(error: BaseException) -> bool:
     return isinstance(error, ImportError | AttributeError) and bool(
         re.search(r"\b(jinja2|tabulate|openpyxl|fastparquet)\b", tracebacks.message_of(error), re.IGNORECASE)
     )
-
-
-def _source_line(error: BaseException) -> str:
-    return tracebacks.failing_source(error)
 
 
 def _data_arrives(frames: Frames) -> str:
@@ -163,7 +161,7 @@ def _variables(error: BaseException) -> dict[str, Any]:
 
 def _containers_on_line(error: BaseException) -> dict[str, Any]:
     variables = _variables(error)
-    words = re.findall(r"(?<![.'\"\w])\w+", _source_line(error))
+    words = re.findall(r"(?<![.'\"\w])\w+", tracebacks.failing_source(error))
     return {
         word: variables[word]
         for word in words
@@ -229,6 +227,12 @@ def _missing_name(error: NameError, frames: Frames) -> str:
     if statement := mistakes.import_of(error.name):
         return f"Add `{statement}`: only `pd` and `np` are there without an import."
     suggestion = _nearest(error.name, (name for name in variables if not name.startswith("__")))
+    if steps.ended:
+        if error.name == "result":
+            suggestion = "`result` belongs to one job, so keep what a later step needs under another name. "
+        # The latest come first, since a long list is cut short.
+        names = [name for name in reversed(variables) if isinstance(name, str) and not name.startswith("__")]
+        return f"{suggestion}The variables that exist are {_listing(names)}. {_frames(frames)}"
     return f"{suggestion}A job starts with only `pd`, `np`, `params` and its frames. {_frames(frames)}"
 
 

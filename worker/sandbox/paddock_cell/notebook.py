@@ -19,6 +19,8 @@ _MOST_SEARCHED = 500
 # Each figure's latest drawing. A closed figure is let go, and its drawing stays.
 _drawings: list[bytes | None] = []
 _places: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+# The figures that an earlier step of the chain left open.
+_inherited: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def display(*items: object, **options: object) -> None:
@@ -43,18 +45,28 @@ def adapt_pyplot(pyplot: ModuleType) -> None:
     pyplot.Figure.show = lambda figure, warn=True: _draw(figure)
 
 
-def draw_charts(value: object) -> dict[str, bytes]:
+def draw_charts(value: object, scratch: bytes) -> dict[str, bytes]:
     """The figures that were shown, are open, or are in `value`, under names that no file of the job's has."""
-    for figure in dict.fromkeys([*_open_figures(), *_figures_in(value)]):
+    changed = [figure for figure in _open_figures() if figure.stale or figure not in _inherited]
+    for figure in dict.fromkeys([*changed, *_figures_in(value)]):
         _draw(figure)
     charts = {}
     for place, png in enumerate(_drawings):
         name = _name(place)
-        while os.path.lexists(name):
+        while os.path.lexists(os.path.join(os.fsdecode(scratch), name)):
             name = f"open-{name}"
         if png:
             charts[name] = png
     return charts
+
+
+def forget_charts() -> None:
+    """At the end of a step. The next one sends a figure that is still open only if it changes or shows it."""
+    _drawings.clear()
+    _places.clear()
+    for figure in _open_figures():
+        figure.stale = False
+        _inherited.add(figure)
 
 
 def _name(place: int) -> str:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from . import JOB_FILENAME
 
 STORE = ast.Store()
-_OWN_MODULES = ("seeds", "leftovers", "warmup")
+_OWN_MODULES = ("seeds", "leftovers", "steps", "warmup")
 # Libraries adopt these wherever they are installed, so they are hidden unless the policy preloads them.
 _UNINVITED = {
     "polars",  # statsmodels imports it. It starts threads, and the zygote could then not fork

@@ -9,7 +9,7 @@ from types import FrameType
 
 from paddock.codec.text import shorten, valid_utf8
 
-from . import JOB_FILENAME, modules
+from . import JOB_FILENAME, modules, steps
 
 _MOST_TEXT = 4000
 _MOST_LINE = 300
@@ -19,11 +19,11 @@ _OUTER_FRAMES, _INNER_FRAMES = 6, 14
 
 
 def _is_own(filename: str | None) -> bool:
-    return isinstance(filename, str) and (filename == JOB_FILENAME or filename in modules.sources)
+    return isinstance(filename, str) and (steps.is_step(filename) or filename in modules.sources)
 
 
 def job_frames(error: BaseException) -> list[tuple[FrameType, int]]:
-    """Those of the job's code and of its modules, outermost first."""
+    """Those of the job's code, its modules and its chain's earlier steps, outermost first."""
     frames = traceback.walk_tb(error.__traceback__)
     return [(frame, line or 0) for frame, line in frames if _is_own(frame.f_code.co_filename)]
 
@@ -36,12 +36,12 @@ def _places(error: BaseException) -> list[tuple[str, int]]:
 
 
 def line_of(error: BaseException) -> int:
-    """The innermost line of the job's code, never one of a module."""
+    """The innermost line of the job's code, never one of a module or of an earlier step."""
     return next((line for filename, line in reversed(_places(error)) if filename == JOB_FILENAME), 0)
 
 
 def failing_source(error: BaseException) -> str:
-    """The text of the innermost line, which may be in a module."""
+    """The text of the innermost line, which may be in a module or an earlier step."""
     places = _places(error)
     return source_line(*places[-1]) if places else ""
 

@@ -41,6 +41,16 @@ static bool has_other_threads(void) {
     return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3; /* ".", ".." and one per thread */
 }
 
+bool fork_await_threads(int64_t patience_ms) {
+    int64_t deadline = now_ms() + patience_ms;
+    PyThreadState *state = PyEval_SaveThread();
+    bool others;
+    while ((others = has_other_threads()) && now_ms() < deadline)
+        usleep(1000);
+    PyEval_RestoreThread(state);
+    return !others;
+}
+
 int fork_prepare(struct error *err) {
     thread_id = find_thread_id();
     if (!thread_id)
@@ -48,12 +58,7 @@ int fork_prepare(struct error *err) {
 
     /* matplotlib cancels a timer after building its font cache, and the timer's thread needs the GIL to end.
      */
-    int64_t deadline = now_ms() + THREAD_EXIT_PATIENCE_MS;
-    PyThreadState *state = PyEval_SaveThread();
-    while (has_other_threads() && now_ms() < deadline)
-        usleep(1000);
-    PyEval_RestoreThread(state);
-    if (has_other_threads())
+    if (!fork_await_threads(THREAD_EXIT_PATIENCE_MS))
         return fail(err, EBUSY,
                     "a preloaded module left a thread running, so the zygote cannot be forked safely. "
                     "Take it out of the policy's preload, and let jobs import it");

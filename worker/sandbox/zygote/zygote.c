@@ -4,6 +4,7 @@
 
 #include "worker/confine/confine.h"
 #include "worker/sandbox/cell/cell.h"
+#include "worker/sandbox/cell/chain.h"
 #include "worker/sandbox/guards/audit.h"
 #include "worker/sandbox/guards/signals.h"
 #include "worker/sandbox/supervisor_socket.h"
@@ -61,6 +62,8 @@ static void send_ready(void) {
 
 static void fork_cell(struct message *request) {
     pid_t pid = request->fd_count == 3 ? fork_sibling() : -EINVAL;
+    if (pid == 0 && request->kind == ZYGOTE_FORK_CHAIN)
+        chain_main(request);
     if (pid == 0)
         cell_main(buf_str(&request->payload), request->fds);
     if (pid < 0) /* The supervisor sees the new socket close, and asks again. */
@@ -87,8 +90,10 @@ int zygote_main(void) {
     for (uint64_t forks = 0;; forks++) {
         warm_zygote(forks >= MOST_COLD_FORKS);
         supervisor_socket_receive(&message);
-        if (message.kind != ZYGOTE_FORK)
+        if (message.kind != ZYGOTE_FORK && message.kind != ZYGOTE_FORK_CHAIN)
             supervisor_socket_give_up("the zygote was sent a message that it does not know");
+        if (message.kind == ZYGOTE_FORK_CHAIN) /* Every later step of a cold cell's chain would be slow. */
+            warm_zygote(true);
         fork_cell(&message);
     }
 }

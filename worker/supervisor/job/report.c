@@ -49,6 +49,7 @@ static int take_frames_open(struct report *report, struct span payload, struct e
 static int take_snapshot(struct report *report, struct span payload, struct error *err) {
     buf_free(&report->snapshot);
     report->snapshot = buf_take(&report->inbox.payload);
+    report->has_snapshot = true;
     return 0;
 }
 
@@ -121,6 +122,10 @@ static int take_result(struct report *report, struct span payload, struct error 
             return -EBADMSG;
         outcome_fail(&report->outcome, status, &error);
     }
+    int64_t obstacle = wire_get(result, "obstacle").integer;
+    if (obstacle < 0 || obstacle >= OBSTACLE_COUNT)
+        return fail(err, EBADMSG, "a result has no known obstacle");
+    report->obstacle = (enum fork_obstacle)obstacle;
     report->lacked_thread = span_is(wire_get_str(result, "ending"), "threads");
     struct wire_item suspect = wire_get(result, "suspect_line");
     report->suspect_line = suspect.type == WIRE_INT && suspect.integer > 0 ? suspect.integer : 0;

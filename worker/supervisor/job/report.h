@@ -3,6 +3,7 @@
 #pragma once
 
 #include "schemas/reply.h"
+#include "worker/messages.h"
 #include "worker/supervisor/host_fault.h"
 #include "worker/supervisor/process/inbox.h"
 
@@ -11,12 +12,14 @@ struct report {
     uint64_t output_limit; /* in bytes, over stdout, stderr, the value and the artifacts together */
     struct inbox inbox;
     struct outcome outcome;
-    bool ended;                   /* CELL_RESULT or CELL_BROKEN has come, and the outcome has its status */
-    int64_t line;                 /* of CELL_LINE, or 0 */
-    int64_t suspect_line;         /* where the scan saw what looks like look-ahead, or 0 */
-    int64_t private_bytes;        /* of CELL_FRAMES_OPEN, or 0 */
-    bool lacked_thread;           /* it says that it ended because it could not start a thread */
-    struct buf snapshot;          /* of CELL_SNAPSHOT */
+    bool ended;            /* CELL_RESULT or CELL_BROKEN has come, and the outcome has its status */
+    int64_t line;          /* of CELL_LINE, or 0 */
+    int64_t suspect_line;  /* where the scan saw what looks like look-ahead, or 0 */
+    int64_t private_bytes; /* of CELL_FRAMES_OPEN or the start of a chain, or 0 */
+    bool lacked_thread;    /* it says that it ended because it could not start a thread */
+    struct buf snapshot;   /* of CELL_SNAPSHOT */
+    bool has_snapshot;
+    enum fork_obstacle obstacle;  /* that a chain cell says it has */
     struct host_fault host_fault; /* set by the execution, never by the cell */
 };
 

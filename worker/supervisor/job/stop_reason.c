@@ -21,6 +21,9 @@ static const struct wording {
     [STOP_MEMORY] = {STATUS_LIMIT, LAYER_RESOURCE, "memory", "MemoryError",
                      "Changing a frame in place makes a private copy of what is changed. Work on fewer rows "
                      "or columns at a time, and drop what is no longer needed."},
+    [STOP_INHERITED_MEMORY] = {STATUS_LIMIT, LAYER_RESOURCE, "memory", "MemoryError",
+                               "A step's memory limit covers all that its chain holds. Raise memory_mb, or "
+                               "continue from an earlier checkpoint."},
     [STOP_THREADS] = {STATUS_LIMIT, LAYER_RESOURCE, "threads", "ThreadLimit", EVENT_THREADS_ADVICE},
     [STOP_NO_CELL] = {STATUS_CRASHED, LAYER_RUNTIME, "crash", "Crash",
                       "The worker's log says more. Replay the job once its host is mended."},
@@ -45,6 +48,8 @@ static char *describe(enum stop_reason reason, const char *detail, const struct 
     case STOP_MEMORY:
         return xasprintf("the job used more than its %g MB of memory, counting what it changed in its frames",
                          limits->of[LIMIT_MEMORY_MB]);
+    case STOP_INHERITED_MEMORY:
+        return xstrdup(detail);
     case STOP_THREADS:
         return xasprintf("the job had more than its %s threads", detail);
     case STOP_NO_CELL:
@@ -71,6 +76,7 @@ static char *name_subject(enum stop_reason reason, const char *detail, const str
     case STOP_WALL:
         return name_limit(LIMIT_WALL_S, limits);
     case STOP_MEMORY:
+    case STOP_INHERITED_MEMORY:
         return name_limit(LIMIT_MEMORY_MB, limits);
     case STOP_OUTPUT:
         return name_limit(LIMIT_OUTPUT_MB, limits);

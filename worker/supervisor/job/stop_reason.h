@@ -10,12 +10,13 @@ enum stop_reason {
     STOP_CPU,
     STOP_WALL,
     STOP_MEMORY,
-    STOP_THREADS,     /* the detail is the limit */
-    STOP_OUTPUT,      /* the detail says what did not fit */
-    STOP_SCRATCH,     /* the detail says which cap */
-    STOP_BAD_MESSAGE, /* the detail says what was wrong with the message */
-    STOP_DEATH,       /* the detail says how the cell died */
-    STOP_NO_CELL,     /* the detail says why the job could not be given to a cell */
+    STOP_INHERITED_MEMORY, /* the detail is the message */
+    STOP_THREADS,          /* the detail is the limit */
+    STOP_OUTPUT,           /* the detail says what did not fit */
+    STOP_SCRATCH,          /* the detail says which cap */
+    STOP_BAD_MESSAGE,      /* the detail says what was wrong with the message */
+    STOP_DEATH,            /* the detail says how the cell died */
+    STOP_NO_CELL,          /* the detail says why the job could not be given to a cell */
 };
 
 /* Sets the status and the error, and adds the event. `line` is the job's line that was running, or 0. */

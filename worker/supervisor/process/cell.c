@@ -35,6 +35,15 @@ static void on_removed(void *path) {
     removals--;
 }
 
+void cells_remove_folder(struct loop *loop, char *path) {
+    if (path && rmdir(path) < 0 && errno != ENOENT) {
+        removals++;
+        task_start(loop, remove_scratch, on_removed, path);
+    } else {
+        free(path);
+    }
+}
+
 void cells_await_removal(struct loop *loop) {
     while (removals > 0)
         loop_turn(loop);
@@ -51,34 +60,35 @@ static void cell_free(struct cell *cell) {
     child_forget(&cell->child);
     close_streams(cell);
     close_fd(&cell->status_file);
-    if (rmdir(cell->scratch) < 0 && errno != ENOENT) {
-        removals++;
-        task_start(cell->loop, remove_scratch, on_removed, cell->scratch);
-    } else {
-        free(cell->scratch);
-    }
+    if (cell->freed)
+        cell->freed(cell->freed_context);
+    cells_remove_folder(cell->loop, cell->scratch);
     inbox_free(&cell->inbox);
     free(cell->broken);
     free(cell);
 }
 
-static void take_hello(struct cell *cell, struct span payload) {
-    int32_t pid;
-    memcpy(&pid, payload.data, sizeof pid);
+void cell_set_pid(struct cell *cell, pid_t pid) {
     cell->status_file = usage_open(pid);
-    cell->inherited_bytes = usage_read(cell->status_file).peak_bytes;
     clock_getcpuclockid(pid, &cell->cpu_clock);
     cell->child.pid = pid;
     cell->state = CELL_COLD;
 }
 
-/* No job code has run yet, so these messages are our own. */
+static void take_hello(struct cell *cell, struct span payload) {
+    int32_t pid;
+    memcpy(&pid, payload.data, sizeof pid);
+    cell_set_pid(cell, pid);
+    cell->inherited_bytes = usage_read(cell->status_file).peak_bytes;
+}
+
 static void read_as_spare(void *context) {
     struct cell *cell = context;
     for (struct span bytes = child_socket_receive(&cell->socket); inbox_next_short(&cell->inbox, &bytes);) {
         struct span payload = buf_span(&cell->inbox.payload);
         uint32_t kind = cell->inbox.header.kind;
-        if (kind == CELL_HELLO && cell->state == CELL_FORKING && payload.len == sizeof(int32_t))
+        if (kind == CELL_HELLO && cell->state == CELL_FORKING && !cell->has_run_job_code &&
+            payload.len == sizeof(int32_t))
             take_hello(cell, payload);
         else if (kind == CELL_WARMED && cell->state == CELL_WARMING)
             cell->state = CELL_WARM_SPARE;
@@ -124,7 +134,7 @@ static void on_exited(void *context, int status, const struct rusage *usage) {
         tell_owner(cell);
 }
 
-static int open_streams(struct cell *cell, int theirs[3]) {
+int cell_open_streams(struct cell *cell, int theirs[static 3]) {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
         return -errno;
@@ -141,21 +151,27 @@ static int open_streams(struct cell *cell, int theirs[3]) {
     return 0;
 }
 
-int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root, struct cell_hooks hooks,
-              struct cell **ret, struct error *err) {
-    char name[17];
-    random_hex(name, sizeof name);
+struct cell *cell_new(struct loop *loop, struct cell_hooks hooks) {
     struct cell *cell = xmalloc(sizeof *cell);
     *cell = (struct cell){
         .loop = loop,
         .hooks = hooks,
         .pipes = {-1, -1},
-        .scratch = xasprintf("%s/%s", scratch_root, name),
         .child = {.identify = identify, .exited = on_exited, .context = cell},
         .status_file = -1,
     };
+    child_adopt(&cell->child);
+    return cell;
+}
+
+int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root, struct cell_hooks hooks,
+              struct cell **ret, struct error *err) {
+    char name[17];
+    random_hex(name, sizeof name);
+    struct cell *cell = cell_new(loop, hooks);
+    cell->scratch = xasprintf("%s/%s", scratch_root, name);
     int theirs[3] = {-1, -1, -1};
-    int result = mkdir(cell->scratch, 0700) < 0 ? -errno : open_streams(cell, theirs);
+    int result = mkdir(cell->scratch, 0700) < 0 ? -errno : cell_open_streams(cell, theirs);
     if (result == 0)
         result = zygote_fork(zygote, cell->scratch, theirs);
     for (int i = 0; i < 3; i++)
@@ -165,7 +181,6 @@ int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root
         cell_free(cell);
         return result;
     }
-    child_adopt(&cell->child);
     *ret = cell;
     return 0;
 }

@@ -31,6 +31,12 @@ struct cell {
     int pipes[2]; /* its stdout and stderr */
     char *scratch;
 
+    /* For a chain cell. A fork of a frozen cell is not believed when it says its pid. `freed` runs just
+     * before the handle is freed, and may take `scratch`. */
+    bool has_run_job_code;
+    void (*freed)(void *context);
+    void *freed_context;
+
     /* Once it is dead. */
     int exit_status;
     char *broken; /* why it said that it cannot start, if it did */
@@ -49,6 +55,12 @@ struct cell {
 int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root, struct cell_hooks hooks,
               struct cell **ret, struct error *err);
 
+/* The parts of cell_fork, for a caller that has the process forked and gives it a folder by itself. It sends
+ * `theirs` with its request, and closes them. */
+struct cell *cell_new(struct loop *loop, struct cell_hooks hooks);
+int cell_open_streams(struct cell *cell, int theirs[static 3]);
+void cell_set_pid(struct cell *cell, pid_t pid);
+
 void cell_warm(struct cell *cell);
 
 /* The cell's usage so far; both also work after its death. The peak leaves out what it inherited from its
@@ -61,6 +73,9 @@ struct tree_size cell_scratch_size(const struct cell *cell, struct tree_size eno
 
 /* Gives the cell up. It is killed, and once it is dead its folder is removed and it is freed. */
 void cell_discard(struct cell *cell);
+
+/* Removes a folder, on a thread unless it is empty, and frees `path`. It does nothing with NULL. */
+void cells_remove_folder(struct loop *loop, char *path);
 
 /* Turns the loop until the folders of all dead cells are gone. */
 void cells_await_removal(struct loop *loop);

@@ -38,6 +38,7 @@ void child_socket_close(struct child_socket *socket) {
         return;
     watch_stop(&socket->watch);
     close_fd(&socket->fd);
+    close_fd(&(int){child_socket_take_descriptor(socket)});
     buf_free(&socket->unsent);
 }
 
@@ -80,12 +81,37 @@ int child_socket_send(struct child_socket *socket, enum cell_message kind, struc
     return 0;
 }
 
+static ssize_t receive_with_descriptor(struct child_socket *socket, void *bytes, size_t room) {
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, room},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    ssize_t got = recvmsg(socket->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (got <= 0)
+        return got;
+    socket->accepts_descriptor = false;
+    socket->has_descriptor = control.header.cmsg_len == CMSG_LEN(sizeof(int));
+    memcpy(&socket->descriptor, control.bytes + CMSG_LEN(0), sizeof(int));
+    return got;
+}
+
+int child_socket_take_descriptor(struct child_socket *socket) {
+    int fd = socket->has_descriptor ? socket->descriptor : -1;
+    socket->has_descriptor = false;
+    return fd;
+}
+
 struct span child_socket_receive(struct child_socket *socket) {
     static uint8_t bytes[256 << 10];
     if (!child_socket_is_open(socket))
         return (struct span){0};
     /* With no room for control data, the kernel discards any descriptor that a cell tries to pass us. */
-    ssize_t got = recv(socket->fd, bytes, sizeof bytes, MSG_DONTWAIT);
+    ssize_t got = socket->accepts_descriptor ? receive_with_descriptor(socket, bytes, sizeof bytes)
+                                             : recv(socket->fd, bytes, sizeof bytes, MSG_DONTWAIT);
     if (got > 0)
         return span_at(bytes, (size_t)got);
     socket->left_unread = got < 0 && errno == ECONNRESET;

@@ -10,7 +10,10 @@ struct child_socket {
     struct watch watch;
     struct buf unsent;
     size_t sent;
-    bool left_unread; /* the peer went without reading all that it was sent */
+    bool left_unread;        /* the peer went without reading all that it was sent */
+    bool accepts_descriptor; /* with the next bytes, which come from a cell that has run no job code */
+    bool has_descriptor;
+    int descriptor;
     void (*readable)(void *context);
     void *context;
 };
@@ -29,6 +32,9 @@ int child_socket_send(struct child_socket *socket, enum cell_message kind, struc
 /* Gives the bytes that wait, which live until the next call on any child socket. It gives none where none
  * wait, and at the end of the stream also closes the socket. */
 struct span child_socket_receive(struct child_socket *socket);
+
+/* The descriptor that was accepted, which is then the caller's, or -1. */
+int child_socket_take_descriptor(struct child_socket *socket);
 
 static inline bool child_socket_is_open(const struct child_socket *socket) {
     return socket->watch.loop;

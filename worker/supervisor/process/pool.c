@@ -210,12 +210,24 @@ static struct cell *best_spare(const struct pool *pool) {
     return best;
 }
 
+static struct pool_request *first_servable(const struct pool *pool) {
+    struct pool_request *request = pool->waiting;
+    while (request && !(request->granted_zygote ? pool->ready : best_spare(pool) != NULL))
+        request = request->next;
+    return request;
+}
+
 static void serve(struct pool *pool) {
-    for (struct cell *cell; pool->waiting && (cell = best_spare(pool));) {
-        struct pool_request *request = pool->waiting;
+    for (struct pool_request *request; (request = first_servable(pool));) {
         pool_withdraw(request);
-        unlink_cell(pool, cell);
-        request->granted(request->context, cell);
+        if (request->granted_zygote) {
+            restore_scratch(pool);
+            request->granted_zygote(request->context, pool->zygote, pool->options.own_scratch->path);
+        } else {
+            struct cell *cell = best_spare(pool);
+            unlink_cell(pool, cell);
+            request->granted(request->context, cell);
+        }
     }
     if (pool->warm || !best_spare(pool))
         fork_spares(pool);

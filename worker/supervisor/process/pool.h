@@ -28,6 +28,8 @@ struct pool_request {
     void (*granted)(void *context, struct cell *cell);
     void (*refused)(void *context, const char *why);
     void *context;
+    /* In place of `granted`, for a requester that needs a cell of another kind and asks the zygote itself. */
+    void (*granted_zygote)(void *context, struct zygote *zygote, const char *scratch_root);
     struct pool *pool; /* NULL unless it waits */
     struct pool_request *next;
 };

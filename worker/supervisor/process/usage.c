@@ -15,6 +15,7 @@
 
 enum {
     LONGEST_MAPS = 16 << 20,
+    LONGEST_SUMMARY = 16 << 10,
     MOST_DELETED_FILES = 4096, /* which bounds the time spent telling them apart */
 };
 
@@ -49,7 +50,37 @@ struct usage usage_read(int status_file) {
     ssize_t got = pread(status_file, text, sizeof text - 1, 0);
     text[got > 0 ? got : 0] = '\0';
     return (struct usage){status_field(text, "\nVmHWM:") * 1024, status_field(text, "\nRssAnon:") * 1024,
-                          status_field(text, "\nThreads:")};
+                          status_field(text, "\nThreads:"), status_field(text, "\nVmSize:") * 1024};
+}
+
+int usage_open_maps(pid_t pid) {
+    return open(proc_path(pid, "maps").text, O_RDONLY | O_CLOEXEC);
+}
+
+int64_t usage_count_mappings(pid_t pid) {
+    CLEANUP(buf_free) struct buf maps = {0};
+    read_file(proc_path(pid, "maps").text, LONGEST_MAPS, &maps);
+    int64_t count = 0;
+    for (size_t i = 0; i < maps.len; i++)
+        count += maps.data[i] == '\n';
+    return count;
+}
+
+int64_t usage_page_faults(pid_t pid) {
+    CLEANUP(buf_free) struct buf text = {0};
+    read_file(proc_path(pid, "stat").text, LONGEST_SUMMARY, &text);
+    /* The count is the eighth field after the name, which may hold any character. */
+    const char *field = strrchr(buf_str(&text), ')');
+    for (int i = 0; field && i < 8; i++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoll(field, NULL, 10) : 0;
+}
+
+int64_t usage_share_bytes(pid_t pid) {
+    CLEANUP(buf_free) struct buf text = {0};
+    read_file(proc_path(pid, "smaps_rollup").text, LONGEST_SUMMARY, &text);
+    int64_t kb = status_field(buf_str(&text), "\nPss_Anon:") + status_field(buf_str(&text), "\nSwapPss:");
+    return kb > 0 ? kb * 1024 : -1;
 }
 
 /* One file can be open and mapped many times, and counts once. */

@@ -181,3 +181,7 @@ struct span zygote_tuning(const struct zygote *zygote) {
 int zygote_fork(struct zygote *zygote, const char *scratch, const int fds[3]) {
     return child_socket_send(&zygote->socket, ZYGOTE_FORK, span_of(scratch), fds, 3);
 }
+
+int zygote_fork_chain(struct zygote *zygote, struct span request, const int fds[3]) {
+    return child_socket_send(&zygote->socket, ZYGOTE_FORK_CHAIN, request, fds, 3);
+}

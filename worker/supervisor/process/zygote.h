@@ -28,3 +28,6 @@ struct span zygote_tuning(const struct zygote *zygote);
 
 /* Asks for a cell, with these as its socket, stdout and stderr. */
 int zygote_fork(struct zygote *zygote, const char *scratch, const int fds[3]);
+
+/* The same for the first cell of a family. `request` is the payload of ZYGOTE_FORK_CHAIN. */
+int zygote_fork_chain(struct zygote *zygote, struct span request, const int fds[3]);
