@@ -22,6 +22,9 @@ static const struct option options[] = {
     {"grace", "SECONDS", "how long running jobs may go on after SIGTERM (default 30)", .setting = true},
     {"limit", "K=V", "sets memory_mb, cpu_s, wall_s or output_mb in every policy", true, true},
     {"cache-mb", "MB", "the frame cache's cap (default: a quarter of the memory)", .setting = true},
+    {"checkpoint-mb", "MB", "the cap on held checkpoints (default: a quarter of the memory)",
+     .setting = true},
+    {"checkpoints", "N", "the most checkpoints to hold (default 512)", .setting = true},
     {"dead-letter-cap", "N", "how many dead letters the queue holds", .setting = true},
     {"http", "ADDR:PORT", "serve /metrics, /healthz and /readyz there", .setting = true},
     {"log-level", "LEVEL", "debug, info (default), warning or error", .setting = true},
@@ -53,8 +56,9 @@ static int apply_limits(const struct args *args, struct policy_set *policies, st
 }
 
 static int read_options(const struct args *args, struct supervisor_options *ret, struct error *err) {
-    int64_t slots = host_cores(), dead_letter_cap = 0;
+    int64_t slots = host_cores(), dead_letter_cap = 0, checkpoints = 512;
     double lease_s = 15, grace_s = 30, cache_mb = (double)host_memory_bytes() / 4 / BYTES_PER_MB;
+    double checkpoint_mb = cache_mb;
     struct host_choice host;
     if (args_word_count(args) > 0)
         return fail(err, EINVAL, "worker takes no argument, but was given \"%s\"", args_word(args, 0));
@@ -62,6 +66,8 @@ static int read_options(const struct args *args, struct supervisor_options *ret,
         args_real(args, "lease", 0.2, 3600, &lease_s, err) < 0 ||
         args_real(args, "grace", 0, 86400, &grace_s, err) < 0 ||
         args_real(args, "cache-mb", 0.001, 1e9, &cache_mb, err) < 0 ||
+        args_real(args, "checkpoint-mb", 0, 1e9, &checkpoint_mb, err) < 0 ||
+        args_int(args, "checkpoints", 0, 10000, &checkpoints, err) < 0 ||
         args_int(args, "dead-letter-cap", 1, INT32_MAX, &dead_letter_cap, err) < 0 ||
         args_host(args, &host, err) < 0)
         return -EINVAL;
@@ -78,6 +84,8 @@ static int read_options(const struct args *args, struct supervisor_options *ret,
         .cache_parent = host.cache_parent,
         .config_path = host.config_path,
         .cache_cap = (uint64_t)(cache_mb * BYTES_PER_MB),
+        .checkpoint_cap = (int64_t)(checkpoint_mb * BYTES_PER_MB),
+        .most_checkpoints = checkpoints,
         .scratch_parent = host.scratch_parent,
     };
     const char *http = args_text(args, "http");

@@ -138,7 +138,7 @@ time.sleep(99)
 
 def test_under_pids_max_a_thread_hog_ends_and_its_neighbours_go_on(queue):
     with PidsCgroup(100) as cgroup, Worker(queue, preexec_fn=cgroup.enter) as worker:
-        assert ending(queue.run(THREAD_HOG)) == ("limit", ["threads=42"])
+        assert ending(queue.run(THREAD_HOG)) == ("limit", ["threads=35"])
         jobs = [queue.submit(code) for code in [THREAD_HOG, TOGETHER.format(8), TOGETHER.format(8)] * 4]
         replies = [queue.reply(job) for job in jobs]
         assert [reply["status"] for reply in replies] == ["limit", "ok", "ok"] * 4

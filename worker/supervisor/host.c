@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -15,8 +16,11 @@ enum {
     WORKER_TASKS = 8,   /* the supervisor and its zygotes */
     TASKS_PER_SLOT = 4, /* two spares, a cell that is exiting, and a thread of the supervisor */
     FEWEST_THREADS = 4,
-    SPARE_DESCRIPTORS = 16, /* enough to fork a cell and to fetch a frame */
+    SPARE_DESCRIPTORS = 16,         /* enough to fork a cell and to fetch a frame */
+    DESCRIPTORS_PER_CHECKPOINT = 4, /* its socket and status file, and its family's listener and folder */
 };
+
+#define CHECKPOINTS_SHARE 0.125 /* of pids.max */
 
 /* A file's number, divided by its second where it has two, as cpu.max does. "max" and -1 mean no limit. */
 static double read_limit(const char *folder, const char *name) {
@@ -61,10 +65,21 @@ uint64_t host_memory_bytes(void) {
         bytes, fmin(tightest_limit("", "memory.max"), read_limit("/memory", "memory.limit_in_bytes")));
 }
 
+static double most_tasks(void) {
+    return fmin(tightest_limit("", "pids.max"), tightest_limit("pids", "pids.max"));
+}
+
 int64_t host_threads_per_slot(int slots) {
-    double tasks = fmin(tightest_limit("", "pids.max"), tightest_limit("pids", "pids.max"));
+    double tasks = most_tasks() * (1 - CHECKPOINTS_SHARE);
     return isfinite(tasks) ? (int64_t)fmax(FEWEST_THREADS, (tasks - WORKER_TASKS) / slots - TASKS_PER_SLOT)
                            : 0;
+}
+
+int64_t host_most_checkpoints(void) {
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    double by_descriptors = (double)files.rlim_cur / 2 / DESCRIPTORS_PER_CHECKPOINT;
+    return (int64_t)fmin(fmin(by_descriptors, most_tasks() * CHECKPOINTS_SHARE), INT32_MAX);
 }
 
 static void *do_nothing(void *argument) {

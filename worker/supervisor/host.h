@@ -8,9 +8,12 @@
 int host_cores(void);
 uint64_t host_memory_bytes(void);
 
-/* The most threads that each of `slots` jobs can have at once while the worker can still fork under its
- * cgroup's pids.max. It is 0 where there is no such limit. */
+/* The most threads that each of `slots` jobs can have at once while the worker can still fork, and hold its
+ * checkpoints, under its cgroup's pids.max. It is 0 where there is no such limit. */
 int64_t host_threads_per_slot(int slots);
+
+/* The most checkpoints that can be held, each a process with a few descriptors in the supervisor. */
+int64_t host_most_checkpoints(void);
 
 /* These try it now. The kernel counts threads and processes against the same limits. */
 int host_try_thread(struct error *err);

@@ -92,6 +92,19 @@ static void expose_cache(struct exposition *page, struct cache_stats cache) {
     expose(page, "cache_evictions_total", "Entries that this worker evicted.", (double)cache.evictions);
 }
 
+static void expose_checkpoints(struct exposition *page, const struct checkpoints_stats *stats) {
+    expose(page, "checkpoints", "Checkpoints that this worker holds in memory.", (double)stats->held);
+    expose(page, "checkpoints_cap", "The most that it may hold.", (double)stats->count_cap);
+    expose(page, "checkpoint_bytes", "Their memory and their files.", (double)stats->bytes);
+    expose(page, "checkpoint_cap_bytes", "The cap on those.", (double)stats->memory_cap);
+    expose(page, "checkpoint_hits_total", "Jobs that this worker continued from a checkpoint in memory.",
+           (double)stats->hits);
+    expose(page, "checkpoint_rebuilds_total", "Replays that this worker started to rebuild a checkpoint.",
+           (double)stats->rebuilds);
+    expose(page, "checkpoint_evictions_total", "Checkpoints that this worker evicted.",
+           (double)stats->evictions);
+}
+
 static void answer_metrics(const struct monitor *monitor, const struct vitals *vitals,
                            struct http_call *call) {
     struct exposition page = {&call->body, monitor->options.queue};
@@ -100,6 +113,7 @@ static void answer_metrics(const struct monitor *monitor, const struct vitals *v
     expose_jobs(&page, monitor);
     expose_worker(&page, vitals);
     expose_cache(&page, cache_stats(vitals->cache));
+    expose_checkpoints(&page, &vitals->checkpoints);
     /* Without Redis these would be stale, and an autoscaler would act on them. */
     if (queue->connected) {
         expose_queue(&page, queue->waiting, queue->running, queue->oldest_wait_ms, queue->dead_letters);

@@ -5,6 +5,7 @@
 #include "base/http.h"
 #include "queue/consumer.h"
 #include "worker/frames/cache.h"
+#include "worker/supervisor/chains/checkpoints.h"
 
 struct monitor;
 
@@ -15,6 +16,7 @@ struct vitals {
     int busy;
     struct consumer_state queue;
     struct cache *cache;
+    struct checkpoints_stats checkpoints;
 };
 
 struct monitor_options {

@@ -49,8 +49,11 @@ struct supervisor {
 static void replenish(void *context) {
     struct supervisor *self = context;
     /* With every slot busy, jobs are probably waiting, and a spare would be taken before it was warm. */
-    if (self->phase == SERVING)
-        pools_replenish(self->shared.pools, self->busy < self->options->slots);
+    if (self->phase != SERVING)
+        return;
+    if (self->busy < self->options->slots)
+        checkpoints_replenish(self->shared.checkpoints);
+    pools_replenish(self->shared.pools, self->busy < self->options->slots);
 }
 
 static void count_busy(struct supervisor *self, int change) {
@@ -181,6 +184,15 @@ static void update_claims(void *context) {
                             pools_are_ready(self->shared.pools) && !health_fault(self->shared.health));
 }
 
+static void on_health_changed(void *context) {
+    struct supervisor *self = context;
+    /* Checkpoints hold processes, descriptors, files and cached frames, and the fault may be a lack of any.
+     */
+    if (health_fault(self->shared.health))
+        checkpoints_evict_all(self->shared.checkpoints, health_fault(self->shared.health));
+    update_claims(self);
+}
+
 static void on_pools_changed(void *context, const char *fatal) {
     struct supervisor *self = context;
     if (fatal && !self->fatal) {
@@ -222,8 +234,9 @@ static const char *why_not_ready(const struct supervisor *self) {
 
 static struct vitals on_vitals(void *context) {
     const struct supervisor *self = context;
-    return (struct vitals){why_not_ready(self), self->options->slots, self->busy,
-                           consumer_state(self->consumer), self->loader.cache};
+    return (struct vitals){why_not_ready(self), self->options->slots,
+                           self->busy,          consumer_state(self->consumer),
+                           self->loader.cache,  *checkpoints_stats(self->shared.checkpoints)};
 }
 
 static int64_t find_host_threads(const struct supervisor_options *options) {
@@ -236,6 +249,21 @@ static int64_t find_host_threads(const struct supervisor_options *options) {
                   "pids.max leaves each job %" PRId64 " threads, which is fewer than a policy allows",
                   threads);
     return threads;
+}
+
+static void open_checkpoints(struct supervisor *self) {
+    const struct supervisor_options *options = self->options;
+    int64_t most = host_most_checkpoints();
+    if (most < options->most_checkpoints)
+        log_event(LOG_INFO, "checkpoints.few",
+                  "the limits on open files and on processes leave room for %" PRId64 " checkpoints", most);
+    struct checkpoints_options checkpoints = {
+        .memory_cap = options->checkpoint_cap,
+        .count_cap = (int)(most < options->most_checkpoints ? most : options->most_checkpoints),
+        .spares = options->slots,
+        .context = self,
+    };
+    self->shared.checkpoints = checkpoints_new(self->loop, &checkpoints);
 }
 
 static int open_parts(struct supervisor *self, struct span offer, struct error *err) {
@@ -273,22 +301,24 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         return -EINVAL;
     self->shared.health =
         health_new(self->loop, &(struct health_options){options->scratch_parent, self->loader.cache,
-                                                        self->shared.pools, update_claims, self});
-    self->consumer = consumer_new(self->loop, &(struct consumer_options){
-                                                  .endpoint = options->endpoint,
-                                                  .queue = options->queue,
-                                                  .worker = self->name,
-                                                  .slots = options->slots,
-                                                  .lease_ms = options->lease_ms,
-                                                  .dead_letter_cap = options->dead_letter_cap,
-                                                  .offer = offer,
-                                                  .prepare = on_prepare,
-                                                  .abandon = on_abandon,
-                                                  .start = on_start,
-                                                  .cancel = on_cancel,
-                                                  .revoke = on_revoke,
-                                                  .context = self,
-                                              });
+                                                        self->shared.pools, on_health_changed, self});
+    open_checkpoints(self);
+    self->shared.consumer = self->consumer =
+        consumer_new(self->loop, &(struct consumer_options){
+                                     .endpoint = options->endpoint,
+                                     .queue = options->queue,
+                                     .worker = self->name,
+                                     .slots = options->slots,
+                                     .lease_ms = options->lease_ms,
+                                     .dead_letter_cap = options->dead_letter_cap,
+                                     .offer = offer,
+                                     .prepare = on_prepare,
+                                     .abandon = on_abandon,
+                                     .start = on_start,
+                                     .cancel = on_cancel,
+                                     .revoke = on_revoke,
+                                     .context = self,
+                                 });
     self->shared.consumer = self->consumer;
     return 0;
 }
@@ -332,6 +362,7 @@ int supervisor_run(const struct supervisor_options *options, struct error *err) 
 
     monitor_free(self.monitor);
     health_free(self.shared.health);
+    checkpoints_free(self.shared.checkpoints);
     pools_free(self.shared.pools);
     if (self.loader.threads == 0)
         cache_free(self.loader.cache);

@@ -18,6 +18,8 @@ struct supervisor_options {
     bool no_tuning; /* zygotes skip every optional speed measure */
     const char *cache_parent;
     uint64_t cache_cap;
+    int64_t checkpoint_cap; /* in bytes */
+    int64_t most_checkpoints;
     const char *scratch_parent;
     const char *config_path;  /* NULL where there is none */
     struct http_address http; /* for metrics and health checks; its `text` is NULL where there is none */

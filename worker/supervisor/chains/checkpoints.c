@@ -103,7 +103,8 @@ void checkpoint_evict(struct checkpoint *checkpoint, const char *why) {
     struct log_field fields[] = {{"run", checkpoint->run}, {"key", checkpoint->key}, {"reason", why}};
     log_fields(LOG_DEBUG, "checkpoint.evicted", fields, COUNT_OF(fields));
     store->stats.evictions++;
-    store->options.evicted(store->options.context, checkpoint->run, checkpoint->key);
+    if (store->options.evicted)
+        store->options.evicted(store->options.context, checkpoint->run, checkpoint->key);
     checkpoint_free(checkpoint);
     weigh_soon(store);
 }

@@ -33,24 +33,28 @@ static void start(struct cell_runner *runner, struct pool *pool, struct assignme
     runner->execution = execution_start(runner->loop, pool, &assignment, on_done, runner);
 }
 
-/* A job's modules may import what its own code does not. */
-static struct span code_for_pool(const struct cell_runner *runner) {
-    const struct job *job = runner->job;
+struct pool *cell_runner_choose_pool(const struct cell_runner *runner, const struct job *job) {
+    /* A job's modules may import what its own code does not. */
     for (size_t i = 0; i < job->file_count; i++)
         if (job_path_is_module(job->files[i].path) &&
             policy_wants_full(runner->policy, job->files[i].content))
-            return job->files[i].content;
-    return job->code;
+            return pools_choose(runner->pools, runner->policy, job->files[i].content);
+    return pools_choose(runner->pools, runner->policy, job->code);
 }
 
-static struct assignment pack_job(struct cell_runner *runner, const int *frames, bool quiet) {
+static struct assignment pack_job(struct cell_runner *runner, const int *frames, bool quiet,
+                                  enum step_end then) {
     const struct job *job = runner->job;
     struct buf *out = &runner->payload;
     out->len = runner->fds.len = 0;
     int64_t threads = runner->policy->threads;
     if (runner->host_threads > 0 && runner->host_threads < threads)
         threads = runner->host_threads;
-    wire_put_map(out, 9);
+    wire_put_map(out, 11);
+    wire_put_str(out, "id");
+    wire_put_str(out, job->id);
+    wire_put_str(out, "then");
+    wire_put_int(out, then);
     wire_put_str(out, "code");
     wire_put_text(out, job->code);
     wire_put_str(out, "policy");
@@ -73,24 +77,35 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     wire_put_packed(out, job->packed_files);
     buf_add(&runner->fds, frames, job_input_count(job) * sizeof(int));
 
-    runner->pool = pools_choose(runner->pools, runner->policy, code_for_pool(runner));
     return (struct assignment){.kind = CELL_JOB,
                                .code = job->code,
                                .limits = runner->limits,
                                .threads = threads,
                                .keeps_files = !quiet,
-                               .brings_files = job->file_count > 0};
+                               .brings_files = job->file_count > 0,
+                               .then = then,
+                               .frame_count = job->frame_count};
 }
 
 void cell_runner_run_job(struct cell_runner *runner, const int *frames, bool quiet,
                          cell_runner_callback *done, void *context) {
-    struct assignment assignment = pack_job(runner, frames, quiet);
+    struct assignment assignment = pack_job(runner, frames, quiet, STEP_THEN_DIE);
+    runner->pool = cell_runner_choose_pool(runner, runner->job);
+    start(runner, runner->pool, assignment, done, context);
+}
+
+void cell_runner_run_step(struct cell_runner *runner, struct chain_cell *chain, const int *frames, bool quiet,
+                          enum step_end then, cell_runner_callback *done, void *context) {
+    struct assignment assignment = pack_job(runner, frames, quiet, then);
+    assignment.chain = chain;
+    runner->pool = chain->pool;
     start(runner, runner->pool, assignment, done, context);
 }
 
 void cell_runner_head_start(struct cell_runner *runner, const int *frames, cell_runner_callback *done,
                             void *context) {
-    struct assignment assignment = pack_job(runner, frames, false);
+    struct assignment assignment = pack_job(runner, frames, false, STEP_THEN_DIE);
+    runner->pool = cell_runner_choose_pool(runner, runner->job);
     assignment.head_start = true;
     start(runner, runner->pool, assignment, done, context);
 }

@@ -29,10 +29,17 @@ struct cell_runner {
 
 typedef void cell_runner_callback(void *context, struct report *report);
 
+/* The pool whose zygote has the libraries that `job` seems to need. */
+struct pool *cell_runner_choose_pool(const struct cell_runner *runner, const struct job *job);
+
 /* Runs the job's code on these frames, one per `job->frames`, which are followed by its stored files. `quiet`
  * skips the preview and the artifacts. */
 void cell_runner_run_job(struct cell_runner *runner, const int *frames, bool quiet,
                          cell_runner_callback *done, void *context);
+
+/* The same in a chain cell, which stays the caller's. */
+void cell_runner_run_step(struct cell_runner *runner, struct chain_cell *chain, const int *frames, bool quiet,
+                          enum step_end then, cell_runner_callback *done, void *context);
 
 /* Like cell_runner_run_job, but the cell only compiles the code until execution_let_run is called on
  * `runner->execution`. */

@@ -57,12 +57,15 @@ struct execution {
     bool checking; /* a thread has the report */
 };
 
+/* A chain cell goes back to its owner instead. */
 static void discard_cell(struct execution *execution) {
     pool_withdraw(&execution->request);
     timer_stop(&execution->timer);
     watch_stop(&execution->streams[0].watch);
     watch_stop(&execution->streams[1].watch);
-    if (execution->cell)
+    if (execution->cell && execution->assignment.chain)
+        chain_cell_end_step(execution->assignment.chain, execution->report.outcome.run_ms);
+    else if (execution->cell)
         cell_discard(execution->cell);
     execution->cell = NULL;
 }
@@ -70,8 +73,9 @@ static void discard_cell(struct execution *execution) {
 /* Call it once a flood of printed text has been shortened, which makes room. */
 static void keep_files(struct execution *execution) {
     const struct assignment *assignment = &execution->assignment;
-    /* Until its snapshot has come, all that is in the folder is what the job brought. */
-    bool may_have_written = !assignment->brings_files || execution->report.snapshot.len > 0;
+    /* Until its snapshot has come, all that is in the folder is what the job brought or inherited. */
+    bool may_have_written =
+        !(assignment->brings_files || assignment->chain) || execution->report.has_snapshot;
     if (assignment->keeps_files && may_have_written && execution->cell)
         salvage_files(&execution->report, execution->cell->scratch, assignment->policy->scratch_files);
 }
@@ -85,6 +89,8 @@ static void deliver(void *context) {
         report_shorten_printed(&execution->report, execution->flooded ? 0 : LONGEST_PRINTED_AT_LIMIT);
     if (execution->report.outcome.status == STATUS_LIMIT && execution->done)
         keep_files(execution);
+    if (execution->assignment.chain) /* Its owner may go on with it, or discard it, at once. */
+        discard_cell(execution);
     if (execution->done)
         execution->done(execution->context, &execution->report);
     discard_cell(execution);
@@ -268,7 +274,8 @@ static void request_cell(void *context) {
  * place. */
 static bool replace_cell(struct execution *execution) {
     bool unstarted = !execution->may_have_run || execution->cell->socket.left_unread;
-    if (!unstarted || execution->stop_reason || execution->replacements == MOST_REPLACEMENTS)
+    if (!unstarted || execution->assignment.chain || execution->stop_reason ||
+        execution->replacements == MOST_REPLACEMENTS)
         return false;
     execution->replacements++;
     discard_cell(execution);
@@ -326,6 +333,12 @@ static void on_granted(void *context, struct cell *cell) {
                      ? -errno
                      : child_socket_send(&cell->socket, assignment->kind, assignment->payload,
                                          assignment->fds, assignment->fd_count);
+    if (result < 0 && assignment->chain) {
+        chain_cell_end_step(assignment->chain, 0);
+        CLEANUP(free_pointer) char *why = xasprintf("cannot hand a step to its cell: %s", strerror(-result));
+        on_refused(execution, why);
+        return;
+    }
     if (result < 0) {
         cell_discard(cell);
         retry_hand_over(execution, result);
@@ -345,6 +358,21 @@ static void on_granted(void *context, struct cell *cell) {
         let_run(execution);
 }
 
+static void begin_step(struct execution *execution) {
+    const struct assignment *step = &execution->assignment;
+    int result = chain_cell_begin_step(step->chain, &step->limits, step->fds, step->frame_count,
+                                       step->then == STEP_THEN_DIE, &execution->detail);
+    if (result == -ENOMEM) {
+        execution->stop_reason = STOP_INHERITED_MEMORY;
+        timer_start(&execution->timer, execution->loop, 0, deliver, execution);
+    } else if (result < 0) {
+        on_refused(execution, execution->detail.text);
+    } else {
+        execution->report.private_bytes = step->chain->zygote_bytes;
+        on_granted(execution, step->chain->member.cell);
+    }
+}
+
 struct execution *execution_start(struct loop *loop, struct pool *pool, const struct assignment *assignment,
                                   void (*done)(void *context, struct report *report), void *context) {
     struct execution *execution = xmalloc(sizeof *execution);
@@ -358,7 +386,10 @@ struct execution *execution_start(struct loop *loop, struct pool *pool, const st
         .report = {.output_limit =
                        (uint64_t)fmin(assignment->limits.of[LIMIT_OUTPUT_MB] * BYTES_PER_MB, UINT32_MAX)},
     };
-    request_cell(execution);
+    if (assignment->chain)
+        begin_step(execution);
+    else
+        request_cell(execution);
     return execution;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "worker/policies/policy.h"
+#include "worker/supervisor/chains/chain_cell.h"
 #include "worker/supervisor/job/report.h"
 #include "worker/supervisor/process/pool.h"
 
@@ -20,6 +21,12 @@ struct assignment {
     bool keeps_files;            /* Its files are to come back even if it ends at a limit. */
     bool brings_files;           /* Its folder is filled before its code runs. */
     bool head_start;             /* the code is compiled, but runs only after execution_let_run */
+
+    /* For a step of a chain: the cell to run it in, which stays its owner's, and what that does afterwards.
+     */
+    struct chain_cell *chain;
+    enum step_end then;
+    size_t frame_count; /* of `fds`, which start with the frames */
 };
 
 struct execution;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "queue/consumer.h"
+#include "worker/supervisor/chains/checkpoints.h"
 #include "worker/supervisor/health.h"
 #include "worker/supervisor/job/inputs.h"
 #include "worker/supervisor/job/live.h"
@@ -17,6 +18,7 @@ struct slot_context {
     const char *worker;
     int landlock_abi;
     struct health *health;
+    struct checkpoints *checkpoints;
     int64_t host_threads; /* as in `struct cell_runner` */
 
     /* The job is over. The slot is already free again; `outcome` may be taken. */
