@@ -137,17 +137,16 @@ time.sleep(99)
 
 
 def test_under_pids_max_a_thread_hog_ends_and_its_neighbours_go_on(queue):
-    with PidsCgroup(100) as cgroup, Worker(queue, preexec_fn=cgroup.enter) as worker:
-        assert ending(queue.run(THREAD_HOG)) == ("limit", ["threads=35"])
+    with PidsCgroup(115) as cgroup, Worker(queue, preexec_fn=cgroup.enter) as worker:
+        assert ending(queue.run(THREAD_HOG)) == ("limit", ["threads=42"])
         jobs = [queue.submit(code) for code in [THREAD_HOG, TOGETHER.format(8), TOGETHER.format(8)] * 4]
         replies = [queue.reply(job) for job in jobs]
         assert [reply["status"] for reply in replies] == ["limit", "ok", "ok"] * 4
         assert {reply["attempt"] for reply in replies} == {1}
         assert "worker.few_threads" in worker.log()
 
-        cgroup.limit(
-            45
-        )  # The worker does not know of this, as it would not of a limit outside its container.
+        # The worker does not know of this, as it would not of a limit outside its container.
+        cgroup.limit(45)
         reply = queue.run(THREAD_HOG)
         assert (reply["status"], reply["error"]["type"]) == ("limit", "ThreadLimit")
         assert "the host refused" in reply["error"]["message"]

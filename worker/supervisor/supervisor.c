@@ -303,22 +303,21 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         health_new(self->loop, &(struct health_options){options->scratch_parent, self->loader.cache,
                                                         self->shared.pools, on_health_changed, self});
     open_checkpoints(self);
-    self->shared.consumer = self->consumer =
-        consumer_new(self->loop, &(struct consumer_options){
-                                     .endpoint = options->endpoint,
-                                     .queue = options->queue,
-                                     .worker = self->name,
-                                     .slots = options->slots,
-                                     .lease_ms = options->lease_ms,
-                                     .dead_letter_cap = options->dead_letter_cap,
-                                     .offer = offer,
-                                     .prepare = on_prepare,
-                                     .abandon = on_abandon,
-                                     .start = on_start,
-                                     .cancel = on_cancel,
-                                     .revoke = on_revoke,
-                                     .context = self,
-                                 });
+    self->consumer = consumer_new(self->loop, &(struct consumer_options){
+                                                  .endpoint = options->endpoint,
+                                                  .queue = options->queue,
+                                                  .worker = self->name,
+                                                  .slots = options->slots,
+                                                  .lease_ms = options->lease_ms,
+                                                  .dead_letter_cap = options->dead_letter_cap,
+                                                  .offer = offer,
+                                                  .prepare = on_prepare,
+                                                  .abandon = on_abandon,
+                                                  .start = on_start,
+                                                  .cancel = on_cancel,
+                                                  .revoke = on_revoke,
+                                                  .context = self,
+                                              });
     self->shared.consumer = self->consumer;
     return 0;
 }
