@@ -53,6 +53,15 @@ static void print_lookahead(struct wire_item lookahead) {
     print_text(stdout, buf_span(&text));
 }
 
+static void print_notes(struct wire_item notes) {
+    struct wire_item note;
+    for (struct span rest = notes.body; wire_next(&rest, &note);) {
+        CLEANUP(buf_free) struct buf text = {0};
+        add_labelled(&text, "note: ", note.body);
+        print_text(stderr, buf_span(&text));
+    }
+}
+
 static void print_usage(struct wire_item reply) {
     struct wire_item usage = wire_get(reply, "usage"), seed = wire_get(wire_get(reply, "provenance"), "seed");
     CLEANUP(buf_free) struct buf text = {0};
@@ -78,6 +87,7 @@ int reply_show(struct wire_item reply, struct span code, const char *filename, s
     if (!span_is(wire_get_str(reply, "status"), "rejected")) /* its error only repeats the findings */
         print_error(reply);
     print_lookahead(wire_get(reply, "lookahead"));
+    print_notes(wire_get(reply, "notes"));
     print_usage(reply);
     return result;
 }

@@ -73,6 +73,7 @@ def _parts(reply: ReplyData) -> list[_Part]:
         _Part("hint", "\n".join(hints)),
         _Part("look-ahead check", verdict),
         _Part("events", events),
+        _Part("notes", "\n".join(reply.notes)),
         _Part("value", reply.preview),
         _Part("traceback", traceback, 0.9),
         _Part("stdout", reply.stdout, 0.7),

@@ -65,6 +65,7 @@ class ReplyData:
         self.events = [Event(event) for event in fields.get("events") or ()]
         self.artifacts: dict[str, bytes] = fields.get("artifacts") or {}
         self.lookahead = Lookahead(fields["lookahead"]) if fields.get("lookahead") else None
+        self.notes: list[str] = fields.get("notes") or []
         self.kept: str | None = fields.get("kept")
         self.dropped: dict[str, int] = fields.get("dropped") or {}  # bytes that a full Redis could not take
         self.usage = Usage(fields.get("usage") or {})

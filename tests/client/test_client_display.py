@@ -130,3 +130,10 @@ def test_dropped_is_empty_unless_the_reply_lost_something():
 def test_a_clean_verdict_says_what_it_covers(check, shown):
     reply = Reply(WHO | {"status": "ok", "lookahead": {"verdict": "clean"} | check})
     assert reply.feedback() == f"status: ok\nlook-ahead check: {shown}"
+
+
+def test_notes_reach_the_feedback():
+    noted = Reply(WHO | {"status": "ok", "preview": "1", "notes": ["`prices` is empty.", "`k` is unused."]})
+    assert noted.notes == ["`prices` is empty.", "`k` is unused."]
+    assert noted.feedback() == "status: ok\nnotes:\n`prices` is empty.\n`k` is unused.\nvalue: 1"
+    assert Reply(WHO | {"status": "ok"}).notes == []
