@@ -15,5 +15,7 @@ dependencies:
   - mypy
   - celery
   - rq
+  - ipykernel
+  - jupyter_client
   - pip
   - scikit-build-core

@@ -54,13 +54,14 @@ def source():
 
 
 @functools.cache
-def binary():
-    """The release's `paddock` program, built for this Python. It is not optimised, to build sooner."""
-    files, folder = source(), _FOLDER / "build"
+def binary(optimised=False):
+    """The release's `paddock` program, built for this Python. Tests leave it unoptimised, to build sooner."""
+    step = "build-optimised" if optimised else "build"
+    files, folder = source(), _FOLDER / step
 
     def build():
         settings = {
-            "CMAKE_BUILD_TYPE": "None",
+            "CMAKE_BUILD_TYPE": "RelWithDebInfo" if optimised else "None",
             "CMAKE_MAKE_PROGRAM": program("ninja"),
             "CMAKE_PREFIX_PATH": sys.prefix,
             "PKG_CONFIG_EXECUTABLE": program("pkg-config"),
@@ -70,7 +71,7 @@ def binary():
         _run(program("cmake"), "-S", files, "-B", folder, "-G", "Ninja", *options)
         _run(program("ninja"), "-C", folder, "paddock", "paddock-zygote")
 
-    _once("build", build)
+    _once(step, build)
     return folder / "bin" / "paddock"
 
 
