@@ -29,6 +29,7 @@ JOB, REPLY = validator("job"), validator("reply")
 OPTIONAL = set(JOB.schema["properties"]) - set(JOB.schema["required"])
 WINDOW = {"ref": "bars", "since": "2024", "until": "2024-01-20T16:00:00Z", "columns": ["x"], "lag_s": 0.5}
 EVERYTHING = {
+    "live": True,
     "v": 1,
     "id": "all",
     "frames": {"a": "bars", "b": WINDOW},
