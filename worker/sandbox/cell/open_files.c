@@ -21,10 +21,10 @@ enum {
 struct open_file {
     int fd;
     int flags;
+    int twin; /* an earlier descriptor that this one is a dup of, or -1 */
     bool closes_on_exec;
     off_t position;
     ino_t inode;
-    int twin; /* an earlier descriptor that this one is a dup of, or -1 */
     char *path;
 };
 

@@ -7,7 +7,8 @@ from types import CodeType
 
 from . import JOB_FILENAME, notebook
 
-_rename_code = _imp._fix_co_filename  # The import system uses this for a cached module that has moved.
+# The import system uses this for a cached module that has moved.
+_rename_code = _imp._fix_co_filename  # type: ignore[attr-defined]
 _EARLIER = JOB_FILENAME.replace(">", " ")
 
 ended = 0

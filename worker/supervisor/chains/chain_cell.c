@@ -120,7 +120,7 @@ static void enter_folder(struct chain_cell *chain) {
         return;
     }
     cell->scratch = family_folder_add(&member->family->folder, chain->copy);
-    int result = cell->scratch ? 0 : -errno;
+    int result = cell->scratch ? 0 : error_code(errno);
     if (member->family->folder.tampered)
         family_kill(member->family);
     if (result == 0) {
@@ -350,6 +350,7 @@ int chain_cell_begin_step(struct chain_cell *chain, const struct limits *limits,
 void chain_cell_end_step(struct chain_cell *chain, double run_ms) {
     struct cell *cell = chain->member.cell;
     cell->hooks = (struct cell_hooks){on_cell_event, chain};
+    cell->has_run_job_code |= run_ms > 0;
     chain->replay_ms += run_ms;
     if (chain->state == CHAIN_RUNNING)
         chain->state = CHAIN_READY;
@@ -413,6 +414,10 @@ void chain_cell_discard(struct chain_cell *chain) {
         advance_soon(chain);
     else
         advance(chain);
+}
+
+int chain_cells_count(void) {
+    return existing;
 }
 
 void chain_cells_await_end(struct loop *loop) {

@@ -90,5 +90,8 @@ struct chain_cell *chain_cell_parent(const struct chain_cell *chain);
 /* Gives the cell up, in any state. No hook is called after this. It does nothing with NULL. */
 void chain_cell_discard(struct chain_cell *chain);
 
+/* How many there are, in any state. */
+int chain_cells_count(void);
+
 /* Once all are discarded: turns the loop until they are gone. */
 void chain_cells_await_end(struct loop *loop);

@@ -55,7 +55,7 @@ struct checkpoints {
     struct timer weighing;
     struct weight *weights; /* while a thread has them */
     size_t weight_count;
-    bool changed_while_weighing;
+    bool must_weigh_again;
     int64_t weighing_began_ms;
     int64_t next_weighing_ms;
 };
@@ -70,8 +70,8 @@ static int64_t folder_bytes(const struct checkpoint *checkpoint) {
     return checkpoint->frozen->saved ? (int64_t)checkpoint->frozen->saved->size.bytes : 0;
 }
 
-static void unlink_checkpoint(struct checkpoint *checkpoint) {
-    struct checkpoint **link = &checkpoint->store->all;
+static void unlink_checkpoint(struct checkpoints *store, const struct checkpoint *checkpoint) {
+    struct checkpoint **link = &store->all;
     while (*link != checkpoint)
         link = &(*link)->next;
     *link = checkpoint->next;
@@ -88,8 +88,8 @@ static void drop_spare(struct checkpoint *checkpoint) {
     checkpoint->spare = NULL;
 }
 
-static void checkpoint_free(struct checkpoint *checkpoint) {
-    unlink_checkpoint(checkpoint);
+static void checkpoint_free(struct checkpoints *store, struct checkpoint *checkpoint) {
+    unlink_checkpoint(store, checkpoint);
     drop_spare(checkpoint);
     chain_cell_discard(checkpoint->frozen);
     free(checkpoint->run);
@@ -98,20 +98,23 @@ static void checkpoint_free(struct checkpoint *checkpoint) {
     free(checkpoint);
 }
 
-void checkpoint_evict(struct checkpoint *checkpoint, const char *why) {
-    struct checkpoints *store = checkpoint->store;
+static void evict(struct checkpoints *store, struct checkpoint *checkpoint, const char *why) {
     struct log_field fields[] = {{"run", checkpoint->run}, {"key", checkpoint->key}, {"reason", why}};
     log_fields(LOG_DEBUG, "checkpoint.evicted", fields, COUNT_OF(fields));
     store->stats.evictions++;
     if (store->options.evicted)
         store->options.evicted(store->options.context, checkpoint->run, checkpoint->key);
-    checkpoint_free(checkpoint);
+    checkpoint_free(store, checkpoint);
     weigh_soon(store);
+}
+
+void checkpoint_evict(struct checkpoint *checkpoint, const char *why) {
+    evict(checkpoint->store, checkpoint, why);
 }
 
 void checkpoints_evict_all(struct checkpoints *store, const char *why) {
     while (store->all)
-        checkpoint_evict(store->all, why);
+        evict(store, store->all, why);
 }
 
 struct checkpoints_stats *checkpoints_stats(struct checkpoints *store) {
@@ -131,7 +134,7 @@ static void keep_under_caps(struct checkpoints *store) {
         struct checkpoint *oldest = store->all;
         while (oldest->next)
             oldest = oldest->next;
-        checkpoint_evict(oldest, stats->held > stats->count_cap ? "there are too many" : "memory is short");
+        evict(store, oldest, stats->held > stats->count_cap ? "there are too many" : "memory is short");
     }
 }
 
@@ -156,7 +159,7 @@ static void on_weighed(void *context) {
     free_pointer(&store->weights);
     store->next_weighing_ms = now_ms() + (now_ms() - store->weighing_began_ms) * WEIGHING_PAUSE_FACTOR;
     keep_under_caps(store);
-    if (store->changed_while_weighing)
+    if (store->must_weigh_again)
         weigh_soon(store);
 }
 
@@ -169,15 +172,19 @@ static void weigh(void *context) {
     if (store->weight_count == 0)
         return;
     struct weight *weight = store->weights = xcalloc(store->weight_count, sizeof *weight);
-    for (const struct checkpoint *checkpoint = store->all; checkpoint; checkpoint = checkpoint->next)
+    int others = chain_cells_count();
+    for (const struct checkpoint *checkpoint = store->all; checkpoint; checkpoint = checkpoint->next) {
         *weight++ = (struct weight){pid_of(checkpoint->frozen), pid_of(checkpoint->spare)};
-    store->changed_while_weighing = false;
+        others -= checkpoint->spare ? 2 : 1;
+    }
+    /* A running step takes a share of its checkpoint's pages, which goes back when it ends. */
+    store->must_weigh_again = others > 0;
     store->weighing_began_ms = now_ms();
     task_start(store->loop, read_weights, on_weighed, store);
 }
 
 static void weigh_soon(struct checkpoints *store) {
-    store->changed_while_weighing = true;
+    store->must_weigh_again = true;
     if (store->all && !store->weights && !timer_running(&store->weighing))
         timer_start(&store->weighing, store->loop, MAX(WEIGH_AFTER_MS, store->next_weighing_ms - now_ms()),
                     weigh, store);
@@ -188,10 +195,10 @@ static void inspect(void *context) {
     for (struct checkpoint *checkpoint = store->all, *next; checkpoint; checkpoint = next) {
         next = checkpoint->next;
         if (now_ms() - checkpoint->used_ms > checkpoint->life_ms)
-            checkpoint_evict(checkpoint, "no job has continued it for a long time");
+            evict(store, checkpoint, "no job has continued it for a long time");
         else if (!chain_cell_is_sound(checkpoint->frozen) ||
                  (checkpoint->spare && !chain_cell_is_sound(checkpoint->spare)))
-            checkpoint_evict(checkpoint, "it did not stay frozen");
+            evict(store, checkpoint, "it did not stay frozen");
     }
     if (store->all)
         timer_start(&store->inspection, store->loop, INSPECT_EVERY_MS, inspect, store);
@@ -230,7 +237,7 @@ struct checkpoint *checkpoints_find(struct checkpoints *store, const char *run, 
     struct checkpoint *checkpoint = look_up(store, run, key);
     if (!checkpoint || chain_cell_is_sound(checkpoint->frozen))
         return checkpoint;
-    checkpoint_evict(checkpoint, "it did not stay frozen");
+    evict(store, checkpoint, "it did not stay frozen");
     return NULL;
 }
 
@@ -244,7 +251,7 @@ int checkpoints_hold(struct checkpoints *store, const struct checkpoint_label *l
         return result;
     struct checkpoint *earlier = look_up(store, label->job->run, label->key);
     if (earlier) /* It is from an attempt whose lease was lost. */
-        checkpoint_free(earlier);
+        checkpoint_free(store, earlier);
 
     struct checkpoint *checkpoint = xmalloc(sizeof *checkpoint);
     *checkpoint = (struct checkpoint){
@@ -269,7 +276,7 @@ int checkpoints_hold(struct checkpoints *store, const struct checkpoint_label *l
 }
 
 struct chain_cell *checkpoint_branch(struct checkpoint *checkpoint, struct chain_cell_hooks hooks) {
-    unlink_checkpoint(checkpoint);
+    unlink_checkpoint(checkpoint->store, checkpoint);
     link_as_latest(checkpoint);
     /* In a plain chain each checkpoint is continued once, and a second spare would be wasted. */
     checkpoint->wants_spare = checkpoint->was_branched;
@@ -315,7 +322,7 @@ void checkpoints_free(struct checkpoints *store) {
     if (!store)
         return;
     while (store->all)
-        checkpoint_free(store->all);
+        checkpoint_free(store, store->all);
     timer_stop(&store->inspection);
     timer_stop(&store->weighing);
     while (store->weights)

@@ -324,6 +324,15 @@ static void retry_hand_over(struct execution *execution, int result) {
     on_refused(execution, why);
 }
 
+/* Once a chain has run job code, that code may be why its cell is of no use, so the host is not blamed. */
+static void refuse_step(struct execution *execution, const char *cause) {
+    const struct cell *cell = execution->assignment.chain->member.cell;
+    CLEANUP(free_pointer) char *why = xasprintf("cannot hand a step to its cell: %s", cause);
+    on_refused(execution, why);
+    if (cell && cell->has_run_job_code)
+        execution->report.host_fault = (struct host_fault){0};
+}
+
 static void on_granted(void *context, struct cell *cell) {
     struct execution *execution = context;
     const struct assignment *assignment = &execution->assignment;
@@ -335,8 +344,7 @@ static void on_granted(void *context, struct cell *cell) {
                                          assignment->fds, assignment->fd_count);
     if (result < 0 && assignment->chain) {
         chain_cell_end_step(assignment->chain, 0);
-        CLEANUP(free_pointer) char *why = xasprintf("cannot hand a step to its cell: %s", strerror(-result));
-        on_refused(execution, why);
+        refuse_step(execution, strerror(-result));
         return;
     }
     if (result < 0) {
@@ -366,7 +374,7 @@ static void begin_step(struct execution *execution) {
         execution->stop_reason = STOP_INHERITED_MEMORY;
         timer_start(&execution->timer, execution->loop, 0, deliver, execution);
     } else if (result < 0) {
-        on_refused(execution, execution->detail.text);
+        refuse_step(execution, execution->detail.text);
     } else {
         execution->report.private_bytes = step->chain->zygote_bytes;
         on_granted(execution, step->chain->member.cell);
