@@ -86,7 +86,7 @@ def test_stored_version_1_still_opens(path):
     assert_same_contents(layout.decode(path.read_bytes()), SAMPLES[path.name.split(".")[0]])
 
 
-@pytest.mark.parametrize("python", OTHER_PYTHONS, ids=lambda python: python.parents[1].name)
+@pytest.mark.parametrize("python", OTHER_PYTHONS, ids=[path.parents[1].name for path in OTHER_PYTHONS])
 def test_frames_written_by_another_version_of_pandas_open(tmp_path, python):
     if subprocess.run([python, "-c", "import msgpack, pandas"], timeout=60).returncode:
         pytest.skip(f"{python} has no pandas")
