@@ -5,6 +5,7 @@
 #include "cli/options/ingest.h"
 #include "cli/render/output.h"
 #include "cli/render/reply.h"
+#include "cli/render/sweep_trials.h"
 #include "cli/render/sweep_values.h"
 
 #include <stdio.h>
@@ -105,6 +106,8 @@ static int present(struct sweep *sweep) {
     else
         sweep_table_print(&sweep->table);
     int status = result < 0 ? complain_error(result, &err) : EXIT_DONE;
+    if (sweep->table.best_first)
+        sweep_trials_show(&sweep->table);
     if (!sorted)
         status = complain_error(-EINVAL, &unsorted);
     return sweep->failed > 0 ? EXIT_NOT_OK : status;

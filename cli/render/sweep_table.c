@@ -119,6 +119,7 @@ int sweep_table_sort(struct sweep_table *table, const char *order, struct error 
     qsort_r(ranked, table->row_count, sizeof *ranked, compare_rows, &descending);
     for (size_t i = 0; i < table->row_count; i++)
         table->rows[i] = ranked[i].row;
+    table->best_first = strcmp(table->columns[column].field, "value") == 0 && kind_of(ranked[0].cell) == 0;
     return 0;
 }
 

@@ -9,12 +9,13 @@ struct sweep_column {
     struct span key;   /* within that field; absent for the field itself */
 };
 
-/* A row is a packed map: {params, status, value, lookahead, fault, …}. */
+/* A row is a packed map: {params, status, value, lookahead, placebo, fault, …}. */
 struct sweep_table {
     struct buf *rows;
     size_t row_count;
     struct strings headings;
     struct sweep_column *columns; /* one per heading */
+    bool best_first;              /* It has been sorted by a number in the points' values. */
 };
 
 /* Finds the columns that the rows call for: the parameters, the status, each key of a dict value, and so on.

@@ -3,9 +3,12 @@
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .reply import Reply
+
+if TYPE_CHECKING:
+    from .ranking import Ranking
 
 Progress = bool | Callable[[int, int], object] | None
 
@@ -77,6 +80,12 @@ class Replies(list[Reply]):
         return pd.DataFrame(
             {name: pd.Series([row.get(name) for row in rows], dtype=object) for name in names}
         ).infer_objects()
+
+    def rank(self, score: str = "value", *, lowest: bool = False) -> "Ranking":
+        """Sorts the table by a column, the highest first, and says how much the best point owes to luck."""
+        from .ranking import Ranking  # It needs pandas.
+
+        return Ranking(self, self.table(), score, lowest)
 
 
 def _apart(name: Any, origin: str, taken: tuple[Any, ...]) -> Any:

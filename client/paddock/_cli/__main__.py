@@ -4,6 +4,7 @@ ingest FILE… [flags] vendors' files to a frame layout on stdout; what was infe
 export FILE          a frame layout on stdin to a file
 show                 one packed value on stdin to text for a person
 json                 packed values on stdin to one line of JSON each
+selection            a packed list of a sweep's values on stdin, the best first, to a line on its luck
 """
 
 import argparse
@@ -73,6 +74,12 @@ def _json() -> None:
         raise ValueError("broken value: it is cut short")
 
 
+def _selection() -> None:
+    from ..evaluation import selection
+
+    print(selection(values.unpack(sys.stdin.buffer.read()), 0))
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m paddock._cli")
     commands = parser.add_subparsers(required=True)
@@ -92,6 +99,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("file")
     commands.add_parser("show").set_defaults(run=_show)
     commands.add_parser("json").set_defaults(run=_json)
+    commands.add_parser("selection").set_defaults(run=_selection)
     return parser
 
 
