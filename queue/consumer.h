@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/loop.h"
+#include "queue/ancestry.h"
 #include "queue/inspect.h"
 #include "queue/redis/endpoint.h"
 #include "schemas/job.h"
@@ -17,12 +18,15 @@ struct consumer;
 /* A claimed or prepared job. The consumer owns it; it is the worker's to read until it is finished, requeued,
  * revoked or abandoned. */
 struct lease {
-    struct job job;         /* with its id, its seed and a replay's limits filled in */
+    struct job job;         /* with its id, its seed, its chain's policy and a replay's limits filled in */
     struct hash *frame_ids; /* one per `job.frames`, as resolved at admission */
     int64_t attempt;
     int64_t replay;
     double queue_ms;
-    void *owner; /* for the worker */
+    char key[CHECKPOINT_KEY_SIZE];       /* No other attempt at any job has it. "" without `checkpoint`. */
+    char after_key[CHECKPOINT_KEY_SIZE]; /* The key of the checkpoint that it continues, or "". */
+    int64_t depth;                       /* How many steps come before it. */
+    void *owner;                         /* for the worker */
 };
 
 struct consumer_options {
@@ -65,6 +69,19 @@ bool consumer_publish(struct consumer *consumer, struct lease *lease, const char
 
 /* Frees the slot and puts the job back at the front of its run, without using up an attempt. */
 void consumer_requeue(struct consumer *consumer, struct lease *lease);
+
+/* It owns `ancestry`, which is never NULL. */
+typedef void ancestry_callback(void *context, struct ancestry *ancestry);
+
+/* Reads the ancestry of a claimed job, however long Redis stays away, and calls `done` from the loop. Until
+ * then the fetch can be cancelled. It does not refer to `lease` after this call. */
+struct ancestry_fetch *consumer_fetch_ancestry(struct consumer *consumer, const struct lease *lease,
+                                               bool with_kept_frames, ancestry_callback *done, void *context);
+void consumer_cancel_fetch(struct ancestry_fetch *fetch);
+
+/* Tells the queue that this worker has rebuilt a checkpoint, or no longer has it, or could not rebuild it.
+ * The queue only steers jobs by this, so a note that an outage loses costs no more than time. */
+void consumer_note_checkpoint(struct consumer *consumer, const char *key, bool in_memory);
 
 /* Stops intake and claims for good. Once every job's end is delivered, it signs the worker off. */
 void consumer_drain(struct consumer *consumer);

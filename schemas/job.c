@@ -29,12 +29,15 @@ enum field {
     FIELD_CHECK,
     FIELD_FILES,
     FIELD_LIVE,
+    FIELD_CHECKPOINT,
+    FIELD_AFTER,
     FIELD_COUNT,
 };
 
 static const char *const field_names[FIELD_COUNT] = {
-    "run",    "iteration", "id",     "meta",     "ttl_s", "dead_letter", "code",  "v",     "frames",
-    "params", "policy",    "limits", "priority", "seed",  "keep",        "check", "files", "live",
+    "run",  "iteration", "id",     "meta",   "ttl_s",      "dead_letter", "code",
+    "v",    "frames",    "params", "policy", "limits",     "priority",    "seed",
+    "keep", "check",     "files",  "live",   "checkpoint", "after",
 };
 static const char *const priority_names[] = {"high", "normal", "low"};
 static const char *const dead_letter_names[] = {"faults", "all", "none"};
@@ -164,6 +167,14 @@ static int read_field(enum field field, struct wire_item value, struct job *job,
         return field_int(value, name, 0, UINT32_MAX, &job->seed, err);
     case FIELD_KEEP:
         return read_name(value, name, job->keep, err);
+    case FIELD_CHECKPOINT:
+        if (value.type != WIRE_BOOL)
+            return field_refuse(name, "true or false", value, err);
+        job->checkpoint = value.integer;
+        job->has_checkpoint = true;
+        return 0;
+    case FIELD_AFTER:
+        return read_name(value, name, job->after, err);
     case FIELD_LIVE:
         if (value.type != WIRE_BOOL)
             return field_refuse(name, "true or false", value, err);

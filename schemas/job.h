@@ -58,6 +58,9 @@ struct job {
     int64_t seed;                /* -1 where absent */
     char keep[JOB_MAX_NAME + 1]; /* "" where absent */
     bool check_lookahead;
+    bool checkpoint;
+    bool has_checkpoint;          /* Older workers refuse the field even where it is false. */
+    char after[JOB_MAX_NAME + 1]; /* "" where absent */
     bool live;
     bool has_live; /* Older workers refuse the field even where it is false. */
     enum dead_letter_mode dead_letter;

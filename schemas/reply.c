@@ -18,6 +18,17 @@ void outcome_add_event(struct outcome *outcome, const struct event *event) {
         outcome->events.len = before;
 }
 
+void outcome_add_note(struct outcome *outcome, const char *text) {
+    enum {
+        MOST_NOTES = 20,
+        MOST_NOTE_BYTES = 1024,
+    };
+    if (outcome->note_count == MOST_NOTES)
+        return;
+    wire_put_text_within(&outcome->notes, span_of(text), MOST_NOTE_BYTES);
+    outcome->note_count++;
+}
+
 void outcome_fail(struct outcome *outcome, enum status status, const struct job_error *error) {
     struct buf packed = {0}; /* `error` may point into the one that it replaces */
     if (error)
@@ -36,8 +47,9 @@ void outcome_cancel(struct outcome *outcome) {
 
 void outcome_free(struct outcome *outcome) {
     struct buf *parts[] = {
-        &outcome->value,  &outcome->preview,   &outcome->out,       &outcome->err,        &outcome->error,
-        &outcome->events, &outcome->artifacts, &outcome->lookahead, &outcome->provenance, &outcome->dropped,
+        &outcome->value,      &outcome->preview, &outcome->out,       &outcome->err,
+        &outcome->error,      &outcome->events,  &outcome->artifacts, &outcome->lookahead,
+        &outcome->provenance, &outcome->dropped, &outcome->notes,
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         buf_free(parts[i]);

@@ -27,6 +27,13 @@ enum status {
 
 extern const char *const status_names[STATUS_COUNT];
 
+/* How a job with `after` came by its checkpoint. */
+enum resumed {
+    RESUMED_NOT,
+    RESUMED_MEMORY,
+    RESUMED_REPLAY,
+};
+
 /* The part of a reply that running the job decides. The queue adds whose it is. Starts as {0}. */
 struct outcome {
     enum status status;
@@ -42,6 +49,10 @@ struct outcome {
     struct buf lookahead;  /* packed; empty where it was not asked for */
     struct buf provenance; /* packed */
     struct buf dropped;    /* packed; empty unless outcome_drop_bulk has taken something */
+    struct buf notes;      /* `note_count` packed texts, one after another */
+    size_t note_count;
+    bool checkpoint_held; /* The job's own state has stayed in this worker's memory. */
+    enum resumed resumed;
     double run_ms;
     double cpu_ms;
     double peak_memory_mb;
@@ -49,6 +60,9 @@ struct outcome {
 
 /* Leaves out an event that would take the packed events to REPLY_MAX_EVENT_BYTES. */
 void outcome_add_event(struct outcome *outcome, const struct event *event);
+
+/* Keeps the first 1 KiB of `text`, and the first 20 notes. */
+void outcome_add_note(struct outcome *outcome, const char *text);
 
 /* Sets the status and the error, in place of any before, and drops the value. */
 void outcome_fail(struct outcome *outcome, enum status status, const struct job_error *error);

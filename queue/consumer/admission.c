@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "queue/consumer/needs.h"
+#include "queue/consumer/parts.h"
 #include "schemas/digest.h"
 #include "schemas/job_files.h"
 
@@ -49,6 +50,19 @@ static void add_problem(struct request *request, const struct job *job, bool par
                   job->answerable ? "" : " names no reply key, and goes to the dead letters", problem);
 }
 
+static void add_chain(struct request *request, struct span message, const struct job *job) {
+    CLEANUP(buf_free) struct buf chain = {0};
+    if (job->checkpoint || job->after[0]) {
+        wire_put_map(&chain, 2);
+        wire_put_str(&chain, "checkpoint");
+        wire_put_bool(&chain, job->checkpoint);
+        wire_put_str(&chain, "names_policy");
+        wire_put_bool(&chain, wire_get_str(wire_read(message), "policy").data);
+    }
+    request_add_str(request, job->after);
+    request_add(request, buf_span(&chain));
+}
+
 /* Adds the values that admit.lua lists as PARSED, from the second on. `job` gets the id and the seed that are
  * chosen here. True where this worker can run it. */
 static bool add_parsed(const struct core *core, struct request *request, struct span message,
@@ -56,7 +70,8 @@ static bool add_parsed(const struct core *core, struct request *request, struct 
     struct error err;
     bool oversized = message.len > JOB_MAX_BYTES;
     bool parsed = job_parse(message, job, &err) == 0;
-    bool sound = parsed && needs_check(core->options.offer, job, &err) == 0;
+    /* What a job with `after` needs is known only once its checkpoint has ended. */
+    bool sound = parsed && (job->after[0] || needs_check(core->options.offer, job, &err) == 0);
     if (!job->id[0])
         random_hex(job->id, GENERATED_ID_DIGITS + 1);
     if (job->seed < 0) {
@@ -82,6 +97,11 @@ static bool add_parsed(const struct core *core, struct request *request, struct 
     request_add_str(request, dead_letter_modes[job->dead_letter]);
     add_refs(request, job);
     needs_add(request, job);
+    add_chain(request, message, parsed ? job : &(struct job){0});
+    if (parsed)
+        parts_add(request, message);
+    else
+        request_add_str(request, "");
     return sound;
 }
 
@@ -108,7 +128,7 @@ void admit_messages(const struct admission *admission, enum message_source sourc
         sound = add_parsed(core, &call->request, buf_span(&call->messages[i]), &job);
     }
     control_send(call, done, context);
-    if (count == 1 && sound && none_waiting && call->slots > 0)
+    if (count == 1 && sound && !job.after[0] && none_waiting && call->slots > 0)
         head_start_begin(admission->head_start, call, &job);
 }
 

@@ -19,6 +19,7 @@ enum claim_field {
     CLAIM_LIMITS,
     CLAIM_FRAMES,
     CLAIM_ALONE,
+    CLAIM_CHAIN, /* Packed {key, after_key, depth, policy}, or empty for a job that is in no chain. */
 };
 
 static int read_job(struct local_job *local, redisReply *const *claim, struct error *err) {
@@ -26,9 +27,17 @@ static int read_job(struct local_job *local, redisReply *const *claim, struct er
     int result = job_parse(buf_span(&local->message), job, err);
     snprintf(job->id, sizeof job->id, "%s", claim[CLAIM_ID]->str);
     job->seed = claim[CLAIM_SEED]->integer;
+    struct span policy = wire_get_str(wire_read(answer_span(claim[CLAIM_CHAIN])), "policy");
+    if (policy.data)
+        snprintf(job->policy, sizeof job->policy, "%.*s", SPAN_ARGS(policy));
     struct limits changed = {0};
     if (result < 0 || limits_parse(wire_read(answer_span(claim[CLAIM_LIMITS])), &changed, err) < 0)
         return -EINVAL;
+    if (job->after[0] && !local->lease.after_key[0])
+        return fail(err, EINVAL,
+                    "a client of version 0.1.0 replayed the job before it had its checkpoint \"%s\"; replay "
+                    "it with a later one",
+                    job->after);
     local->lease.frame_ids = frame_ids_parse(claim[CLAIM_FRAMES]->str, job->frame_count);
     if (!local->lease.frame_ids)
         return fail(err, EINVAL, "the job's frames were not resolved when it was admitted");
@@ -43,6 +52,11 @@ static void take_claim(struct control_call *call, struct local_job *job, redisRe
     job->lease.queue_ms = (double)claim[CLAIM_WAITED_US]->integer / 1000;
     job->name = xasprintf("%s:%s", claim[CLAIM_RUN]->str, claim[CLAIM_ID]->str);
     job->runs_alone = claim[CLAIM_ALONE]->integer;
+    struct wire_item chain = wire_read(answer_span(claim[CLAIM_CHAIN]));
+    snprintf(job->lease.key, sizeof job->lease.key, "%.*s", SPAN_ARGS(wire_get_str(chain, "key")));
+    snprintf(job->lease.after_key, sizeof job->lease.after_key, "%.*s",
+             SPAN_ARGS(wire_get_str(chain, "after_key")));
+    job->lease.depth = wire_get(chain, "depth").integer;
     memcpy(job->token, call->token, sizeof job->token);
     if (claim[CLAIM_MESSAGE]->type == REDIS_REPLY_INTEGER)
         job->message = buf_take(&call->messages[claim[CLAIM_MESSAGE]->integer - 1]);

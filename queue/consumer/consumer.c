@@ -1,8 +1,10 @@
 /* Puts the consumer together. Each part uses only those above it:
  *
  *     needs        what a job needs of a worker
+ *     parts        cutting a message up for its record
  *     local_job    a job in this worker's hands
  *     core         the options, the list of jobs, and the timers that all parts share
+ *     ancestry_fetch  reading the records that a job builds on
  *     control      calls that admit, claim and end jobs                    has a link
  *     delivery     finishing and requeueing
  *     head_start   preparing a job before its claim
@@ -17,12 +19,14 @@
 #include "queue/consumer.h"
 
 #include "base/text.h"
+#include "queue/consumer/ancestry_fetch.h"
 #include "queue/consumer/claims.h"
 #include "queue/consumer/delivery.h"
 #include "queue/consumer/wake.h"
 #include "queue/scripts.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     LIVE_PIECE_BYTES = 1024, /* live.lua caps the count of pieces, so this caps the size of the stream. */
@@ -129,6 +133,33 @@ void consumer_requeue(struct consumer *consumer, struct lease *lease) {
     delivery_requeue(&consumer->control, (struct local_job *)lease);
 }
 
+struct ancestry_fetch *consumer_fetch_ancestry(struct consumer *consumer, const struct lease *lease,
+                                               bool with_kept_frames, ancestry_callback *done,
+                                               void *context) {
+    return ancestry_fetch_start(&consumer->core, (const struct local_job *)lease, with_kept_frames, done,
+                                context);
+}
+
+void consumer_cancel_fetch(struct ancestry_fetch *fetch) {
+    ancestry_fetch_cancel(fetch);
+}
+
+void consumer_note_checkpoint(struct consumer *consumer, const char *key, bool in_memory) {
+    /* The finish of the job that made the checkpoint may be waiting for an upload, and would undo this note.
+     */
+    struct local_job *job;
+    TAILQ_FOREACH(job, &consumer->core.jobs, entry) {
+        if (strcmp(job->lease.key, key) == 0)
+            job->checkpoint_evicted = !in_memory;
+    }
+    struct request request = {0};
+    script_begin(&request, "holding", consumer->core.options.queue);
+    request_add_str(&request, consumer->core.options.worker);
+    request_add_str(&request, key);
+    request_add_int(&request, in_memory);
+    link_send(consumer->control.link, &request, NULL, NULL);
+}
+
 void consumer_drain(struct consumer *consumer) {
     consumer->core.draining = true;
     core_advance(&consumer->core);
@@ -153,6 +184,7 @@ void consumer_free(struct consumer *consumer) {
     heartbeat_stop(&consumer->heartbeat);
     wake_stop(&consumer->wake);
     link_free(consumer->control.link);
+    timer_stop(&consumer->control.unparking);
     core_free(&consumer->core);
     free(consumer);
 }

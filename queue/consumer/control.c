@@ -82,6 +82,12 @@ static void take_answer(struct control_call *call, const redisReply *result, con
     control->core->should_claim |= !call->said_empty && is_empty(control, NULL);
 }
 
+static void on_unparking(void *context) {
+    struct control *control = context;
+    control->core->should_claim = true;
+    core_advance(control->core);
+}
+
 static void on_answer(void *context, int result, const redisReply *answer, const char *why) {
     struct control_call *call = context;
     call->control->calls--;
@@ -89,6 +95,9 @@ static void on_answer(void *context, int result, const redisReply *answer, const
         take_failure(call, result, why);
     else
         take_answer(call, answer->element[0], answer->element[1]);
+    if (result == 0 && answer->element[2]->integer > 0)
+        timer_start(&call->control->unparking, call->control->core->loop, answer->element[2]->integer,
+                    on_unparking, call->control);
     core_advance(call->control->core);
     for (size_t i = 0; i < call->message_count; i++)
         buf_free(&call->messages[i]);

@@ -15,10 +15,11 @@ struct control {
     void (*on_claims)(void *context, struct control_call *call, const redisReply *claims);
     void *context;
 
-    int calls;         /* How many calls await their answers. */
-    int reserved;      /* How many slots are set aside for the claims of those calls. */
-    bool synced;       /* Redis has no lease for this worker that the worker does not know of. */
-    bool wake_unspent; /* This worker was woken and has not asked for jobs since. */
+    int calls;              /* How many calls await their answers. */
+    int reserved;           /* How many slots are set aside for the claims of those calls. */
+    bool synced;            /* Redis has no lease for this worker that the worker does not know of. */
+    bool wake_unspent;      /* This worker was woken and has not asked for jobs since. */
+    struct timer unparking; /* It fires when a job that was left to another worker may be claimed. */
     char token_stem[17];
     uint64_t tokens;
 };

@@ -66,6 +66,18 @@ static const char *size_name(const struct local_job *job) {
     return needs_room(job) && job->more.chunks == 0 && !job->kept.text[0] ? "large" : "";
 }
 
+static void add_for_record(struct request *request, const struct local_job *job) {
+    static const char *const resumed_names[] = {
+        [RESUMED_NOT] = "", [RESUMED_MEMORY] = "hits", [RESUMED_REPLAY] = "rebuilds"};
+    size_t more_bytes = 0;
+    for (size_t i = 0; i < job->reply.more_count; i++)
+        more_bytes += job->reply.more[i].len;
+    request_add_int(request, (int64_t)more_bytes);
+    request_add_str(request, job->value_hash.text);
+    request_add_int(request, job->outcome.checkpoint_held && !job->checkpoint_evicted);
+    request_add_str(request, resumed_names[job->outcome.resumed]);
+}
+
 static void add_ending(struct request *request, const struct local_job *local) {
     const struct job *job = &local->lease.job;
     request_add_str(request, status_names[local->outcome.status]);
@@ -80,6 +92,7 @@ static void add_ending(struct request *request, const struct local_job *local) {
     request_add_str(request, local->kept.text);
     request_add_str(request, size_name(local));
     add_verdicts(request, buf_span(&local->reply.bytes));
+    add_for_record(request, local);
 }
 
 static void drop_bulk(struct control *control, struct local_job *job);
@@ -135,6 +148,8 @@ static void pack(struct local_job *job, const char *queue) {
         .more_prefix = prefix,
         .chunk_bytes = UPLOAD_CHUNK_BYTES,
     };
+    bool is_ancestor = job->outcome.status == STATUS_OK && (facts.job->checkpoint || facts.job->keep[0]);
+    job->value_hash = is_ancestor ? hash_of(buf_span(&job->outcome.value)) : (struct hash){0};
     packed_reply_free(&job->reply);
     reply_pack(&facts, &job->outcome, &job->reply);
 }

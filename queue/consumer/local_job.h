@@ -31,12 +31,14 @@ struct local_job {
     bool runs_alone; /* This is its last try. */
     bool declined;   /* This worker cannot run it. */
     bool requeued;   /* It ends by going back to the queue, and not with a reply. */
+    bool checkpoint_evicted;
 
     struct outcome outcome;
     bool bulk_dropped;
     struct packed_reply reply;
     struct upload more;
-    struct hash kept; /* The id of the frame that it keeps, or "". */
+    struct hash value_hash; /* "" unless a later job may have to run this one again. */
+    struct hash kept;       /* The id of the frame that it keeps, or "". */
 };
 
 TAILQ_HEAD(local_jobs, local_job);

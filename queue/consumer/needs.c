@@ -14,6 +14,10 @@ static bool uses_live(const struct job *job) {
     return job->has_live;
 }
 
+static bool uses_checkpoints(const struct job *job) {
+    return job->has_checkpoint || job->after[0];
+}
+
 /* What a job may use that some version of the worker lacks. A row here is all that it takes to keep such jobs
  * from those workers. The names are stored in Redis, so they never change, and they have no "," or "=". */
 static const struct feature {
@@ -23,6 +27,7 @@ static const struct feature {
     {"script", uses_script_policy},
     {"files", uses_files},
     {"live", uses_live},
+    {"checkpoints", uses_checkpoints},
 };
 
 void needs_add(struct request *request, const struct job *job) {

@@ -79,7 +79,8 @@ static void consider(struct overtaking *overtaking, struct span message, int64_t
         return;
     }
     size_t most = job.priority == PRIORITY_HIGH ? MOST_CHOSEN_OF_HIGH_RUN : MOST_CHOSEN_OF_RUN;
-    if (number < overtaking->oldest + NEAR_FRONT || run->left_until > overtaking->oldest ||
+    /* A job with `after` would only wait for its checkpoint, which may be ahead of it in the line. */
+    if (job.after[0] || number < overtaking->oldest + NEAR_FRONT || run->left_until > overtaking->oldest ||
         run->chosen == most || overtaking->chosen_bytes > MOST_CHOSEN_BYTES) {
         run->left_until = number + 1;
         return;

@@ -3,11 +3,11 @@
 -- ARGV, after the worker's: the list, which is "triage", or "in" for messages that overtake the line; 0 if other
 -- workers may still be coming back from an outage, or else 1; and then the values of PARSED for each message.
 -- Result: how many still wait in `in`.
---include common frames jobs needs waiting leases dead settle claims tombstones arrivals
+--include common frames jobs needs waiting leases dead records recording settle chains holders claims tombstones arrivals
 
 local PARSED = {
   'message', 'size', 'problem', 'unfit', 'run', 'id', 'iteration', 'who', 'meta', 'digest', 'priority', 'seed',
-  'policy', 'ttl_s', 'dead_letter', 'refs', 'needs',
+  'policy', 'ttl_s', 'dead_letter', 'refs', 'needs', 'after', 'chain', 'parts',
 }
 local MOST_LISTED_FRAMES = 30
 local is_overtaking, knows_all_workers = ARGV[OWN_ARGS] == 'in', ARGV[OWN_ARGS + 1] == '1'
@@ -21,6 +21,9 @@ local function parsed_job(position)
   local job = {v = JOB_FORMAT, attempt = 0, lost = 0, replay = 0}
   for i, field in ipairs(PARSED) do
     job[field] = ARGV[FIRST_MESSAGE + (position - 1) * #PARSED + i - 1]
+  end
+  for _, field in ipairs({'after', 'chain', 'parts'}) do
+    job[field] = job[field] ~= '' and job[field] or nil
   end
   job.name = job.run .. ':' .. job.id
   job.problem = job.problem ~= '' and cmsgpack.unpack(job.problem)
@@ -56,6 +59,14 @@ local function accept(job)
   end
 end
 
+local function accept_step(job)
+  local chain = cmsgpack.unpack(job.chain)
+  chain.early = bind_early(job)
+  job.seq, job.chain = count('seq', 1), cmsgpack.pack(chain)
+  write_job('job:' .. job.name, job)
+  chains().block(job)
+end
+
 local function another_may_run(job)
   local _, found = survey(needs_of(job))
   return found.able > 0 or not knows_all_workers
@@ -72,6 +83,7 @@ local function admit(job, place)
   local owner = not clash and owner_of(job.name)
   if owner == job.digest then
     count('repeats', 1)
+    return nil
   elseif clash or owner then
     job.intruder, job.unfit = true, job.unfit or owner and 'a different job of its run had its id'
     return refuse(job, clash or 'a different job of this run already has the id "' .. job.id .. '"',
@@ -83,14 +95,23 @@ local function admit(job, place)
       and 'No other worker can run the job either. `paddock status --json` shows what each offers.')
   elseif cancelled then
     return settle(job, cancellation(job), worker.dead_cap)
-  else
-    local missing = bind_frames(job)
-    if missing then
-      return refuse(job, missing, frames_hint())
-    end
-    positions[job.name] = job.position
-    accept(job)
   end
+
+  local problem = job.chain and (chains().too_many_checkpoints(job) or job.after and chains().closes_circle(job))
+  if problem then
+    return refuse(job, problem)
+  elseif job.after then
+    return accept_step(job)
+  end
+  local missing = bind_frames(job)
+  if missing then
+    return refuse(job, missing, frames_hint())
+  end
+  if job.makers then
+    pin_records(job, parent_entries(job.run, nil, job.makers))
+  end
+  positions[job.name] = job.position
+  accept(job)
 end
 
 -- Two workers may have read the same message, one of them sweeping. Whoever removes it admits it.
@@ -131,9 +152,10 @@ local function admit_oversized(job)
   call('LTRIM', triage, 0, -2)
 end
 
+local has_chains = false
 for position = 1, batch do
   local job = parsed_job(position)
-  job.position = position
+  job.position, has_chains = position, has_chains or job.chain
   if is_overtaking then
     admit_out_of_turn(job)
   elseif #job.message == tonumber(job.size) then
@@ -146,5 +168,8 @@ local backlog = length_of('in')
 if backlog > 0 or has_arrivals then
   forget_passed_marks()
   mark_arrivals(unread_messages(), now_us)
+end
+if has_chains then
+  chains().advance_now(worker.dead_cap, worker.name)
 end
 return fill_slots(backlog)

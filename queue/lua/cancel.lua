@@ -4,7 +4,7 @@
 -- the caller will follow up with stopping.lua, so that running jobs can be left to their workers to stop.
 -- Answer, packed: {cancelled, unread: messages still to be checked, ended: the one job had ended already,
 -- resume: nil when done, stopping: the names of the jobs left to their workers}.
---include common frames jobs needs waiting leases dead settle stops tombstones
+--include common frames jobs needs waiting leases dead records recording settle chains stops tombstones
 
 local BATCH = 128
 local run, id, resume, will_follow_up = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
@@ -24,8 +24,8 @@ local function cancel(name)
 end
 
 -- Each entry is removed here, since one whose job has gone would otherwise be found again and again.
-local function cancel_range(key, first, last)
-  local ids = call('ZRANGE', key, first, last, 'BYSCORE', 'LIMIT', 0, BATCH - examined)
+local function cancel_range(key, first, last, ...)
+  local ids = call('ZRANGE', key, first, last, 'BYSCORE', 'LIMIT', 0, BATCH - examined, ...)
   for _, found in ipairs(ids) do
     cancel(run .. ':' .. found)
     call('ZREM', key, found)
@@ -35,6 +35,8 @@ end
 
 -- Waiting jobs go first, or they would take the slots that the running ones give up.
 local function cancel_run(last_seq)
+  -- The last steps of a chain go first, or a worker would answer them as `invalid` between two calls.
+  cancel_range(run_key('blocked', run), last_seq, 0, 'REV')
   for _, lane in ipairs(all_lanes()) do
     for priority = 0, 2 do
       cancel_range(lane_key(lane, 'ready:' .. run), priority * PRIORITY_STEP + 1, priority * PRIORITY_STEP + last_seq)
@@ -65,5 +67,8 @@ else
   unread = cancelled == 0 and not ended and add_tombstone(name) or 0
 end
 rank_run(run)
+if not resume then
+  chains().advance_now(math.huge)
+end
 return encode(record({'cancelled', cancelled, 'unread', unread, 'ended', boolean(ended), 'resume', resume or false,
   'stopping', list(stopping)}))

@@ -4,7 +4,7 @@
 -- ARGV: the entry; a packed map of limits to change, or ""; and optionally the letter's `died_ms`, or 0. Entry numbers
 -- start again where Redis has lost its data, so a caller that saw the letter long ago gives that time too.
 -- Answer, packed: {id, run, iteration, entry, attempt and replay: as its next reply will have them}, or {refused}.
---include common frames jobs needs waiting dead
+--include common frames jobs needs waiting dead records recording settle chains
 
 local entry = ARGV[1]
 local key = 'dead:' .. entry
@@ -43,6 +43,15 @@ local function id_taken(job)
   return type_of('job:' .. job.name) ~= 'none' and 'a job with its id is waiting or running'
 end
 
+-- A step that never had its checkpoint is blocked again, as it was at admission.
+local function lacks_checkpoint(job)
+  local state, problem = chains().checkpoint_state(job.run, job.after)
+  if state == 'unknown' or state == 'unfit' then
+    return chains().about_checkpoint(job, problem)
+  end
+  return chains().closes_circle(job)
+end
+
 expect_queue()
 expect_dead()
 local job = read_hash(key, JOB_FIELDS)
@@ -55,8 +64,9 @@ if died_ms ~= 0 and died_ms ~= tonumber(call('HGET', prefix .. key, 'died_ms')) 
 end
 job.name = job.run .. ':' .. job.id
 local limits = changed_limits(job)
+local is_unlinked = job.after and not cmsgpack.unpack(job.chain).parent
 local refused = call('HGET', prefix .. key, 'unfit') or key_clash(job) or id_taken(job) or excess(job, limits)
-  or not job.frames and bind_frames(job)
+  or is_unlinked and lacks_checkpoint(job) or not is_unlinked and not job.frames and bind_frames(job)
 if refused then
   return encode(record({'refused', refused}))
 end
@@ -65,12 +75,19 @@ unlist_dead(entry)
 call('UNLINK', prefix .. 'live:' .. job.name)
 job.seq, job.queued_us, job.lost, job.replay = count('seq', 1), now_us, 0, job.replay + 1
 call('HDEL', prefix .. key, 'status', 'reason', 'reply', 'died_ms', 'bytes')
-call('HSET', prefix .. key, 'seq', job.seq, 'queued_us', now_us, 'lost', 0, 'replay', job.replay, 'frames', job.frames)
+call('HSET', prefix .. key, 'seq', job.seq, 'queued_us', now_us, 'lost', 0, 'replay', job.replay,
+  'frames', job.frames or '', 'makers', job.makers or '')
 if next(limits) then
   job.limits = cmsgpack.pack(limits)
   call('HSET', prefix .. key, 'limits', job.limits)
 end
 call('RENAME', prefix .. key, prefix .. 'job:' .. job.name)
-enqueue(job)
+if is_unlinked then
+  chains().block(job)
+  chains().advance_now(math.huge)
+else
+  pin_records(job, parent_entries(job.run, nil, job.makers))
+  enqueue(job)
+end
 wake_idle(1)
 return encode(record({'entry', tonumber(entry), 'attempt', job.attempt + 1, 'replay', job.replay}, job))

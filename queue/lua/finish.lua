@@ -2,15 +2,16 @@
 -- Ends a job with the reply that its worker packed. Safe to repeat, since the first call ends the lease.
 -- `size` is "large" for a reply that needs room, "dropped" for one that has lost its bulk, and otherwise "".
 -- `verdicts` is a packed map from each check that was made to its verdict.
+-- `is_held` is "1" where the worker has the job's checkpoint in memory. `resumed` is "hits", "rebuilds" or "".
 -- Result: "done"; "stale" where the lease is no longer that one; "missing" where an upload must be repeated;
 -- "full" where Redis has no room for the reply, which must be made smaller; "stopping" where a cancel came just
 -- before, so the reply must be made `cancelled`.
---include common frames jobs needs waiting leases dead settle stops claims memory
+--include common frames jobs needs waiting leases dead records recording settle chains stops holders claims memory
 
 local EVENTS_CAP, RECENT_CODE_CAP = 100000, 300
 
-local name, token, status, reply, reason, run_ms, packed_events, code, upload, chunks, keep, kept_id, size, verdicts =
-  unpack(ARGV, OWN_ARGS)
+local name, token, status, reply, reason, run_ms, packed_events, code, upload, chunks, keep, kept_id, size, verdicts,
+  more_bytes, value_hash, is_held, resumed = unpack(ARGV, OWN_ARGS)
 
 local job = load_job(name)
 if not job or job.token ~= token then
@@ -38,6 +39,10 @@ end
 
 local ending = {status = status, reply = reply, reason = reason, run_ms = tonumber(run_ms), layers = layers}
 ending.lost_bulk, ending.verdicts = size == 'dropped', verdicts
+ending.more_bytes, ending.value_hash = tonumber(more_bytes), value_hash ~= '' and value_hash or nil
+if keep ~= '' then
+  ending.keep, ending.kept_id = keep, kept_id
+end
 local _, recent = settle(job, ending, worker.dead_cap)
 end_lease(job)
 each_chunk('EXPIRE', upload, chunks, job.ttl_s)
@@ -45,8 +50,27 @@ each_chunk('EXPIRE', upload, chunks, job.ttl_s)
 if keep ~= '' then
   local key = prefix .. 'kept:' .. job.run .. ':' .. keep
   call('SET', key, next_name_entry(call('GET', key), kept_id), 'EX', job.ttl_s)
-  call('HSETNX', prefix .. 'frame:' .. kept_id, 'made_by', encode(record({}, job)))
-  hold_frame(kept_id, job.ttl_s * 1000)
+  local frame = prefix .. 'frame:' .. kept_id
+  local is_first_maker = call('HSETNX', frame, 'made_by', encode(record({}, job))) == 1
+  -- A job that keeps one of its own frames unchanged has not made it.
+  if not string.find(job.frames, kept_id, 1, true) then
+    call('HSET', frame, 'maker', job.run .. '/' .. (ending.record_entry or '') .. '/' .. job.id)
+  elseif is_first_maker then
+    call('HSET', frame, 'maker', '-')
+  end
+  if not ending.record_entry then
+    hold_frame(kept_id, job.ttl_s * 1000)
+  end
+end
+
+if job.chain then
+  if is_held == '1' and status == 'ok' then
+    holders().note_holding(worker.name, checkpoint_key(job), now)
+  end
+  if resumed ~= '' then
+    count('checkpoint:' .. resumed, 1)
+  end
+  chains().advance_now(worker.dead_cap, worker.name)
 end
 
 -- The reply has the events too, so a stream that someone has overwritten is no reason to fail.

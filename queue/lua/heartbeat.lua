@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's regular call: it renews its leases, reaps those of others, and learns how the queue stands.
 -- ARGV: the ten values below, then the name and token of each lease. Answer: a packed map.
---include common frames jobs needs waiting leases dead settle stops stranded arrivals clock memory
+--include common frames jobs needs waiting leases dead records recording settle chains stops stranded arrivals clock memory pruning
 
 local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat =
   unpack(ARGV, 1, 10)
@@ -25,6 +25,7 @@ local function sign_in()
   call('HSET', key, 'slots', slots, 'state', state, 'lease_ms', lease_ms, 'offer', offer,
     'offer_digest', offer_digest, 'features', features, 'seen_ms', now)
   call('PEXPIRE', key, lease_ms + WORKER_HASH_MS)
+  call('PEXPIRE', prefix .. 'holdings:' .. name, lease_ms + WORKER_HASH_MS)
   call('ZADD', prefix .. 'workers', now + lease_ms, name)
   if state ~= 'serving' then
     stop_clearing(name)
@@ -36,6 +37,7 @@ local function sign_off(worker)
   call('SREM', prefix .. 'idle', worker)
   stop_clearing(worker)
   call('DEL', prefix .. 'worker:' .. worker, prefix .. 'wake:' .. worker)
+  call('UNLINK', prefix .. 'holdings:' .. worker)
 end
 
 -- Gives the leases that are no longer this worker's, and those of jobs that it is to stop as cancelled. A lease that
@@ -129,6 +131,7 @@ end
 expect_queue()
 expect_dead()
 expect('zset', 'workers', 'lanes', 'last-tries', 'tombstones', 'arrivals', 'frame-expiry', 'garbage')
+expect('zset', 'awaited', 'parked', 'recorded', 'record-due')
 expect('set', 'idle', 'clearing')
 expect('hash', 'frame-names')
 
@@ -145,6 +148,8 @@ mend_arrivals()
 local reaped = may_judge and state ~= 'draining' and state ~= 'gone' and reap_all() or {}
 local has_more = mend_waits()
 has_more = tend_lanes(may_judge, dead_cap) or has_more
+has_more = chains().advance(now, dead_cap) or has_more
+has_more = pruning().prune_records() or has_more
 has_more = collect_frames() or has_more
 
 -- Tombstones go as messages are read. Where someone deleted those instead, they would catch later jobs.

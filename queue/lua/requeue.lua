@@ -2,7 +2,7 @@
 -- Puts a job back without using up an attempt.
 -- ARGV, after the worker's: the job's name; its lease's token; and its needs if this worker cannot run it, or "".
 -- Result: "done", or "stale" where the lease is no longer that one.
---include common frames jobs needs waiting leases claims
+--include common frames jobs needs waiting leases holders claims
 
 local name, token, unmet_needs = unpack(ARGV, OWN_ARGS)
 

@@ -16,12 +16,12 @@ end
 
 local function live_workers()
   local busy = jobs_by_worker()
-  local workers, slots, first_digest, agree = {}, 0, nil, true
+  local workers, slots, held, first_digest, agree = {}, 0, 0, nil, true
   for _, name in ipairs(call('ZRANGE', prefix .. 'workers', now, '+inf', 'BYSCORE')) do
     local worker =
       read_hash('worker:' .. name, {'slots', 'state', 'lease_ms', 'offer', 'offer_digest', 'features', 'seen_ms'})
     if worker.slots then
-      slots = slots + worker.slots
+      slots, held = slots + worker.slots, held + call('HLEN', prefix .. 'holdings:' .. name)
       first_digest = first_digest or worker.offer_digest
       agree = agree and worker.offer_digest == first_digest
       workers[#workers + 1] = record({
@@ -29,6 +29,7 @@ local function live_workers()
         'state', worker.state,
         'slots', tonumber(worker.slots),
         'busy', busy[name] or 0,
+        'checkpoints', call('HLEN', prefix .. 'holdings:' .. name),
         'lease_ms', tonumber(worker.lease_ms),
         'seen_ms', tonumber(worker.seen_ms),
         'offer_digest', worker.offer_digest,
@@ -37,11 +38,12 @@ local function live_workers()
       })
     end
   end
-  return workers, slots, agree
+  return workers, slots, agree, held
 end
 
 local function ready_jobs(run)
-  local jobs = -call('ZCOUNT', prefix .. 'ready:' .. run, MIRROR_SCORE, MIRROR_SCORE)
+  local jobs = call('ZCARD', prefix .. 'blocked:' .. run)
+    - call('ZCOUNT', prefix .. 'ready:' .. run, MIRROR_SCORE, MIRROR_SCORE)
   for _, lane in ipairs(lanes) do
     jobs = jobs + call('ZCARD', lane_key(lane, 'ready:' .. run))
   end
@@ -98,7 +100,7 @@ local function counts_of(group)
   return record(fields)
 end
 
-local workers, slots, agree = live_workers()
+local workers, slots, agree, held = live_workers()
 local runs, run_count = busy_runs(tonumber(ARGV[1]))
 return encode(record({
   'queue', string.match(prefix, '{(.*)}'),
@@ -116,6 +118,7 @@ return encode(record({
   'dead_dropped', counter('dead_dropped'),
   'ended', counts_of('status'),
   'layers', counts_of('layer'),
+  'checkpoints', record({'held', held, 'hits', counter('checkpoint:hits'), 'rebuilds', counter('checkpoint:rebuilds')}),
   'repeats', counter('repeats'),
   'lanes', list({unpack(lanes, 1, #lanes - 1)}),
   'memory', memory_record(),

@@ -2,7 +2,7 @@
 -- Follows cancel.lua, for the running jobs that it left to their workers to stop.
 -- ARGV: "1" to end them now, without what they printed, or else "0"; then their names.
 -- Answer, packed: how many still have no reply.
---include common frames jobs needs waiting leases dead settle stops
+--include common frames jobs needs waiting leases dead records recording settle chains stops
 
 expect_queue()
 local left = 0
@@ -15,4 +15,5 @@ for i = 2, #ARGV do
     left = left + 1
   end
 end
+chains().advance_now(math.huge)
 return encode(left)

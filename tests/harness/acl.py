@@ -11,6 +11,8 @@ _WORKER_SCRIPTS = {
     "claim",
     "finish",
     "heartbeat",
+    "holding",
+    "parents",
     "live",
     "preview",
     "requeue",
@@ -18,7 +20,7 @@ _WORKER_SCRIPTS = {
     "room",
     "spill",
 }
-_SHARED_SCRIPTS = {"chunk_expire", "frame_put", "frame_stat"}
+_SHARED_SCRIPTS = {"chunk_expire", "frame_put", "frame_stat", "record_chain"}
 _COMMAND = re.compile(
     r"(?:call\(|each_chunk\(|call\([^,()']* and (?:'[A-Z]+' or )?)'([A-Z]+)'(?: or '([A-Z]+)')?"
 )

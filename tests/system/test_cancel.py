@@ -79,7 +79,7 @@ def admit(queue, job):
     message = msgpack.packb(job)
     who = msgpack.packb({field: job[field] for field in ("id", "run", "iteration")})[1:]
     parsed = [message, len(message), "", 0, job["run"], job["id"], 0, who, b"\xc0", job["id"]]
-    parsed += [1, 0, "research", 60, "faults", "", "research"]
+    parsed += [1, 0, "research", 60, "faults", "", "research", "", "", ""]
     script(queue, "admit", "w", "t", 1000, 10, 0, 0, "triage", 1, *parsed, packed=False)
 
 

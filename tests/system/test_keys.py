@@ -75,7 +75,10 @@ def test_every_key_is_documented_and_all_but_the_capped_ones_go(queue):
         assert script(queue, "frame_remove", "named") is True
         pass_the_holds(queue)
     lives = {key: queue.redis.ttl(queue.key(key)) for key in keys(queue)}
-    assert {key for key, seconds in lives.items() if not 400 < seconds <= 500} == FOR_GOOD, lives
+    lasting = {key for key, seconds in lives.items() if not 400 < seconds <= 502}
+    # Frames, and the lists that keep them, go when a worker prunes the records. test_record.py sees to that.
+    pruned = ("recorded", "record-due", "record-frames:", "frame:", "chunk:")
+    assert {key for key in lasting if not key.startswith(pruned)} == FOR_GOOD, lives
 
 
 def test_a_reply_key_lives_as_long_as_its_longest_lived_reply(worked):
@@ -109,11 +112,11 @@ def test_waiting_jobs_and_dead_letters_keep_the_version_that_they_named(worked):
         return script(worked, "frame_stat", frame["id"], "") is not None
 
     for_letter = put(worked, "prices", [1])
-    letter = worked.submit("1 / 0", id="letter", frames={"s": "prices"}, dead_letter="all")
+    letter = worked.submit("1 / 0", id="letter", frames={"s": "prices"}, dead_letter="all", run="v", ttl_s=1)
     worked.reply(letter)
     for_job = put(worked, "prices", [2])
     holder(worked, worked.submit(FOREVER, id="gate"))
-    job = worked.submit("int(s.sum())", frames={"s": "prices"})
+    job = worked.submit("int(s.sum())", frames={"s": "prices"}, run="v", ttl_s=2)
     wait_until(worked, waiting=1)
     unused = put(worked, "prices", [3])
     newest = put(worked, "prices", [4])
@@ -124,6 +127,7 @@ def test_waiting_jobs_and_dead_letters_keep_the_version_that_they_named(worked):
     cancel(worked, "test", "gate")
     assert worked.reply(job)["value"] == 2
     ask(worked, "dlq", "purge")
+    wait_for(lambda: "record-frames:v" not in keys(worked), "the jobs' records to expire")
     pass_the_holds(worked)
     assert [exists(frame) for frame in (for_letter, for_job, newest)] == [False, False, True]
     assert {key for key in keys(worked) if key.startswith(f"chunk:{unused['upload']}")} == set()
@@ -165,4 +169,5 @@ def test_a_kept_name_is_the_runs_own_and_records_its_maker(worked):
     found = script(worked, "frame_stat", "shadowed", "keeper")
     assert found["id"] == kept
     assert found["made_by"] == {"id": "maker", "run": "keeper", "iteration": maker["iteration"]}
-    assert worked.redis.zscore(worked.key("frame-expiry"), kept) == found["created_ms"] + 5_000_000
+    pass_the_holds(worked)
+    assert script(worked, "frame_stat", kept, "") is not None

@@ -40,6 +40,8 @@ EVERYTHING = {
     "priority": "low",
     "seed": 2**32 - 1,
     "keep": "kept",
+    "checkpoint": True,
+    "after": "first",
     "check": ["lookahead"],
     "dead_letter": "none",
     "ttl_s": 600,
@@ -51,6 +53,7 @@ EVERYTHING = {
 def bars(served):
     table = pd.DataFrame({"x": range(30)}, pd.date_range("2024-01-01", periods=30, name="Date"))
     assert served.cli("frame", "put", "bars", "-", input=table.to_csv()).returncode == 0
+    assert served.run("1", id="first", checkpoint=True, policy="strict")["status"] == "ok"
 
 
 def answer(queue, code, **fields):
@@ -92,6 +95,8 @@ def test_the_example_above_uses_every_field():
         {"id": "a b"},
         {"parms": {}},
         {"params": []},
+        {"checkpoint": 1},
+        {"after": "a b"},
         {"files": {"/a": ""}},
         {"files": {"a/../b": ""}},
         {"files": {"a/": ""}},

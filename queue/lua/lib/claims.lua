@@ -1,5 +1,6 @@
 -- A script that a worker calls on its control link ends by filling that worker's free slots.
--- ARGV starts with the six values below. The answer is {the script's own result, the claims}.
+-- ARGV starts with the six values below. The answer is {the script's own result, the claims, the milliseconds
+-- after which to ask again for jobs that were left to other workers, or 0}.
 
 local worker = {
   name = ARGV[1],
@@ -11,10 +12,18 @@ local worker = {
 }
 local OWN_ARGS = 7
 
-local claims = {}
+local claims, ask_again_ms = {}, 0
 local positions = {} -- By job name, for the messages that came with this call. The worker has their bytes.
 
 expect_queue()
+
+local function chain_claim(job)
+  local chain = cmsgpack.unpack(job.chain)
+  return encode(record({
+    'key', chain.checkpoint and checkpoint_key(job), 'after_key', chain.parent_key or false, 'depth', chain.depth or 0,
+    'policy', job.policy,
+  }))
+end
 
 local function grant(job)
   job.attempt, job.token, job.worker, job.started_ms = job.attempt + 1, worker.token, worker.name, now
@@ -30,7 +39,7 @@ local function grant(job)
   claims[#claims + 1] = {
     positions[job.name] or call('HGET', prefix .. 'job:' .. job.name, 'message'),
     job.run, job.id, tonumber(job.seed), job.attempt, tonumber(job.replay), math.max(now_us - job.queued_us, 0),
-    job.limits or '', job.frames, is_last_try(job) and 1 or 0,
+    job.limits or '', job.frames, is_last_try(job) and 1 or 0, job.chain and chain_claim(job) or '',
   }
 end
 
@@ -84,7 +93,10 @@ end
 
 -- False where no job was left for a free slot.
 local function claim_for_free_slots()
-  local lanes = all_lanes()
+  local lanes, may_park = all_lanes(), 64
+  if #lanes > 1 and holders().unpark_overdue() then
+    lanes = all_lanes()
+  end
   local served = served_lanes(lanes)
   for _, lane in ipairs(served) do
     if serve_last_try(lane) then
@@ -93,12 +105,16 @@ local function claim_for_free_slots()
   end
   while worker.free > 0 do
     local lane, run = next_run(served)
-    if not run then
+    if not run or may_park == 0 then
+      ask_again_ms = run and 1 or (#lanes > 1 and holders().next_unparking_ms() or 0)
       return false
     end
     local id = first_ready(lane, run)
     local job = id and waiting_job(lane, run .. ':' .. id, false)
-    if job then
+    if job and job.after and holders().park_for_holder(job, worker.name) then
+      may_park = may_park - 1
+      rank_run(run, lanes)
+    elseif job then
       claim(job, lanes)
     else
       rank_run(run, lanes)
@@ -113,5 +129,5 @@ local function fill_slots(result)
   elseif call('EXISTS', prefix .. 'runs', prefix .. 'idle') == 2 then
     wake_idle(call('ZCARD', prefix .. 'waiting'))
   end
-  return {result, claims}
+  return {result, claims, ask_again_ms}
 end

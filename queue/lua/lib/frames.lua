@@ -1,4 +1,4 @@
--- A frame's life. Names, pending jobs and dead letters count in its `refs`. Kept replies and fresh uploads
+-- A frame's life. Names, pending jobs, dead letters and records count in its `refs`. Fresh uploads
 -- hold it until a time instead, in `frame-expiry`. It goes when it has neither.
 
 -- Long enough to finish reading a version whose name has just moved on.
@@ -8,9 +8,9 @@ local function hold_frame(id, ms)
   call('ZADD', prefix .. 'frame-expiry', 'GT', now + ms, id)
 end
 
--- `ids` is a list with spaces between, or nil.
+-- `ids` is a list with spaces between, or nil. It may have "-" in place of an id.
 local function ref_frames(ids, by)
-  for id in string.gmatch(ids or '', '%S+') do
+  for id in string.gmatch(ids or '', '[^ -]+') do
     if call('HINCRBY', prefix .. 'frame:' .. id, 'refs', by) <= 0 then
       hold_frame(id, FRAME_GRACE_MS)
     end
@@ -27,15 +27,16 @@ local function next_name_entry(old_entry, id)
   return id .. ' ' .. (version or 0) + 1 .. ' ' .. now
 end
 
--- Gives the id and, for a name, its version and time. A run's kept names come before the queue's.
+-- Gives the id and, for a name, its version and time. A run's kept names come before the queue's, and the last value
+-- is true for one of those.
 local function resolve_frame(ref, run)
-  local id, version, created = ref, nil, nil
+  local id, version, created, kept = ref, nil, nil, nil
   if not string.find(ref, ':', 1, true) then
-    id, version, created = parse_name(run ~= '' and call('GET', prefix .. 'kept:' .. run .. ':' .. ref)
-      or call('HGET', prefix .. 'frame-names', ref))
+    kept = run ~= '' and call('GET', prefix .. 'kept:' .. run .. ':' .. ref)
+    id, version, created = parse_name(kept or call('HGET', prefix .. 'frame-names', ref))
   end
   if id and call('HEXISTS', prefix .. 'frame:' .. id, 'size') == 1 then
-    return id, version, created
+    return id, version, created, kept and true
   end
 end
 

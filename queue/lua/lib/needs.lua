@@ -4,6 +4,9 @@
 -- queue/consumer/needs.c writes them. A lane is a set of keys for waiting jobs, named by the needs that a worker must
 -- meet to claim from it. The common lane, "", is open to all workers, and is the only one that version 0.1.0 knows.
 
+-- Each worker also offers this and its name as a feature, which gives it a lane of its own. See lib/holders.lua.
+local HOLDER_FEATURE = 'worker:'
+
 local function lane_key(lane, key)
   return lane == '' and prefix .. key or prefix .. 'lane:' .. lane .. ':' .. key
 end
@@ -57,13 +60,15 @@ local unpacked_offers, known_offers = {}, nil
 
 -- Nil for a worker that is not signed in. One of version 0.1.0 lists no features, and does not know lanes.
 local function read_offer(worker)
-  local stored = read_hash('worker:' .. worker, {'offer', 'features', 'state'})
+  local stored = read_hash('worker:' .. worker, {'offer', 'features', 'state', 'seen_ms'})
   if stored.offer then
     unpacked_offers[stored.offer] = unpacked_offers[stored.offer] or cmsgpack.unpack(stored.offer)
     return {
       worker = worker,
       policies = unpacked_offers[stored.offer],
-      features = parse_needs(',' .. (stored.features or '')).features,
+      features = parse_needs(',' .. HOLDER_FEATURE .. worker .. ',' .. (stored.features or '')).features,
+      seen_ms = tonumber(stored.seen_ms),
+      is_serving = stored.state == 'serving',
       is_leaving = stored.state == 'draining',
       knows_lanes = stored.features ~= nil,
     }

@@ -107,6 +107,13 @@ local function settle(job, ending, dead_cap)
   if reply_key and not job.intruder then
     call('SET', prefix .. 'result:' .. job.name, ending.reply, 'EX', job.ttl_s)
     call('SET', prefix .. 'digest:' .. job.name, job.digest, 'EX', job.ttl_s)
+    ending.record_entry = save_record(job, ending, dead)
+  end
+  if job.chain and not job.intruder then
+    call('ZADD', prefix .. 'awaited', 'XX', 0, job.name)
+    if job.after then
+      unblock(job)
+    end
   end
   -- The stream must not outlive the reply, since another job may then take the id.
   if not job.intruder and string.find(job.needs or '', ',live', 1, true) then

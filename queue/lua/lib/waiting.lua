@@ -74,6 +74,9 @@ local function choose_lane(job)
     return ''
   end
   local needs = needs_of(job)
+  if job.holder then
+    needs.features[HOLDER_FEATURE .. job.holder] = true
+  end
   local able, found = survey(needs)
   if next(needs.features) then
     return lane_for(needs), false, able
@@ -123,6 +126,9 @@ end
 -- version 0.1.0 put it back there.
 local function dequeue(job)
   call('ZREM', prefix .. 'waiting', job.name)
+  if job.after then
+    call('ZREM', prefix .. 'parked', job.name)
+  end
   for _, lane in ipairs({'', job.lane ~= '' and job.lane or nil}) do
     call('ZREM', lane_key(lane, 'ready:' .. job.run), job.id)
     if is_last_try(job) then

@@ -1,0 +1,68 @@
+-- Reading the records of ended jobs. A run's records are the entries of one stream, in the order that the jobs ended.
+-- A record is known by the id of its entry. schemas/keys.md describes the format.
+
+local RECORD_FORMAT = 1
+
+local function run_key(kind, run)
+  return prefix .. kind .. ':' .. run
+end
+
+-- Enough of a digest to tell that an id has since gone to another job.
+local function short_digest(digest)
+  return string.sub(digest or '', -8)
+end
+
+-- `entry` is as XRANGE gives it. The fields that few jobs have are packed together in `rare`.
+local function parse_record(run, entry)
+  local fields = entry[2]
+  local saved = fields[#fields] ~= '' and cmsgpack.unpack(fields[#fields]) or {}
+  for i = 1, #fields - 2, 2 do
+    saved[fields[i]] = fields[i + 1]
+  end
+  if tonumber(saved.v) ~= RECORD_FORMAT then
+    error({err = 'ERR the run ' .. run .. ' has a record of version ' .. tostring(saved.v) .. ', and this paddock knows '
+      .. RECORD_FORMAT})
+  end
+  saved.run, saved.entry, saved.name = run, entry[1], run .. ':' .. saved.id
+  saved.ended_ms = tonumber(string.match(entry[1], '^%d+'))
+  return saved
+end
+
+local function load_record(run, entry)
+  local found = entry and entry ~= '' and call('XRANGE', run_key('record', run), entry, entry)[1]
+  return found and parse_record(run, found)
+end
+
+-- Whether the job's result is still the reply that this record was made with. It may have expired, or a replay or
+-- another job may have replaced it. Version 0.1.0 does so without a word to the index.
+local function is_current(saved)
+  return call('HGET', run_key('record-index', saved.run), saved.id) == saved.entry
+    and redis.pcall('STRLEN', prefix .. 'result:' .. saved.name) == tonumber(saved.reply_bytes)
+    and short_digest(call('GET', prefix .. 'digest:' .. saved.name)) == saved.digest
+end
+
+local function current_record(run, id)
+  local saved = load_record(run, call('HGET', run_key('record-index', run), id))
+  return saved and is_current(saved) and saved
+end
+
+-- cmsgpack cannot read a whole reply, which may hold bytes. Every writer puts `status` just after `replay`.
+local function status_in(reply)
+  local length, start = string.match(reply, '\166replay..?.?\166status([\161-\191])()')
+  return length and string.sub(reply, start, start + string.byte(length) - 161) or 'failed'
+end
+
+-- The entries of the records of its own run that a job or a record needs: its checkpoint's, and those of the jobs that
+-- made its kept frames.
+local function parent_entries(run, parent, makers)
+  local entries = {parent}
+  for makers_run, entry in string.gmatch(makers or '', '([^ /]+)/([^ /]+)/') do
+    entries[#entries + 1] = makers_run == run and entry or nil
+  end
+  return entries
+end
+
+-- The names of the texts and of the lists of frames that a record counts as a user of.
+local function shared_names(saved)
+  return string.gmatch(saved.texts .. ' ' .. saved.frames .. ' ' .. (saved.kept or ''), '%S+')
+end
