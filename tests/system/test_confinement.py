@@ -24,6 +24,7 @@ from harness import BUILD, PADDOCK, Queue, RedisServer, Worker, is_alive, wait_f
 from harness.kernel import hide_landlock
 from harness.machine import PATIENCE_S
 from harness.overreach import ATTEMPTS, FILTERED, PRELUDE, Targets, errnos
+from harness.steps import step
 
 UNUSED_UID = 61_803
 SECRET = f"secret-{secrets.token_hex(8)}"
@@ -79,12 +80,27 @@ def serve(site, user, *flags, **popen):
         yield queue
 
 
-@pytest.fixture(
-    scope="module", params=[f"{user}-{abi}" for user in ("root", "user") for abi in ("newest", 1, 4)]
-)
+def continue_every_job(queue):
+    """Makes each job a fork of a fork, which may itself be continued, so that its hard limits stay open."""
+    start = step(queue, "2", step(queue, "1"))
+    submit = queue.submit
+    queue.submit = lambda code, **fields: submit(
+        code, **{"id": secrets.token_hex(6), "after": start["id"], "checkpoint": True} | fields
+    )
+
+
+SETUPS = [f"{user}-{abi}" for user in ("root", "user") for abi in ("newest", 1, 4)]
+CONTINUED = ["root-newest-continued", "user-1-continued", "user-4-continued"]
+
+
+@pytest.fixture(scope="module", params=SETUPS + CONTINUED)
 def bare(site, request):
-    user, abi = request.param.split("-")
-    with serve(site, user, *(() if abi == "newest" else ("--landlock-abi", abi))) as queue:
+    user, abi, *continued = request.param.split("-")
+    flags = ["--checkpoints", 8, *(() if abi == "newest" else ("--landlock-abi", abi))]
+    with serve(site, user, *flags) as queue:
+        queue.continued = bool(continued)
+        if continued:
+            continue_every_job(queue)
         yield queue
 
 
@@ -177,10 +193,10 @@ def waiting_cell(queue):
     """The folder and pid of the cell that runs WAITING."""
 
     def find():
-        for folder, _, names in os.walk(queue.worker.scratch):
-            pids = [int(name[4:]) for name in names if name.startswith("pid-")]
-            if pids and "go" not in names and is_alive(pids[0]):
-                return Path(folder), pids[0]
+        for pid in queue.worker.children():
+            folder = Path(f"/proc/{pid}/cwd")
+            if os.path.exists(folder / f"pid-{pid}") and not os.path.exists(folder / "go"):
+                return folder.resolve(), pid
         return None
 
     return wait_for(find, "the job to start")
@@ -212,7 +228,7 @@ def test_another_jobs_folder_and_process_are_out_of_reach(bare):
         f"open('{folder}/notes').read()",
         f"open('{folder}/notes', 'a')",
         f"os.listdir('{folder}')",
-        f"os.listdir('{folder.parent}')",
+        f"os.listdir('{folder.parents[bare.continued]}')",  # Nobody can list a family's folder.
     )
     assert bare.run(errnos(f"os.kill({pid}, 9)", f"open('/proc/{pid}/fd/1', 'w')"))["stdout"] == "1\n13\n"
     (folder / "go").touch()

@@ -193,6 +193,11 @@ static void on_health_changed(void *context) {
     update_claims(self);
 }
 
+static void on_evicted(void *context, const char *key) {
+    const struct supervisor *self = context;
+    consumer_note_checkpoint(self->consumer, key, false);
+}
+
 static void on_pools_changed(void *context, const char *fatal) {
     struct supervisor *self = context;
     if (fatal && !self->fatal) {
@@ -261,6 +266,7 @@ static void open_checkpoints(struct supervisor *self) {
         .memory_cap = options->checkpoint_cap,
         .count_cap = (int)(most < options->most_checkpoints ? most : options->most_checkpoints),
         .spares = options->slots,
+        .evicted = on_evicted,
         .context = self,
     };
     self->shared.checkpoints = checkpoints_new(self->loop, &checkpoints);

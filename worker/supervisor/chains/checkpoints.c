@@ -102,8 +102,7 @@ static void evict(struct checkpoints *store, struct checkpoint *checkpoint, cons
     struct log_field fields[] = {{"run", checkpoint->run}, {"key", checkpoint->key}, {"reason", why}};
     log_fields(LOG_DEBUG, "checkpoint.evicted", fields, COUNT_OF(fields));
     store->stats.evictions++;
-    if (store->options.evicted)
-        store->options.evicted(store->options.context, checkpoint->run, checkpoint->key);
+    store->options.evicted(store->options.context, checkpoint->key);
     checkpoint_free(store, checkpoint);
     weigh_soon(store);
 }
@@ -250,7 +249,7 @@ int checkpoints_hold(struct checkpoints *store, const struct checkpoint_label *l
     if (result < 0)
         return result;
     struct checkpoint *earlier = look_up(store, label->job->run, label->key);
-    if (earlier) /* It is from an attempt whose lease was lost. */
+    if (earlier) /* Two slots have rebuilt it. */
         checkpoint_free(store, earlier);
 
     struct checkpoint *checkpoint = xmalloc(sizeof *checkpoint);

@@ -12,7 +12,7 @@ struct checkpoints_options {
     int64_t memory_cap; /* in bytes, over their memory and their files */
     int count_cap;      /* 0 holds none */
     int spares;         /* how many forks may wait for a job that has not come yet */
-    void (*evicted)(void *context, const char *run, const char *key);
+    void (*evicted)(void *context, const char *key);
     void *context;
 };
 

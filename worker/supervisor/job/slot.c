@@ -13,7 +13,8 @@ static const unsigned next_states[] = {
     [SLOT_HEAD_START] = 1U << SLOT_ENDED_EARLY | 1U << SLOT_RESERVED | 1U << SLOT_RUNNING,
     [SLOT_ENDED_EARLY] = 0,
     [SLOT_RESERVED] = 1U << SLOT_GATHERING,
-    [SLOT_GATHERING] = 1U << SLOT_RUNNING,
+    [SLOT_GATHERING] = 1U << SLOT_RESUMING | 1U << SLOT_RUNNING,
+    [SLOT_RESUMING] = 1U << SLOT_RUNNING,
     [SLOT_RUNNING] = 1U << SLOT_CHECKING,
     [SLOT_CHECKING] = 0,
 };
@@ -26,7 +27,8 @@ static void set_state(struct slot *slot, enum slot_state state) {
 }
 
 bool slot_is_claimed(const struct slot *slot) {
-    return slot->state == SLOT_GATHERING || slot->state == SLOT_RUNNING || slot->state == SLOT_CHECKING;
+    return slot->state == SLOT_GATHERING || slot->state == SLOT_RESUMING || slot->state == SLOT_RUNNING ||
+           slot->state == SLOT_CHECKING;
 }
 
 int slot_vet(const struct policy_set *policies, const struct job *job, const struct policy **ret,
@@ -57,7 +59,16 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
     const struct cell_runner *runner = &slot->runner;
     struct pool *pool =
         runner->pool ? runner->pool : pools_choose(runner->pools, runner->policy, span_of(NULL));
-    wire_put_map(out, 9 + (job->file_count > 0));
+    wire_put_map(out, 9 + (job->file_count > 0) + (job->after[0] != '\0') +
+                          (slot->outcome.resumed != RESUMED_NOT));
+    if (job->after[0]) {
+        wire_put_str(out, "after");
+        wire_put_str(out, job->after);
+    }
+    if (slot->outcome.resumed != RESUMED_NOT) {
+        wire_put_str(out, "resumed");
+        wire_put_str(out, slot->outcome.resumed == RESUMED_MEMORY ? "memory" : "replay");
+    }
     wire_put_str(out, "code");
     wire_put_str(out, hash_of(job->code).text);
     wire_put_str(out, "frames");
@@ -86,9 +97,34 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
     put_isolation(out, runner->policy, slot->shared->landlock_abi);
 }
 
+static void note_not_held(struct slot *slot, const char *cause) {
+    CLEANUP(free_pointer)
+    char *note =
+        xasprintf("This step %s, so its state cannot be held in memory. A job that continues it will "
+                  "first run it again.",
+                  cause);
+    outcome_add_note(&slot->outcome, note);
+}
+
+/* Comes last, so that a job that is cancelled during its checks leaves nothing. */
+static void hold_checkpoint(struct slot *slot) {
+    struct checkpoint_label label = {&slot->lease->job, slot->lease->key, slot->runner.policy};
+    int result = checkpoints_hold(slot->shared->checkpoints, &label, slot->chain);
+    slot->outcome.checkpoint_held = result == 0;
+    if (result == 0)
+        slot->chain = NULL;
+    else if (result == -EFBIG)
+        note_not_held(slot, "leaves more than the worker's --checkpoint-mb");
+}
+
 static void finish(void *context) {
     struct slot *slot = context;
     struct lease *lease = slot->lease;
+    slot->outcome.resumed = slot->resume.resumed;
+    if (slot->resume.resumed != RESUMED_NOT && slot->resume.note)
+        outcome_add_note(&slot->outcome, slot->resume.note);
+    if (slot->chain && slot->outcome.status == STATUS_OK)
+        hold_checkpoint(slot);
     if (lease->job.check_lookahead && slot->outcome.lookahead.len == 0)
         lookahead_skip(&slot->outcome, span_of("the job did not end ok, so there is no value to compare"));
     if (slot->runner.policy)
@@ -112,6 +148,30 @@ static void check_keepable(struct outcome *outcome) {
     outcome_refuse(outcome, STATUS_ERROR, "TypeError", err.text, "Set `result` to one DataFrame or Series.");
 }
 
+static enum step_end end_of_step(const struct slot *slot) {
+    bool may_freeze = slot->lease->job.checkpoint && chain_cell_may_freeze(slot->chain);
+    return may_freeze ? STEP_THEN_FREEZE : STEP_THEN_DIE;
+}
+
+/* Keeps the step's cell only if that can become a checkpoint. */
+static void end_step(struct slot *slot, enum fork_obstacle obstacle) {
+    static const char *const causes[OBSTACLE_COUNT] = {
+        [OBSTACLE_THREAD] = "left a thread running, or a library's pool of threads",
+        [OBSTACLE_SHARED_MAPPING] = "left a file mapped into memory, as np.memmap and SQLite's WAL mode do",
+        [OBSTACLE_PIPE] = "left a pipe, a socket or an event loop open",
+        [OBSTACLE_NAMELESS_FILE] = "still uses a temporary or deleted file",
+        [OBSTACLE_LISTING] = "is in the middle of listing a folder",
+        [OBSTACLE_CLOSED_STREAM] = "closed a standard stream",
+    };
+    bool wanted = slot->outcome.status == STATUS_OK && end_of_step(slot) == STEP_THEN_FREEZE;
+    if (wanted && obstacle)
+        note_not_held(slot, causes[obstacle]);
+    if (!wanted || obstacle) {
+        chain_cell_discard(slot->chain);
+        slot->chain = NULL;
+    }
+}
+
 static void on_ran(void *context, struct report *report) {
     struct slot *slot = context;
     const struct job *job = &slot->lease->job;
@@ -124,6 +184,8 @@ static void on_ran(void *context, struct report *report) {
     live_finish(slot);
     if (slot->outcome.status == STATUS_OK && job->keep[0])
         check_keepable(&slot->outcome);
+    if (slot->chain)
+        end_step(slot, report->obstacle);
     if (slot->outcome.status == STATUS_OK && job->check_lookahead) {
         set_state(slot, SLOT_CHECKING);
         slot->lookahead = lookahead_start(&slot->runner, slot->inputs.fds, &slot->outcome,
@@ -133,9 +195,31 @@ static void on_ran(void *context, struct report *report) {
     }
 }
 
+static void on_resumed(void *context, struct chain_cell *chain) {
+    struct slot *slot = context;
+    if (!chain) {
+        finish(slot);
+        return;
+    }
+    set_state(slot, SLOT_RUNNING);
+    slot->chain = chain;
+    live_start(slot);
+    cell_runner_run_step(&slot->runner, chain, slot->inputs.fds, false, end_of_step(slot), on_ran, slot);
+}
+
+static bool is_step(const struct lease *lease) {
+    return lease->job.checkpoint || lease->job.after[0];
+}
+
 static void on_gathered(void *context, bool complete) {
     struct slot *slot = context;
-    if (complete) {
+    const struct slot_context *shared = slot->shared;
+    if (complete && is_step(slot->lease)) {
+        set_state(slot, SLOT_RESUMING);
+        slot->resume = (struct resume){shared->checkpoints, shared->consumer, shared->loader, &slot->runner,
+                                       slot->lease,         &slot->outcome,   on_resumed,     slot};
+        resume_start(&slot->resume);
+    } else if (complete) {
         set_state(slot, SLOT_RUNNING);
         live_start(slot);
         cell_runner_run_job(&slot->runner, slot->inputs.fds, false, on_ran, slot);
@@ -182,7 +266,7 @@ static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
 
 bool slot_head_start(struct slot *slot, struct lease *lease) {
     struct error err;
-    if (take_job(slot, lease, &err) < 0 || !inputs_open_cached(&slot->inputs)) {
+    if (is_step(lease) || take_job(slot, lease, &err) < 0 || !inputs_open_cached(&slot->inputs)) {
         slot_clear(slot);
         return false;
     }
@@ -230,7 +314,10 @@ void slot_cancel(struct slot *slot) {
 
 void slot_clear(struct slot *slot) {
     live_clear(&slot->live);
+    resume_free(&slot->resume);
     cell_runner_free(&slot->runner);
+    chain_cell_discard(slot->chain);
+    slot->chain = NULL;
     lookahead_free(slot->lookahead);
     slot->lookahead = NULL;
     inputs_free(&slot->inputs);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "queue/consumer.h"
-#include "worker/supervisor/chains/checkpoints.h"
 #include "worker/supervisor/health.h"
 #include "worker/supervisor/job/inputs.h"
 #include "worker/supervisor/job/live.h"
 #include "worker/supervisor/job/lookahead.h"
+#include "worker/supervisor/job/resume.h"
 
 /* What all the slots of a worker share. */
 struct slot_context {
@@ -35,6 +35,7 @@ enum slot_state {
                        */
     SLOT_RESERVED,    /* The head start met a fault of the host. If the job is claimed, it starts afresh. */
     SLOT_GATHERING,   /* The job is claimed, and its frames are being fetched or cut. */
+    SLOT_RESUMING,    /* It is a step of a chain, and its cell is being forked or its checkpoint rebuilt. */
     SLOT_RUNNING,     /* Its code runs. */
     SLOT_CHECKING,    /* It ended ok, and the look-ahead check runs. */
 };
@@ -46,6 +47,8 @@ struct slot {
     struct lease *lease; /* NULL while it is free */
     struct cell_runner runner;
     struct inputs inputs;
+    struct resume resume;
+    struct chain_cell *chain; /* where a step runs, and where its state waits until the job has finished */
     struct lookahead *lookahead;
     struct live live;
     struct outcome outcome;
@@ -56,7 +59,7 @@ int slot_vet(const struct policy_set *policies, const struct job *job, const str
              struct error *err);
 
 /* Has a cell open the frames of a job that is not yet claimed, and scan and compile it. False, with the slot
- * still free, where a frame would have to be fetched or cut. */
+ * still free, for a step of a chain, and where a frame would have to be fetched or cut. */
 bool slot_head_start(struct slot *slot, struct lease *lease);
 
 /* Runs a claimed job, in a free slot or in the one where it had its head start. `finished` or `requeue` may

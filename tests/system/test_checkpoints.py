@@ -1,0 +1,197 @@
+"""How a worker holds checkpoints: its caps, eviction, rebuilding by replay, and its end."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from harness import Queue, Worker, is_alive, wait_for
+from harness.kernel import hide_seccomp_listeners
+from harness.machine import find
+from harness.operations import GATED, cancel
+from harness.steps import gates, open_gates, peek, resumed, step, submit_step, try_step, watched_worker
+
+MOST = 4
+# Stands at its gate only when it runs for the second time, by when the test has made the file `again`.
+GATED_IN_REPLAY = f"import pathlib\nif pathlib.Path(params['again']).exists():\n    exec({GATED!r})\n"
+
+
+@pytest.fixture(scope="module")
+def small(server, tmp_path_factory):
+    """A worker that holds few checkpoints, and lets jobs do whatever the kernel does."""
+    policy = tmp_path_factory.mktemp("policies") / "bare.json"
+    policy.write_text(
+        '{"v": 1, "name": "research", "extends": "research", "scan": false, "whitelist": false}'
+    )
+    flags = ["--policies", policy, "--checkpoints", MOST, "--checkpoint-mb", 250]
+    with watched_worker(server, *flags, slots=3) as queue:
+        yield queue
+
+
+def evict_all(queue):
+    for _ in range(MOST):
+        step(queue, "0")
+
+
+def test_the_least_recently_used_is_evicted_and_then_rebuilt(small):
+    used, unused = step(small, "x = 1"), step(small, "x = 2")
+    before = [small.metric(f"checkpoint_{name}_total") for name in ("hits", "rebuilds")]
+    for _ in range(MOST - 1):
+        step(small, "0")
+        assert resumed(step(small, "x", used, checkpoint=False)) == "memory"
+    replies = [step(small, "x", unused, checkpoint=False) for _ in range(2)]
+    assert [(reply["value"], resumed(reply)) for reply in replies] == [(2, "replay"), (2, "memory")]
+    assert not replies[0].get("notes")
+    after = [small.metric(f"checkpoint_{name}_total") for name in ("hits", "rebuilds")]
+    assert (after[0] - before[0], after[1] - before[1], small.metric("checkpoints")) == (MOST, 1, MOST)
+
+
+def test_the_memory_cap_counts_what_branches_share_once(small):
+    hundred_mb = "data = np.ones(100 * 2**17)"
+    root = step(small, hundred_mb)
+    branches = [step(small, f"n = {n}", root) for n in range(MOST - 1)]
+    assert {resumed(step(small, "n", each, checkpoint=False)) for each in branches} == {"memory"}
+    assert 100 * 2**20 < small.metric("checkpoint_bytes") < 200 * 2**20
+
+    changed = [step(small, "data += 1", root) for _ in range(3)]
+    wait_for(lambda: small.metric("checkpoints") <= 2, "the worker to get under its cap")
+    assert resumed(step(small, "0", changed[-1], checkpoint=False)) == "memory"
+    assert resumed(step(small, "0", changed[0], checkpoint=False)) == "replay"
+
+
+def test_one_that_passes_the_cap_alone_evicts_no_other(small):
+    other, large = step(small, "x = 1"), step(small, "data = np.ones(260 * 2**17)")
+    assert "--checkpoint-mb" in large["notes"][0]
+    reply = step(small, "len(data)", large, checkpoint=False)
+    assert (reply["value"], resumed(reply)) == (260 * 2**17, "replay")
+    assert resumed(step(small, "x", other)) == "memory"
+
+
+def test_a_checkpoint_is_rebuilt_once_however_many_jobs_ask(small, tmp_path):
+    root = step(small, GATED_IN_REPLAY + "x = 7", params={"again": str(tmp_path / "again")})
+    evict_all(small)
+    (tmp_path / "again").touch()
+    before = small.metric("checkpoint_rebuilds_total")
+    jobs = [submit_step(small, "x", root, checkpoint=False) for _ in range(6)]
+    wait_for(lambda: small.metric("slots_busy") == 3, "every slot to want the checkpoint")
+    open_gates(small.worker)
+    replies = [small.reply(job) for job in jobs]
+    assert [reply["value"] for reply in replies] == [7] * 6
+    assert sorted(map(resumed, replies)) == ["memory"] * 5 + ["replay"]
+    assert small.metric("checkpoint_rebuilds_total") == before + 1
+
+
+def test_a_waiting_job_takes_over_the_rebuild_of_a_cancelled_one(small, tmp_path):
+    root = step(small, GATED_IN_REPLAY + "x = 7", params={"again": str(tmp_path / "again")})
+    evict_all(small)
+    (tmp_path / "again").touch()
+    first = submit_step(small, "x", root)
+    gates(small.worker)
+    second = submit_step(small, "x", root)
+    wait_for(lambda: small.metric("slots_busy") == 2, "the second job to wait")
+    (tmp_path / "again").unlink()
+    cancel(small, first["run"], first["id"])
+    assert (small.reply(first)["status"], small.reply(second)["value"]) == ("cancelled", 7)
+
+
+def test_a_rebuild_starts_from_the_nearest_checkpoint_that_is_held(small):
+    root = step(small, "import time\nmoment = time.time_ns()\nmoment")
+    last = step(small, "x += 1", step(small, "x = 1", root))
+    for _ in range(MOST - 1):
+        peek(small, "0", root)
+        step(small, "0")
+    reply = step(small, "[x, moment]", last)
+    assert (reply["value"], resumed(reply)) == ([2, root["value"]], "replay")
+    assert not reply.get("notes")
+
+
+def test_a_replayed_value_that_differs_is_noted(small):
+    clock = step(small, "import time\ntime.time_ns()", step(small, "1"))
+    last = step(small, "2", clock)
+    evict_all(small)
+    for _ in range(2):
+        (note,) = step(small, "3", last)["notes"]
+        assert f'the step "{clock["id"]}" gave a different value' in note
+
+
+def test_a_step_that_fails_in_a_replay_is_named(small, tmp_path):
+    root = step(small, f"import os\nassert not os.path.exists('{tmp_path}/again'), 'not again'")
+    evict_all(small)
+    (tmp_path / "again").touch()
+    reply = try_step(small, "print('ran')", root)
+    assert (reply["status"], reply["stdout"]) == ("invalid", "")
+    assert f'its step "{root["id"]}" now ends error: AssertionError: not again' in reply["error"]["message"]
+
+
+def test_a_frozen_cell_that_is_killed_is_rebuilt(small):
+    root = step(small, "import os\nx = 7\nos.getpid()")
+    assert root["value"] in small.worker.children()
+    os.kill(root["value"], signal.SIGKILL)
+    wait_for(lambda: root["value"] not in small.worker.children(), "the worker to reap it")
+    reply = step(small, "x", root)
+    assert (reply["value"], resumed(reply)) == (7, "replay")
+
+
+def test_a_checkpoint_whose_files_were_removed_is_rebuilt(small):
+    root = step(small, "open('removed-by-a-cleaner', 'w').write('x' * 17 * 2**20)")
+    (saved,) = find(small.worker.scratch, "**/removed-by-a-cleaner")
+    shutil.rmtree(saved.parent)
+    reply = step(small, "len(open('removed-by-a-cleaner').read())", root, checkpoint=False)
+    assert (reply["value"], resumed(reply)) == (17 * 2**20, "replay")
+
+
+def test_a_lean_chain_can_import_scipy_and_scikit_learn_later(small):
+    pytest.importorskip("sklearn")
+    first = step(small, "x = np.arange(20.0).reshape(-1, 1)")
+    imports = "from scipy import stats\nfrom sklearn.cluster import KMeans\n"
+    second = step(small, imports + "model = KMeans(2, n_init=1).fit(x)", first)
+    reply = step(small, "[len(set(model.fit_predict(x))), float(stats.norm.cdf(0))]", second)
+    assert (reply["value"], reply["events"], resumed(reply)) == ([2, 0.5], [], "memory")
+
+    in_parallel = (
+        "import os, threadpoolctl\nos.environ['OMP_NUM_THREADS'] = '2'\n"
+        "with threadpoolctl.threadpool_limits(2, 'openmp'):\n"
+        "    model.fit(np.arange(2000.0).reshape(-1, 1))\n"
+        "int(os.stat('/proc/self/task').st_nlink - 2)"
+    )
+    pooled = step(small, in_parallel, second)
+    again = step(small, in_parallel, pooled)
+    assert (pooled["value"], again["value"], resumed(again)) == (2, 2, "replay")
+
+
+def test_a_chart_is_sent_again_only_if_it_changes(small):
+    pytest.importorskip("matplotlib")
+    first = step(
+        small,
+        "exec('import matplo' + 'tlib.pyplot as plt')\n_, ax = plt.subplots(figsize=(1, 1))",
+        step(small, "0"),
+    )
+    assert list(first["artifacts"]) == ["figure-1.png"]
+    second = step(small, "x = 1", first)
+    assert (list(second["artifacts"]), resumed(second)) == ([], "memory")
+    assert list(step(small, "lines = ax.plot([1, 2])", second)["artifacts"]) == ["figure-1.png"]
+
+
+def test_a_chain_of_over_a_thousand_steps_keeps_few_processes_and_outlives_its_worker(server):
+    with watched_worker(server) as queue:
+        last = step(queue, "n = 0")
+        for _ in range(1050):
+            last = step(queue, "n += 1\nn", last)
+        assert (last["value"], resumed(last)) == (1050, "memory")
+        assert queue.metric("checkpoints") <= 25
+        assert queue.metric("checkpoint_rebuilds_total") == 0
+        processes = queue.worker.children()
+        queue.worker.kill()
+        wait_for(lambda: not any(map(is_alive, processes)), "the frozen cells to die")
+    with Worker(queue, "--lease", 1):
+        reply = step(queue, "n", last)
+        assert (reply["value"], resumed(reply), reply.get("notes") or []) == (1050, "replay", [])
+
+
+def test_a_host_with_no_seccomp_listener_serves_chains_by_replay(server):
+    queue = Queue(server)
+    with Worker(queue, preexec_fn=hide_seccomp_listeners) as worker:
+        reply = step(queue, "x + 1", step(queue, "x += 1", step(queue, "x = 1")))
+        assert (reply["value"], resumed(reply)) == (3, "replay")
+        assert worker.log().count("checkpoints.no_listener") == 1
