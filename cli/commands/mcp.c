@@ -136,6 +136,7 @@ static int store_private(struct plan *plan, const struct args *args, struct erro
 /* Returns only on failure. The plan goes through a descriptor, since its URL may hold a password. */
 static int become_server(struct plan *plan, const struct args *args, struct error *err) {
     wire_put_str(pairs_at(&plan->fields, "version"), PADDOCK_VERSION);
+    wire_put_bool(pairs_at(&plan->fields, "session"), args_flag(args, "session"));
     wire_put_str(pairs_at(&plan->fields, "queue"), args_queue(args));
     draft_frames_put(pairs_at(&plan->fields, "frames"), &plan->frames);
     CLEANUP(buf_free) struct buf packed = {0};
@@ -178,6 +179,7 @@ static const struct option options[] = {
     {"policy", "NAME", "the policy of every job (default: research)"},
     {"limit", "K=V", "of every job: memory_mb, cpu_s, wall_s or output_mb", .repeats = true, .setting = true},
     {"check", "lookahead", "check every job for look-ahead", .repeats = true},
+    {"session", NULL, "keep the variables of run-code between calls"},
     {0},
 };
 

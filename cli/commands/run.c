@@ -56,7 +56,14 @@ static int present(const struct args *args, struct running *running) {
         status = complain_error(-EIO, &err);
     if (!folder && !as_json)
         artifacts_list(wire_get(reply, "artifacts"));
-    return span_is(wire_get_str(reply, "status"), "ok") ? status : EXIT_NOT_OK;
+    bool is_ok = span_is(wire_get_str(reply, "status"), "ok");
+    if (is_ok && !as_json && args_flag(args, "checkpoint") && batch_is_private(args))
+        complain(EXIT_DONE,
+                 "the checkpoint went with the private worker; to keep one, use `paddock local` or --redis");
+    else if (is_ok && !as_json && args_flag(args, "checkpoint"))
+        complain(EXIT_DONE, "continue from here with --run %s --after %s", running->draft.run,
+                 running->draft.id);
+    return is_ok ? status : EXIT_NOT_OK;
 }
 
 static int run(const struct args *args) {

@@ -24,6 +24,8 @@ const struct option job_options[] = {
     {"limit", "K=V", "memory_mb, cpu_s, wall_s or output_mb", .repeats = true},
     {"seed", "N", "fix the random generators"},
     {"keep", "NAME", "store the value as a frame for this run's later jobs"},
+    {"checkpoint", NULL, "let later jobs of this run continue from where this one ends"},
+    {"after", "ID", "start with the variables, frames and files of that checkpoint"},
     {"priority", "LEVEL", "high, normal (default) or low"},
     {"run", "RUN", "the research task that the job belongs to"},
     {"iteration", "N", "the run's iteration (default: 0)"},
@@ -87,12 +89,17 @@ static int read_maps(struct draft *draft, const struct args *args, struct error 
 static void read_texts(struct draft *draft, const struct args *args) {
     static const struct {
         const char *option, *field;
-    } texts[] = {
-        {"policy", "policy"}, {"keep", "keep"}, {"priority", "priority"}, {"dead-letter", "dead_letter"}};
+    } texts[] = {{"policy", "policy"},
+                 {"keep", "keep"},
+                 {"after", "after"},
+                 {"priority", "priority"},
+                 {"dead-letter", "dead_letter"}};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (args_text(args, texts[i].option))
             wire_put_str(pairs_at(&draft->fields, texts[i].field), args_text(args, texts[i].option));
     draft_put_checks(pairs_at(&draft->fields, "check"), args);
+    if (args_flag(args, "checkpoint"))
+        wire_put_bool(pairs_at(&draft->fields, "checkpoint"), true);
 }
 
 static int read_numbers(struct draft *draft, const struct args *args, struct error *err) {
@@ -140,6 +147,12 @@ int draft_read(struct draft *draft, const struct args *args, bool files_only, st
                     "in --file, and a "
                     "parameter in --param K=V",
                     args_word(args, 1));
+    if (args_flag(args, "after") && !args_text(args, "redis"))
+        return fail(err, EINVAL,
+                    "--after needs the queue that has the checkpoint; give --redis, or start one with "
+                    "`paddock local`");
+    if (args_flag(args, "after") && !args_flag(args, "run"))
+        return fail(err, EINVAL, "--after needs --run, the run that the checkpoint belongs to");
     draft->filename = code ? "<code>" : code_file_name(path);
     draft->run = given_or_made_up(args_text(args, "run"), "cli-");
     draft->id = given_or_made_up(args_text(args, "id"), "");

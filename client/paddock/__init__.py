@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from .reply import Event as Event
     from .reply import JobError as JobError
     from .reply import Reply as Reply
+    from .session import AsyncSession as AsyncSession
+    from .session import Session as Session
 
 sys.meta_path.insert(0, _moved.Importer())
 
@@ -53,6 +55,7 @@ _EXPORTS = {
     "live": "Output",
     "private": "local local_async",
     "reply": "Event JobError Reply",
+    "session": "AsyncSession Session",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

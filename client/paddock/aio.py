@@ -19,6 +19,7 @@ from .frames import FrameInfo
 from .jobs import Cancelled, Job, JobOptions
 from .live import OnOutput, is_offered
 from .reply import Reply
+from .session import AsyncSession
 from .waiting import Receiver, deadline_of
 
 PATIENCE_S = 60
@@ -91,7 +92,7 @@ class AsyncClient:
         on_output: OnOutput | None = None,
         **options: Unpack[JobOptions],
     ) -> Reply:
-        """Runs one job and gives its reply, whatever its status. `on_output` gets its text as it is printed."""
+        """Runs one job and gives its reply, whatever its status. `on_output` gets what it prints."""
         if on_output is not None and not callable(on_output):
             raise TypeError(f"on_output must be a function, and is a {type(on_output).__name__}")
         if on_output is not None and options.get("live") is None and await is_offered(self._link):
@@ -200,6 +201,13 @@ class AsyncClient:
             raise TypeError("cancel needs a job, an id or run=")
         target = Job("", self._run(run)) if job is None else self._job(job, run)
         return await jobs.cancel(self._link, target.run, target.id)
+
+    def session(self, **options: Unpack[JobOptions]) -> AsyncSession:
+        """Starts a line of steps that build on one another.
+
+        Its `frames`, `files` and `policy` are bound once, and its other fields go to every step.
+        """
+        return AsyncSession(self.run, self.run_name, self._link.runtime, options)
 
     # Frames
 

@@ -3,10 +3,12 @@
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ._runtime import Threads, finish
 from .aio import PATIENCE_S, AsyncClient
+from .jobs import JobOptions
+from .session import Session
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -66,6 +68,13 @@ class Client:
     purge = _blocking(AsyncClient.purge)
     workers = _blocking(AsyncClient.workers)
     close = _blocking(AsyncClient.close)
+
+    def session(self, **options: Unpack[JobOptions]) -> Session:
+        """Starts a line of steps that build on one another.
+
+        Its `frames`, `files` and `policy` are bound once, and its other fields go to every step.
+        """
+        return Session(self._inner.session(**options))
 
     def __enter__(self) -> Self:
         return self

@@ -19,7 +19,7 @@ from ._redis.link import Link
 from .codec import values
 from .codec.digest import digests
 from .files import FileContent
-from .records import Record
+from .records import Record, ReplyData
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _MOST_BYTES = 8 << 20
@@ -49,6 +49,8 @@ class JobOptions(TypedDict, total=False):
     ttl_s: int | None
     meta: Mapping[str, Any] | None
     live: bool | None
+    checkpoint: bool | None
+    after: "str | Job | ReplyData | None"  # a checkpoint's id, or its job or reply
 
 
 @dataclass(eq=False)
@@ -103,7 +105,16 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     for name in options.keys() - JobOptions.__annotations__.keys():
         nearest = difflib.get_close_matches(name, JobOptions.__annotations__, 1, 0)[0]
         raise TypeError(f"a job has no field {name!r}; the nearest is {nearest!r}")
-    return {name: value for name, value in options.items() if value is not None}
+    fields = {name: value for name, value in options.items() if value is not None}
+    if fields.get("checkpoint") is False:  # so that it is the same job as one that does not say so
+        del fields["checkpoint"]
+    if isinstance(after := fields.get("after"), Job | ReplyData):
+        fields["after"] = after.id
+        if fields.setdefault("run", after.run) != after.run:
+            raise ValueError(
+                f"after= names a job of run {after.run}, which only that run's jobs can continue"
+            )
+    return fields
 
 
 @contextlib.contextmanager

@@ -31,9 +31,11 @@ def python(code, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("number, printed", list(enumerate(["0.0166", "status: rejected", "64, 81]"])))
+@pytest.mark.parametrize(
+    "number, printed", list(enumerate(["0.0166", "status: rejected", "[10, 20] [10, 20, 40]", "64, 81]"]))
+)
 def test_the_documented_examples_run_and_leave_nothing(number, printed, temporary):
-    assert len(EXAMPLES) == 3
+    assert len(EXAMPLES) == 4
     assert printed in python(EXAMPLES[number], TMPDIR=temporary)
     assert not list(temporary.iterdir())
 

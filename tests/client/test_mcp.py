@@ -193,6 +193,31 @@ def test_a_kept_frame_serves_later_runs_unless_it_looks_ahead(private):
     assert "no frame" in private.run("t", frames={"t": "tomorrow"}, failed=True)
 
 
+def test_printed_text_comes_as_progress(fenced, market):
+    messages = []
+
+    async def note(progress, total, message):
+        messages.append(message)
+
+    code = f"print('begun\\x1b', end='')\n{GATED}"
+    slow = fenced.portal.start_task_soon(fenced.client.call_tool, "run-code", {"code": code}, None, note)
+    (gate,) = gates(market.worker)
+    wait_for(lambda: "begun\\x1b" in messages, "the printed text")
+    gate.unlink()
+    assert not slow.result(PATIENCE_S).isError and messages.count("begun\\x1b") == 1
+
+
+def test_a_session_keeps_its_variables_until_it_is_restarted(market, fenced):
+    assert "restart" not in fenced.tools()["run-code"].inputSchema["properties"]
+    with session(*market.flags, "--frame", "spy=spy", "--until", "2020", "--session") as kept:
+        assert "build on one another" in kept.tools()["run-code"].description
+        kept.run("spy = spy * 2\ncount = 1")
+        kept.run("count = 2\n1 / 0", failed=True)
+        assert "value: (1, 15.0)" in kept.run("count, float(spy['Close'].sum())")
+        assert "value: 7.5" in kept.run("float(spy['Close'].sum())", restart=True)
+        assert "NameError" in kept.run("count", failed=True)
+
+
 def test_a_long_call_reports_progress_and_holds_up_no_other(fenced, market):
     reports = []
 

@@ -16,6 +16,7 @@ class Plan:
     prompt: str  # the policy's rules, with the operator's limits
     fixed: dict[str, Any]  # `policy`, `limits` and `check`, for every job
     frames: dict[str, Window]  # from --frame
+    session: bool = False  # whether each call starts where the last good one ended
     queue_window: Window | None = None  # where there is no --frame: how all the queue's frames are cut
     hold_s: int | None = None  # how long a shared Redis holds the files unless that is renewed
     services: int | None = None  # a socket; closing it stops the private Redis and worker

@@ -31,7 +31,7 @@ _MOST_PROGRESS_TEXT = 2000
 
 
 class _Progress:
-    """One call's progress notifications. Their figure must rise, so it is the seconds since the call began."""
+    """One call's progress notifications. Their figure must rise, so it is the seconds since its start."""
 
     def __init__(self, session: ServerSession, token: str | int) -> None:
         self._session = session

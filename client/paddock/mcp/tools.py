@@ -16,6 +16,7 @@ from ..codec.text import shorten
 from ..errors import Error
 from ..live import OnOutput
 from ..reply import Reply
+from ..session import AsyncSession
 from .frames import OfferedFrames
 from .plan import Plan
 
@@ -44,10 +45,16 @@ def _run_description(plan: Plan) -> str:
             lines += [f"The data of {name} is fixed to what was known {' '.join(bounds)}."]
     if plan.fixed["check"]:
         lines += ["Every run is checked for look-ahead: return signals or positions indexed by time."]
+    if plan.session:
+        lines += [
+            "Calls build on one another, like the cells of a notebook: variables, functions, imports, frames "
+            "and files stay. A call that fails changes nothing."
+        ]
     return "\n".join([*lines, "", plan.prompt])
 
 
 def _declare(plan: Plan) -> list[types.Tool]:
+    restart = {"type": "boolean", "description": "Forget all that earlier calls left, and then run"}
     return [
         _tool(
             "run-code",
@@ -70,6 +77,7 @@ def _declare(plan: Plan) -> list[types.Tool]:
                 "description": "Rerun on shortened data, to find rows of a time-indexed value that depend on "
                 "later rows",
             },
+            **({"restart": restart} if plan.session else {}),
         ),
         _tool(
             "list-frames",
@@ -110,6 +118,7 @@ class Tools:
         # Not the client's own run, under which frame names are looked up: a `keep` must not shadow those.
         self._run = f"mcp-{secrets.token_hex(8)}"
         self._iterations = itertools.count()
+        self._session: AsyncSession | None = None
         self.declared = {tool.name: tool for tool in _declare(plan)}
 
     async def call(
@@ -158,16 +167,24 @@ class Tools:
         seed: int | None = None,
         keep: str | None = None,
         check_lookahead: bool = False,
+        restart: bool = False,
     ) -> types.CallToolResult:
         if keep is not None:
             self._frames.check_keep(keep)
         names = {name: name for name in self._plan.frames} | (frames or {})
+        windows = {variable: await self._frames.window(name) for variable, name in names.items()}
+        if self._plan.session:
+            # The operator's frames are bound once, or each call would undo what the last did to them.
+            if restart or not self._session:
+                given = {name: windows[name] for name in self._plan.frames}
+                self._session = self._client.session(run=self._run, frames=given)
+            windows = {variable: windows[variable] for variable in frames or {}}
         fields = {
-            "frames": {variable: await self._frames.window(name) for variable, name in names.items()},
+            "frames": windows,
             "params": params,
             "seed": seed,
             "keep": keep,
-            "ttl_s": _KEPT_TTL_S if keep else _REPLY_TTL_S,
+            "ttl_s": _KEPT_TTL_S if keep or self._session else _REPLY_TTL_S,
             **self._plan.fixed,
         }
         if check_lookahead and "lookahead" not in fields["check"]:
@@ -196,6 +213,8 @@ class Tools:
         iteration = next(self._iterations)
         id = f"call-{iteration}"
         try:
+            if self._session:
+                return await self._session.run(code, iteration=iteration, id=id, **fields)
             return await self._client.run(code, run=self._run, iteration=iteration, id=id, **fields)
         except (Error, anyio.get_cancelled_exc_class()):
             # Nobody will read its reply, so it should not take up a slot.
