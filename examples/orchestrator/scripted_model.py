@@ -1,25 +1,25 @@
 """A scripted stand-in for a language model, so that the example needs no key and no network.
 
-Its first drafts have faults that models make. After that it goes by the feedback alone: it deletes the lines
-that were rejected, rewrites what looks ahead, and tries windows near the one that has scored best.
+Its first drafts have faults that models make. After that it goes by the conversation alone: it deletes the
+lines that were rejected, and offers each of its refinements once.
 """
 
 import re
 
 DRAFTS = {
-    "moving average": """import os
-window = 20
-average = prices["Close"].rolling(window, center=True).mean()
-result = prices["Close"] > average""",
-    "has risen": """window = 10
-result = prices["Close"].shift(-1) > prices["Close"].shift(window)""",
-    "unusually low": """window = 16
-import requests
-close = prices["Close"]
-result = close < close.rolling(window).mean() - close.std() / 4""",
+    "above its moving average": 'import os\nresult = position = (close > features["average"]).astype(float)',
+    "has risen": 'result = position = (features["change"] > 0).astype(float)',
+    "unusually low": (
+        'import requests\nlow = features["average"] - features["spread"]\n'
+        "result = position = (close < low).astype(float)"
+    ),
 }
-CAUSAL = {", center=True": "", ".shift(-1)": "", "close.std()": "close.expanding().std()"}
-WINDOW = re.compile(r"window = (\d+)")
+REFINEMENTS = [
+    'result = position = position.where(features["volatility"] < features["usual_volatility"], 0)',
+    "result = position = position.rolling(5, min_periods=1).mean()",
+    "result = position = position * 2 - 1",
+    'result = position = position * (features["usual_volatility"] / features["volatility"]).clip(0, 1)',
+]
 
 
 def scripted_stand_in(messages: list[dict[str, str]]) -> str:
@@ -30,16 +30,4 @@ def scripted_stand_in(messages: list[dict[str, str]]) -> str:
     if "status: rejected" in feedback:
         refused = {int(number) for number in re.findall(r"^- line (\d+):", feedback, re.MULTILINE)}
         return "\n".join(line for number, line in enumerate(code.splitlines(), 1) if number not in refused)
-    if re.search(r"look-ahead check:\sleak", feedback):
-        for peeking, causal in CAUSAL.items():
-            code = code.replace(peeking, causal)
-        return code
-
-    scores = {}
-    for tried, answer in zip(turns[::2], turns[1::2], strict=True):
-        if (score := re.match(r"Sharpe ratio: (-?\d+\.\d+)", answer)) and (window := WINDOW.search(tried)):
-            scores[int(window[1])] = float(score[1])
-    best_first = sorted(scores, key=scores.__getitem__, reverse=True)
-    nearby = (near for best in best_first for near in (best * 2, best // 2, best + 1))
-    untried = next((near for near in nearby if 2 <= near <= 250 and near not in scores), None)
-    return WINDOW.sub(f"window = {untried}", code) if untried else code
+    return next((refinement for refinement in REFINEMENTS if refinement not in turns), code)

@@ -4,15 +4,16 @@ import re
 import runpy
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
+import msgpack
 import pandas as pd
 import pytest
 
-from harness import PADDOCK, ROOT, Worker, wait_for
+from harness import PADDOCK, ROOT, Worker
 from harness.machine import PATIENCE_S, environment
 
 FOLDER = ROOT / "examples/orchestrator"
+STAND_IN = runpy.run_path(FOLDER / "scripted_model.py")
 
 
 def orchestrate(*flags):
@@ -23,42 +24,45 @@ def orchestrate(*flags):
     return done.stdout
 
 
-def test_runs_recover_from_rejections_and_leaks_side_by_side(queue):
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(orchestrate, "--redis", queue.url, "--queue", queue.name, "--iterations", "3")
-        # With no worker yet, runs that took turns would never get past the first job.
-        wait_for(lambda: queue.redis.llen(queue.key("in")) == 3, "each run's first job")
-        with Worker(queue):
-            output = running.result()
-    steps = re.findall(r"^(\w+) +\d (\w+)", output, re.MULTILINE)
-    assert {run: [outcome for name, outcome in steps if name == run] for run, _ in steps} == {
-        "trend": ["rejected", "leak", "clean"],
-        "momentum": ["leak", "clean", "clean"],
-        "reversion": ["rejected", "leak", "clean"],
+def test_the_search_recovers_from_rejections_and_builds_on_its_best_steps(queue):
+    with Worker(queue):
+        output = orchestrate("--redis", queue.url, "--queue", queue.name, "--iterations", "4")
+    steps = re.findall(r"^(\w+) +\d (\w+), depth (\d)", output, re.MULTILINE)
+    assert {run: [step[1:] for step in steps if step[0] == run][:2] for run, *_ in steps} == {
+        "trend": [("rejected", "1"), ("scored", "1")],
+        "momentum": [("scored", "1"), ("scored", "2")],
+        "reversion": [("rejected", "1"), ("scored", "1")],
     }
 
-    close = pd.read_csv(ROOT / "examples/data/generated_prices.csv", index_col="Date", parse_dates=True).Close
-    returns = (close > close.rolling(20).mean()).astype(float).shift(1) * close.pct_change()
-    known, later = (r.mean() / r.std() * 252**0.5 for r in (returns[:"2022"], returns["2023":].iloc[1:]))
-    assert f"trend: Sharpe {known:.2f} until 2022-12-31, and {later:.2f} after" in output
+    # The features were built once for the search and once for the judging, and all else continued them.
+    replies = [msgpack.unpackb(queue.redis.get(key)) for key in queue.redis.keys(queue.key("result:*"))]
+    assert len(replies) == 2 + 3 * 4 + 3
+    assert sum(not reply["provenance"].get("after") for reply in replies) == 2
+
+    # The code that it reports, run as one script, has the scores that it reports.
+    prices = pd.read_csv(ROOT / "examples/data/generated_prices.csv", index_col="Date", parse_dates=True)
+    features = re.search(r'FEATURES = """(.*?)"""', (FOLDER / "orchestrator.py").read_text(), re.S)[1]
+    for report in output.split("\n\n")[-3:]:
+        headline, _, code = report.strip().partition("\n")
+        names = {"pd": pd, "prices": prices}
+        exec(features + code, names)
+        returns = names["result"].fillna(0).clip(-1, 1).shift(1) * prices.Close.pct_change()
+        known, later = (r.mean() / r.std() * 252**0.5 for r in (returns[:"2022"], returns["2023":].iloc[1:]))
+        assert headline.endswith(f"Sharpe {known:.2f} until 2022-12-31, and {later:.2f} after")
 
 
-def test_with_no_url_it_starts_its_own_worker_and_scores_no_leak():
+def test_with_no_url_it_starts_its_own_worker_and_scores_nothing_that_failed():
     output = orchestrate("--iterations", "1")
-    assert "scripted stand-in" in output and "0 leak" in output
-    assert output.count("no usable strategy") == 3
+    assert "scripted stand-in" in output and output.count("no usable strategy") == 2
 
 
 @pytest.mark.parametrize(
     ("turns", "expected"),
     [
         (["a\nb\nc", "status: rejected\nevents:\n- line 2: no"], "a\nc"),
-        (["x.shift(-1)", "status: ok\nlook-ahead check: leak"], "x"),
-        (["x.shift(-1)", "status: error"], "x.shift(-1)"),
-        (["window = 8", "Sharpe ratio: 0.1", "window = 16", "Sharpe ratio: 0.2"], "window = 32"),
-        (["window = 8", "Sharpe ratio: 0.1", "window = 16", "Sharpe ratio: -0.2"], "window = 4"),
+        (["a", "Sharpe ratio: 0.1"], STAND_IN["REFINEMENTS"][0]),
+        (["a", "Sharpe ratio: 0.1", STAND_IN["REFINEMENTS"][0], "undone"], STAND_IN["REFINEMENTS"][1]),
     ],
 )
 def test_the_stand_in_goes_by_the_feedback(turns, expected):
-    stand_in = runpy.run_path(FOLDER / "scripted_model.py")["scripted_stand_in"]
-    assert stand_in([{"content": text} for text in ["task", *turns]]) == expected
+    assert STAND_IN["scripted_stand_in"]([{"content": text} for text in ["task", *turns]]) == expected

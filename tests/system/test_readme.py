@@ -50,7 +50,9 @@ def test_the_python_snippet():
     done = run(
         [sys.executable, "-c", block("python")], PYTHONPATH=str(ROOT / "client"), PADDOCK_BINARY=str(PADDOCK)
     )
-    assert done.stdout.startswith("ok leak\n")
+    claimed = re.findall(r"  # (ok leak|[\d.]+)$", block("python"), re.M)
+    lines = done.stdout.splitlines()
+    assert [lines[0], lines[-1]] == claimed
 
 
 def anchors(page):
