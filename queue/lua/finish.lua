@@ -60,6 +60,9 @@ if keep ~= '' then
   end
   if not ending.record_entry then
     hold_frame(kept_id, job.ttl_s * 1000)
+  elseif (tonumber(call('ZSCORE', prefix .. 'frame-expiry', kept_id)) or 0) <= now + FRAME_GRACE_MS then
+    -- The record has the frame now, so the short hold of its upload would only delay the run's removal.
+    call('ZREM', prefix .. 'frame-expiry', kept_id)
   end
 end
 

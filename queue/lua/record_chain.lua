@@ -7,6 +7,7 @@
 local MOST_RECORDS, MOST_BYTES = 128, 2 ^ 21
 local found, bytes, saved = {}, 0, load_record(ARGV[1], ARGV[2])
 while saved and #found < MOST_RECORDS and bytes < MOST_BYTES do
+  saved.is_current = is_current(saved)
   found[#found + 1] = describe_record(saved, message_of(saved))
   bytes = bytes + #found[#found][1]
   saved = load_record(ARGV[1], saved.parent)

@@ -9,35 +9,10 @@ import pytest
 
 from harness import Queue, Worker
 from harness.operations import ask, replies, status, wait_until_empty
+from harness.records import as_bytes, restore
 from paddock.codec import layout, values
 
 HERE = Path(__file__).parent
-
-
-def as_bytes(value):
-    if isinstance(value, dict):
-        return {as_bytes(key): as_bytes(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [as_bytes(member) for member in value]
-    return value.encode("latin-1") if isinstance(value, str) else value
-
-
-def restore(queue, sample):
-    redis = queue.redis
-    writers = {
-        "string": redis.set,
-        "hash": lambda key, fields: redis.hset(key, mapping=fields),
-        "list": lambda key, members: redis.rpush(key, *members),
-        "set": lambda key, members: redis.sadd(key, *members),
-        "zset": redis.zadd,
-        "stream": lambda key, entries: [redis.xadd(key, fields) for fields in entries.values()],
-    }
-    for name, stored in json.loads(sample.read_text()).items():
-        ((kind, value),) = stored.items()
-        writers[kind](queue.key(name), as_bytes(value))
-    # Whatever this host's clock says, the sample's worker is long gone and its kept frame is still held.
-    for name, score in [("leases", 1), ("workers", 1), ("frame-expiry", 2**50)]:
-        redis.zadd(queue.key(name), dict.fromkeys(redis.zrange(queue.key(name), 0, -1), score))
 
 
 @pytest.fixture(scope="module")

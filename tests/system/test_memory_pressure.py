@@ -18,8 +18,11 @@ def peak(server):
 @pytest.fixture(scope="module")
 def tight():
     with RedisServer() as server:
+        # A tenth of this is far more than Redis's own buffers and statistics grow and shrink by.
+        server.client.set("ballast", bytes(40 * MB))
         queue = Queue(server)
         with Worker(queue):
+            queue.value("1")  # Redis sets memory aside when it first sees each script and command.
             yield queue
 
 
@@ -80,7 +83,7 @@ def test_many_replies_that_need_no_chunks_do_not_fill_redis_either(tight):
 
 
 def test_a_job_that_loses_only_printed_text_keeps_its_status_and_the_ends_of_the_text(tight):
-    leave_room(tight, -100_000)
+    leave_room(tight, -2 * MB)
     printing = "print('first' + 'é' * 15_000 + 'last')\n"
     fine, broken = tight.run(printing + "7", id="fine"), tight.run(printing + "1 / 0", id="broken")
     assert (fine["status"], fine["value"]) == ("ok", 7)
@@ -94,7 +97,7 @@ def test_a_job_that_loses_only_printed_text_keeps_its_status_and_the_ends_of_the
 
 
 def test_a_frame_to_keep_and_artifacts_need_room_too(tight):
-    leave_room(tight, -100_000)
+    leave_room(tight, -2 * MB)
     keeping = tight.run("pd.Series(np.arange(10_000.0))", keep="large")
     assert (keeping["status"], keeping["kept"], list(keeping["dropped"])) == ("failed", None, ["value"])
     writing = tight.run("import pathlib\n_ = pathlib.Path('out.txt').write_text('x' * 300_000)")

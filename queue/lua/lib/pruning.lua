@@ -8,17 +8,27 @@ local function pruning()
   -- A pass waits this long for each record that the last one had to leave, which bounds Redis's work on those.
   local PAUSE_PER_SURVIVOR_MS = 2
 
-  local function drop_frames(run, name)
-    ref_frames(call('HGET', run_key('record-frames', run), name) or nil, -1)
+  -- Gives up the references of one list of frames, and gives its ids. `at_once` spares no time for those who are still
+  -- reading them, since removing a run is how someone makes room in a full Redis.
+  local function drop_frames(run, name, at_once)
+    local ids = call('HGET', run_key('record-frames', run), name) or ''
     call('HDEL', run_key('record-frames', run), name)
+    for id in string.gmatch(ids, '[^ -]+') do
+      local held_ms = tonumber(call('ZSCORE', prefix .. 'frame-expiry', id)) or 0
+      ref_frames(id, -1)
+      if at_once and held_ms <= now then
+        collect_frame(id)
+      end
+    end
+    return ids
   end
 
   -- Deletes what is left of a run's record. True where another call has more to do.
-  local function forget_run(run)
+  local function forget_run(run, at_once)
     call('UNLINK', run_key('record', run), run_key('record-index', run), run_key('record-pins', run))
     local found = call('HRANDFIELD', run_key('record-frames', run), 64)
     for _, name in ipairs(found) do
-      drop_frames(run, name)
+      drop_frames(run, name, at_once)
     end
     local has_more = call('EXISTS', run_key('record-frames', run)) == 1
     if not has_more then
@@ -71,7 +81,7 @@ local function pruning()
       if count_down('uses:' .. name) then
         bytes = bytes + call('HSTRLEN', index, 'text:' .. name)
         call('HDEL', index, 'text:' .. name)
-        drop_frames(saved.run, name)
+        count_frame_bytes(saved.run, drop_frames(saved.run, name), -1)
       end
     end
     for _, parent in ipairs(parent_entries(saved.run, saved.parent, saved.makers)) do

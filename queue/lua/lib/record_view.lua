@@ -44,6 +44,7 @@ local function describe_record(saved, message, reply)
     'seq', tonumber(saved.seq),
     'ended_ms', not saved.adopted and saved.ended_ms,
     'recorded', boolean(not saved.adopted),
+    'current', boolean(saved.is_current),
     'message', message and binary(message) or false,
     'seed', tonumber(saved.seed) or false,
     'policy', saved.policy or false,

@@ -68,6 +68,7 @@ local function keep_frames(run, name, ids)
     call('HSET', key, name, ids)
     ref_frames(ids, 1)
   end
+  count_frame_bytes(run, ids, 1)
 end
 
 local function rare_fields(job, ending)
@@ -85,17 +86,26 @@ local function rare_fields(job, ending)
   return rare, chain.early or job.frames
 end
 
+local function record_fields(job, stored)
+  return {
+    'v', RECORD_FORMAT, 'id', job.id, 'iteration', string.sub(job.who, #cmsgpack.pack('id', job.id, 'run', job.run) + 11),
+    'status', stored.status, 'seq', job.seq or 0, 'seed', job.seed or '', 'digest', short_digest(job.digest),
+    'reply_bytes', stored.reply_bytes, 'bytes', stored.bytes, 'pairs', stored.pairs, 'texts', stored.texts, 'own', stored.own,
+    'frames', stored.frames, 'rare', stored.rare,
+  }
+end
+
 local TOTALS = {':jobs', ':bytes', ':least_ttl_s', ':deadline_ms', ':due_ms'}
 
--- Appends `fields` to the run's stream and counts the uses of `names`. `store(name)` is called for each that is new. It
+-- Appends a record to the run's stream and counts the uses of `names`. `store(name)` is called for each that is new. It
 -- gives the text to store under that name, if any. Gives the record's entry, or nil where a key is of another type.
-local function append_record(job, fields, bytes, names, store)
-  local index, asked = run_key('record-index', job.run), {unpack(TOTALS)}
+local function append_record(job, stored, names, store)
+  local index, asked, bytes = run_key('record-index', job.run), {unpack(TOTALS)}, stored.bytes
   for i, name in ipairs(names) do
     asked[#TOTALS + i] = 'uses:' .. name
   end
   local found = redis.pcall('HMGET', index, unpack(asked))
-  local entry = not found.err and redis.pcall('XADD', run_key('record', job.run), '*', unpack(fields))
+  local entry = not found.err and redis.pcall('XADD', run_key('record', job.run), '*', unpack(record_fields(job, stored)))
   if type(entry) ~= 'string' then
     return nil
   end
@@ -131,17 +141,8 @@ local function append_record(job, fields, bytes, names, store)
   if deadline_ms then
     apply_deadline(job.run, deadline_ms)
   end
-  call('ZADD', prefix .. 'recorded', 'GT', job.ended_ms or now, job.run)
+  call('ZADD', prefix .. 'recorded', 'GT', now, job.run)
   return entry
-end
-
-local function record_fields(job, ending, stored)
-  return {
-    'v', RECORD_FORMAT, 'id', job.id, 'iteration', string.sub(job.who, #cmsgpack.pack('id', job.id, 'run', job.run) + 11),
-    'status', ending.status, 'seq', job.seq or 0, 'seed', job.seed or '', 'digest', short_digest(job.digest),
-    'reply_bytes', #ending.reply, 'bytes', stored.bytes, 'pairs', stored.pairs, 'texts', stored.texts, 'own', stored.own,
-    'frames', stored.frames, 'rare', stored.rare,
-  }
 end
 
 -- Gives the record's entry, or nil.
@@ -153,6 +154,7 @@ local function save_record(job, ending, is_dead_letter)
   end
   local rare, frame_ids = rare_fields(job, ending)
   local stored = {
+    status = ending.status, reply_bytes = #ending.reply,
     bytes = JOB_OVERHEAD_BYTES + #ending.reply + #own + (ending.more_bytes or 0),
     pairs = pair_count, texts = table.concat(names, ' '), own = own, frames = frames_name(frame_ids) or '',
     rare = next(rare) and cmsgpack.pack(rare) or '',
@@ -160,7 +162,7 @@ local function save_record(job, ending, is_dead_letter)
   names[#names + 1] = stored.frames ~= '' and stored.frames or nil
   names[#names + 1] = rare.kept
 
-  local entry = append_record(job, record_fields(job, ending, stored), stored.bytes, names, function(name)
+  local entry = append_record(job, stored, names, function(name)
     if places[name] then
       return cut_from_message(job, unpack(places[name]))
     end

@@ -62,6 +62,20 @@ local function parent_entries(run, parent, makers)
   return entries
 end
 
+-- Keeps the index's total of the run's frames, in which each counts once however many lists have it.
+local function count_frame_bytes(run, ids, by)
+  local index = run_key('record-index', run)
+  for id in string.gmatch(ids, '[^ -]+') do
+    local uses = call('HINCRBY', index, 'uses:' .. id, by)
+    if uses == math.max(by, 0) then
+      call('HINCRBY', index, ':frame_bytes', string.format('%d', by * (call('HGET', prefix .. 'frame:' .. id, 'size') or 0)))
+    end
+    if uses <= 0 then
+      call('HDEL', index, 'uses:' .. id)
+    end
+  end
+end
+
 -- The names of the texts and of the lists of frames that a record counts as a user of.
 local function shared_names(saved)
   return string.gmatch(saved.texts .. ' ' .. saved.frames .. ' ' .. (saved.kept or ''), '%S+')

@@ -69,6 +69,7 @@ end
 -- For the dashboard. Gives the record's id, or an error, which must not stop the job's end.
 local function note_recent(job, ending)
   count('status:' .. ending.status, 1)
+  count('settled', 1)
   if ending.lost_bulk then
     count('replies_dropped', 1)
   end
