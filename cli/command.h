@@ -58,6 +58,7 @@ int args_limits(const struct args *args, struct limits *limits, struct error *er
 
 /* Checked before the command runs. The Redis is redis://localhost where none is given. */
 const char *args_queue(const struct args *args);
+const char *args_url(const struct args *args); /* with its secrets */
 const struct endpoint *args_endpoint(const struct args *args);
 
 /* A connection to them, which lives as long as `args`. */

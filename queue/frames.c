@@ -40,6 +40,7 @@ static bool read_info(struct span packed, struct frame_info *ret) {
         return false;
     info.name = name.data ? span_dup(name) : NULL;
     info.size = (uint64_t)wire_get(map, "size").integer;
+    info.total_size = (uint64_t)wire_get(map, "total_size").integer;
     info.version = wire_get(map, "version").integer;
     info.created_ms = wire_get(map, "created_ms").integer;
     buf_add_span(&info.summary, wire_get(map, "summary").raw);
@@ -198,6 +199,37 @@ int frames_fetch(struct conn *conn, const struct frame_info *info, frame_sink *s
     if (result == 0 && strcmp(found.text, info->id.text) != 0)
         return fail(err, EBADMSG, "frame %s is damaged in Redis: its bytes do not match its id",
                     info->id.text);
+    return result;
+}
+
+struct descent {
+    frame_sink *sink;
+    void *context;
+    struct buf start;
+};
+
+static int note_start(void *context, struct span part, struct error *err) {
+    struct descent *descent = context;
+    size_t lacking = FRAME_ADDITION_START - descent->start.len;
+    buf_add(&descent->start, part.data, part.len < lacking ? part.len : lacking);
+    return descent->sink(descent->context, part, err);
+}
+
+/* Each base is read from bytes that have matched their id, so the first id vouches for them all. */
+int frames_fetch_all(struct conn *conn, const struct frame_info *info, frame_sink *sink,
+                     frame_is_at_hand *is_at_hand, void *context, struct error *err) {
+    struct descent descent = {.sink = sink, .context = context};
+    int result = frames_fetch(conn, info, note_start, &descent, err);
+    for (struct hash base; result == 0 && frame_base(buf_span(&descent.start), &base);) {
+        if (is_at_hand && is_at_hand(context, &base))
+            break;
+        descent.start.len = 0;
+        CLEANUP(frame_info_free) struct frame_info below = {0};
+        result = frames_stat(conn, base.text, NULL, &below, err);
+        if (result == 0)
+            result = frames_fetch(conn, &below, note_start, &descent, err);
+    }
+    buf_free(&descent.start);
     return result;
 }
 

@@ -9,8 +9,9 @@
 struct frame_info {
     char *name; /* NULL where it was asked for by id */
     struct hash id;
-    uint64_t size;
-    int64_t version; /* how many times this name was put */
+    uint64_t size;       /* of the bytes that hash to the id */
+    uint64_t total_size; /* with those of the versions that it was appended to */
+    int64_t version; /* how many times this name was put or appended to */
     int64_t created_ms;
     struct buf summary;   /* the header's packed summary */
     struct buf made_by;   /* packed {run, iteration, id} of the job that kept it, or empty */
@@ -46,6 +47,14 @@ typedef int frame_sink(void *context, struct span part, struct error *err);
  */
 int frames_fetch(struct conn *conn, const struct frame_info *info, frame_sink *sink, void *context,
                  struct error *err);
+
+/* Says that the caller has this version already. */
+typedef bool frame_is_at_hand(void *context, const struct hash *id);
+
+/* The same, and where those bytes are an addition, goes on with its base, and so on down to a plain layout or
+ * a version that `is_at_hand`, which may be NULL. paddock.codec.additions opens the result. */
+int frames_fetch_all(struct conn *conn, const struct frame_info *info, frame_sink *sink,
+                     frame_is_at_hand *is_at_hand, void *context, struct error *err);
 
 /* The queue's names, sorted. The caller frees each entry and the array. */
 int frames_list(struct conn *conn, struct frame_info **ret, size_t *ret_count, struct error *err);

@@ -5,6 +5,7 @@
 
 enum {
     FRAME_VERSION = 1,
+    ADDITION_VERSION = 2,
     FRAME_ALIGNMENT = 64,
     FRAME_MAX_HEADER = 64 << 20,
     FRAME_MAX_DEPTH = 32,
@@ -15,6 +16,15 @@ struct preamble {
     uint32_t version;
     uint32_t header_len;
 };
+
+bool frame_base(struct span start, struct hash *ret) {
+    struct preamble preamble;
+    if (start.len < FRAME_ADDITION_START)
+        return false;
+    memcpy(&preamble, start.data, sizeof preamble);
+    return memcmp(preamble.magic, "PDKF", 4) == 0 && le32toh(preamble.version) == ADDITION_VERSION &&
+           hash_parse(span_at(start.data + sizeof preamble, FRAME_ADDITION_START - sizeof preamble), ret);
+}
 
 static bool lies_within(struct wire_item buffer, uint64_t data_len) {
     struct wire_item offset, len;

@@ -4,9 +4,7 @@
 #include "cli/render/output.h"
 #include "queue/frames.h"
 #include "schemas/job.h"
-#include "schemas/value.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -36,7 +34,7 @@ static void pack_info(struct buf *out, const struct frame_info *info) {
     wire_put_str(out, "version");
     wire_put_int(out, info->version);
     wire_put_str(out, "size");
-    wire_put_int(out, (int64_t)info->size);
+    wire_put_int(out, (int64_t)info->total_size);
     wire_put_str(out, "created_ms");
     wire_put_int(out, info->created_ms);
     wire_put_str(out, "made_by");
@@ -85,17 +83,19 @@ static void say_extent(const char *label, const struct frame_info *info) {
         buf_printf(&times, ", %.*s to %.*s", SPAN_ARGS(first), SPAN_ARGS(last));
     }
     say("%s: %" PRId64 " row%s, %" PRId64 " column%s%s, %s", label, rows, rows == 1 ? "" : "s", columns,
-        columns == 1 ? "" : "s", buf_str(&times), phrase_bytes(info->size).text);
+        columns == 1 ? "" : "s", buf_str(&times), phrase_bytes(info->total_size).text);
 }
 
 static void show_upload(void *context, uint64_t done, uint64_t total) {
     progress_show("uploading", done, total);
 }
 
-static int put(const struct args *args) {
-    const char *name = args_word(args, 1);
+/* Reads the files that follow the name. `before` gets what the name points at, and stays empty where that is
+ * nothing and the action is not `append`. */
+static int read_files(const struct args *args, struct frame_info *before, struct buf *bytes) {
+    const char *action = args_word(args, 0), *name = args_word(args, 1);
     if (!job_name_is_valid(span_of(name)))
-        return complain(EXIT_USAGE, "frame put NAME FILE: the name must be " JOB_NAME_RULE ", not '%s'",
+        return complain(EXIT_USAGE, "frame %s NAME FILE: the name must be " JOB_NAME_RULE ", not '%s'", action,
                         name);
     struct error err;
     struct pandas_process pandas;
@@ -107,19 +107,25 @@ static int put(const struct args *args) {
         return complain_error(r, &err);
 
     /* Asking Redis while pandas loads also finds out, before a long read, if it cannot be reached. */
+    r = frames_stat(args_conn(args), name, NULL, before, &err);
+    if (r == 0 || (r == -ENOENT && strcmp(action, "append") != 0))
+        return pandas_finish(&pandas, (struct span){0}, bytes);
+    pandas_cancel(&pandas);
+    return r == -ENOENT ? complain(EXIT_USAGE, "%s; `paddock frame put` stores its first rows", err.text)
+                        : complain_error(r, &err);
+}
+
+static int put(const struct args *args) {
+    const char *name = args_word(args, 1);
     CLEANUP(frame_info_free) struct frame_info before = {0};
-    r = frames_stat(args_conn(args), name, NULL, &before, &err);
-    if (r < 0 && r != -ENOENT) {
-        pandas_cancel(&pandas);
-        return complain_error(r, &err);
-    }
     CLEANUP(buf_free) struct buf bytes = {0};
-    int status = pandas_finish(&pandas, (struct span){0}, &bytes);
+    int status = read_files(args, &before, &bytes);
     if (status != EXIT_DONE)
         return status;
 
+    struct error err;
     CLEANUP(frame_info_free) struct frame_info info = {0};
-    r = frames_put(args_conn(args), name, buf_span(&bytes), show_upload, NULL, &info, &err);
+    int r = frames_put(args_conn(args), name, buf_span(&bytes), show_upload, NULL, &info, &err);
     if (r < 0)
         return complain_error(r, &err);
     if (args_flag(args, "json"))
@@ -128,6 +134,71 @@ static int put(const struct args *args) {
     say("version %" PRId64 "%s, %s", info.version,
         strcmp(before.id.text, info.id.text) == 0 ? " (the same data as before)" : "", info.id.text);
     return EXIT_DONE;
+}
+
+/* The URL may hold a password, so it goes through the pipe and not among the arguments. */
+static void put_append_request(struct buf *out, const struct args *args, struct span rows) {
+    wire_put_map(out, 6);
+    wire_put_str(out, "url");
+    wire_put_str(out, args_url(args));
+    wire_put_str(out, "queue");
+    wire_put_str(out, args_queue(args));
+    wire_put_str(out, "name");
+    wire_put_str(out, args_word(args, 1));
+    wire_put_str(out, "replace");
+    wire_put_bool(out, args_flag(args, "replace"));
+    wire_put_str(out, "whole");
+    wire_put_bool(out, args_flag(args, "whole"));
+    wire_put_str(out, "rows");
+    wire_put_bin(out, rows);
+}
+
+static int report_append(const struct args *args, struct wire_item done) {
+    struct span problem = wire_get_str(done, "problem");
+    if (problem.data)
+        return complain(EXIT_UNAVAILABLE, "%.*s", SPAN_ARGS(problem));
+    if (wire_get(done, "for_old_worker").integer)
+        complain(EXIT_DONE, "sent the whole frame, since a worker of this queue is too old to read appended rows");
+
+    /* By id, since the name may have moved on already. */
+    struct error err;
+    CLEANUP(free_pointer) char *id = span_dup(wire_get_str(done, "id"));
+    CLEANUP(frame_info_free) struct frame_info info = {0};
+    int r = frames_stat(args_conn(args), id, NULL, &info, &err);
+    if (r < 0)
+        return complain_error(r, &err);
+    info.name = span_dup(span_of(args_word(args, 1)));
+    info.version = wire_get(done, "version").integer;
+    if (args_flag(args, "json"))
+        return print_info_json(&info);
+    int64_t added = wire_get(done, "added").integer, replaced = wire_get(done, "replaced").integer;
+    say_extent(info.name, &info);
+    say("version %" PRId64 " (%" PRId64 " row%s added, %" PRId64 " replaced), %s", info.version, added,
+        added == 1 ? "" : "s", replaced, id);
+    return EXIT_DONE;
+}
+
+static int append(const struct args *args) {
+    struct error err;
+    struct pandas_process pandas;
+    int r = pandas_start(&pandas, (const char *const[]){"append", NULL}, PANDAS_PIPE_INPUT | PANDAS_PIPE_OUTPUT,
+                         &err);
+    if (r < 0)
+        return complain_error(r, &err);
+    CLEANUP(frame_info_free) struct frame_info before = {0};
+    CLEANUP(buf_free) struct buf rows = {0};
+    int status = read_files(args, &before, &rows);
+    if (status == EXIT_DONE && rows.len > UINT32_MAX)
+        status = complain(EXIT_USAGE, "one append takes at most 4 GiB of rows");
+    if (status != EXIT_DONE) {
+        pandas_cancel(&pandas);
+        return status;
+    }
+    CLEANUP(buf_free) struct buf request = {0};
+    CLEANUP(buf_free) struct buf done = {0};
+    put_append_request(&request, args, buf_span(&rows));
+    status = pandas_finish(&pandas, buf_span(&request), &done);
+    return status == EXIT_DONE ? report_append(args, wire_read(buf_span(&done))) : status;
 }
 
 static void print_listing(const struct frame_info *frames, size_t count) {
@@ -145,7 +216,7 @@ static void print_listing(const struct frame_info *frames, size_t count) {
         table_add(&table, "%" PRId64, wire_get(summary, "column_count").integer);
         table_add(&table, "%.*s", SPAN_ARGS(first));
         table_add(&table, "%.*s", SPAN_ARGS(last));
-        table_add(&table, "%s", phrase_bytes(info->size).text);
+        table_add(&table, "%s", phrase_bytes(info->total_size).text);
         table_add(&table, "%s", phrase_time(info->created_ms).text);
     }
     table_print(&table);
@@ -184,20 +255,20 @@ static int take_part(void *context, struct span part, struct error *err) {
     return 0;
 }
 
-/* Runs Python on `input` followed by the frame, which it gets only once that has matched its id. */
-static int fetch_for_pandas(const struct args *args, const struct frame_info *info, const char *const *words,
-                            struct buf *input) {
+/* Runs Python on the frame, which it gets only once that has matched its id. */
+static int fetch_for_pandas(const struct args *args, const struct frame_info *info, const char *const *words) {
+    CLEANUP(buf_free) struct buf input = {0};
     struct error err;
     struct pandas_process pandas;
     int r = pandas_start(&pandas, words, PANDAS_PIPE_INPUT, &err);
     if (r < 0)
         return complain_error(r, &err);
-    r = frames_fetch(args_conn(args), info, take_part, &(struct download){input, 0, info->size}, &err);
+    r = frames_fetch_all(args_conn(args), info, take_part, NULL, &(struct download){&input, 0, info->total_size}, &err);
     if (r < 0) {
         pandas_cancel(&pandas);
         return complain_error(r, &err);
     }
-    int status = pandas_finish(&pandas, buf_span(input), NULL);
+    int status = pandas_finish(&pandas, buf_span(&input), NULL);
     return status == 128 + SIGPIPE ? EXIT_DONE : status; /* the reader has all that it wants */
 }
 
@@ -250,17 +321,12 @@ static int show(const struct args *args) {
     print_origin(&info);
     print_columns(wire_read(buf_span(&info.summary)));
     puts("");
-    if (info.size > SHOW_ROWS_UP_TO) {
+    if (info.total_size > SHOW_ROWS_UP_TO) {
         say("Rows are shown for frames of up to %d MiB. `paddock frame get` fetches them.",
             SHOW_ROWS_UP_TO >> 20);
         return EXIT_DONE;
     }
-    CLEANUP(buf_free) struct buf value = {0};
-    uint32_t size = htonl((uint32_t)info.size);
-    buf_add_str(&value, "\xc9"); /* msgpack's ext 32 */
-    buf_add(&value, &size, sizeof size);
-    buf_add(&value, &(uint8_t){VALUE_TABLE}, 1);
-    return fetch_for_pandas(args, &info, (const char *const[]){"show", NULL}, &value);
+    return fetch_for_pandas(args, &info, (const char *const[]){"show-frame", NULL});
 }
 
 static int get(const struct args *args) {
@@ -269,10 +335,9 @@ static int get(const struct args *args) {
     if (to_stdout && args_flag(args, "json"))
         return complain(EXIT_USAGE, "the CSV and --json cannot both go to stdout; name a file");
     CLEANUP(frame_info_free) struct frame_info info = {0};
-    CLEANUP(buf_free) struct buf bytes = {0};
     int status = find(args, &info);
     if (status == EXIT_DONE)
-        status = fetch_for_pandas(args, &info, (const char *const[]){"export", "--", path, NULL}, &bytes);
+        status = fetch_for_pandas(args, &info, (const char *const[]){"export", "--", path, NULL});
     if (status != EXIT_DONE || to_stdout)
         return status;
     if (args_flag(args, "json"))
@@ -301,10 +366,11 @@ static int forget(const struct args *args) {
 static const struct action {
     const char *name;
     const char *words; /* what follows the name */
-    size_t word_count; /* `put` also takes more */
+    size_t word_count; /* One that reads files also takes more. */
     int (*run)(const struct args *args);
+    bool reads_files;
 } actions[] = {
-    {"put", " NAME FILE...", 2, put}, {"ls", "", 0, list},        {"show", " NAME", 1, show},
+    {"put", " NAME FILE...", 2, put, true}, {"append", " NAME FILE...", 2, append, true}, {"ls", "", 0, list},        {"show", " NAME", 1, show},
     {"get", " NAME FILE", 2, get},    {"rm", " NAME", 1, forget},
 };
 
@@ -312,7 +378,9 @@ static const struct action {
 static const char *stray_option(const struct args *args, const struct action *action) {
     if (args_text(args, "run") && action->run != show && action->run != get)
         return "run";
-    for (const struct option *option = ingest_options; option->name && action->run != put; option++)
+    if (action->run != append && (args_flag(args, "replace") || args_flag(args, "whole")))
+        return args_flag(args, "replace") ? "replace" : "whole";
+    for (const struct option *option = ingest_options; option->name && !action->reads_files; option++)
         if (option->value ? args_text(args, option->name) != NULL : args_flag(args, option->name))
             return option->name;
     return NULL;
@@ -326,25 +394,27 @@ static int run(const struct args *args) {
         if (strcmp(word, action->name) != 0)
             continue;
         size_t given = args_word_count(args) - 1;
-        if (given < action->word_count || (given > action->word_count && action->run != put))
+        if (given < action->word_count || (given > action->word_count && !action->reads_files))
             return complain(EXIT_USAGE, "usage: paddock frame %s%s", action->name, action->words);
         const char *stray = stray_option(args, action);
         return stray ? complain(EXIT_USAGE, "frame %s takes no --%s", word, stray) : action->run(args);
     }
     if (word)
-        return complain(EXIT_USAGE, "frame has no action '%s'; it has put, ls, show, get and rm", word);
-    return complain(EXIT_USAGE, "frame needs an action: put, ls, show, get or rm");
+        return complain(EXIT_USAGE, "frame has no action '%s'; it has put, append, ls, show, get and rm", word);
+    return complain(EXIT_USAGE, "frame needs an action: put, append, ls, show, get or rm");
 }
 
-static const struct option lookup_options[] = {
+static const struct option action_options[] = {
+    {"replace", NULL, "for append: replace the rows that have the same times and symbols"},
+    {"whole", NULL, "for append: store the new version in one piece, which version 0.1.0 can read"},
     {"run", "RUN", "for show and get: look among the frames that this run kept, too"},
     {0},
 };
 
 const struct command command_frame = {
     .name = "frame",
-    .usage = "frame put NAME FILE...\nframe ls\nframe show NAME\nframe get NAME FILE\nframe rm NAME",
-    .summary = "Store, list, inspect, export and remove market data",
-    .options = {ingest_options, lookup_options},
+    .usage = "frame put NAME FILE...\nframe append NAME FILE...\nframe ls\nframe show NAME\nframe get NAME FILE\nframe rm NAME",
+    .summary = "Store, extend, list, inspect, export and remove market data",
+    .options = {ingest_options, action_options},
     .run = run,
 };

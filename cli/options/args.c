@@ -222,8 +222,7 @@ int args_settle(struct args *args, struct error *err) {
     if (!job_name_is_valid(span_of(args_queue(args))))
         return fail(err, EINVAL, "--queue must be " JOB_NAME_RULE ", not %s",
                     field_show_text(span_of(args_queue(args))).text);
-    const char *url = args_text(args, "redis");
-    if (endpoint_parse(url ? url : "redis://localhost", &args->endpoint, err) < 0)
+    if (endpoint_parse(args_url(args), &args->endpoint, err) < 0)
         return -EINVAL;
     args->conn = conn_new(args->endpoint, args_queue(args));
     return 0;
@@ -313,6 +312,11 @@ const char *args_queue(const struct args *args) {
 
 const struct endpoint *args_endpoint(const struct args *args) {
     return args->endpoint;
+}
+
+const char *args_url(const struct args *args) {
+    const char *url = args_text(args, "redis");
+    return url ? url : "redis://localhost";
 }
 
 struct conn *args_conn(const struct args *args) {

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
-from . import dead, files, frames, jobs
+from . import append, dead, files, frames, jobs
 from ._redis import endpoint
 from ._redis.link import Link
 from ._runtime import Asyncio, Runtime
@@ -215,6 +215,19 @@ class AsyncClient:
         """Stores a DataFrame, a Series or an Arrow table under a name, and gives its id."""
         with Meter(progress, "MB", 10**6) as meter:
             return await frames.put(self._link, jobs.check_name("a frame's name", name), frame, meter)
+
+    async def append_frame(
+        self, name: str, rows: Any, *, replace: bool = False, whole: bool = False, progress: Progress = None
+    ) -> str:
+        """Makes a new version of a named frame with these rows added, and gives its id.
+
+        Rows that overlap the frame's times raise ValueError, unless they are to `replace` those that have the same
+        times and symbols. Only the new rows are sent, unless the version is to be stored `whole`.
+        """
+        jobs.check_name("a frame's name", name)
+        with Meter(progress, "MB", 10**6) as meter:
+            done = await append.append(self._link, name, rows, meter, replace=replace, whole=whole)
+        return done.id
 
     async def get_frame(self, ref: str, *, run: str | None = None, progress: Progress = None) -> Any:
         """The DataFrame or Series with this name or id. Names that the run's jobs kept come first."""

@@ -58,6 +58,7 @@ class Client:
     replies = _iterating(AsyncClient.replies)
     cancel = _blocking(AsyncClient.cancel)
     put_frame = _blocking(AsyncClient.put_frame)
+    append_frame = _blocking(AsyncClient.append_frame)
     get_frame = _blocking(AsyncClient.get_frame)
     frame_info = _blocking(AsyncClient.frame_info)
     list_frames = _blocking(AsyncClient.list_frames)

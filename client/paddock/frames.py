@@ -16,6 +16,7 @@ from .records import Record
 _CHUNK_BYTES = (1 << 20) - 64  # as in queue/upload.h, which says why
 _UPLOAD_S = 600  # the life of a broken upload's chunks
 _UNNAMED_S = 3600  # how long a frame with no name waits for a worker to read the job that uses it
+LOSING_CHUNKS = "Redis keeps losing the frame's chunks; is its maxmemory-policy noeviction?"
 
 Piece = bytes | bytearray | memoryview
 
@@ -30,11 +31,15 @@ class FrameInfo(Record):
     made_by: dict[str, Any] | None
 
 
-def _is_table(value: object) -> bool:
-    return hasattr(value, "iloc") or hasattr(value, "__arrow_c_stream__")
+def check_table(value: object) -> None:
+    if not hasattr(value, "iloc") and not hasattr(value, "__arrow_c_stream__"):
+        raise TypeError(
+            "a frame must be a pandas DataFrame or Series, or a table with Arrow's stream interface, "
+            f"not {type(value).__name__}"
+        )
 
 
-def _encode(table: Any) -> tuple[list[Piece], str, bytes]:
+def encode(table: Any) -> tuple[list[Piece], str, bytes]:
     """The layout's pieces, its id and its packed summary."""
     from .codec import layout
 
@@ -65,12 +70,8 @@ def _chunks(pieces: list[Piece]) -> Iterator[bytes]:
 
 async def put(link: Link, name: str, table: Any, progress: Callable[[int, int], None]) -> str:
     """Uploads the frame unless Redis has it. One with no name expires unless a job uses it."""
-    if not _is_table(table):
-        raise TypeError(
-            "a frame must be a pandas DataFrame or Series, or a table with Arrow's stream interface, "
-            f"not {type(table).__name__}"
-        )
-    pieces, id, summary = await link.runtime.compute(_encode, table)
+    check_table(table)
+    pieces, id, summary = await link.runtime.compute(encode, table)
     return await store(link, name, pieces, id, summary, progress)
 
 
@@ -83,14 +84,14 @@ async def store(
         return id
     for _ in range(3):  # a failover or a restart may lose chunks
         upload = secrets.token_hex(16)
-        count = await _upload(link, upload, pieces, id, progress)
+        count = await send_chunks(link, upload, pieces, id, progress)
         if await link.query("frame_put", *head, upload, count, sum(map(len, pieces)), summary):
             return id
         await link.script("chunk_expire", upload, count, 0)
-    raise Error("Redis keeps losing the frame's chunks; is its maxmemory-policy noeviction?")
+    raise Error(LOSING_CHUNKS)
 
 
-async def _upload(
+async def send_chunks(
     link: Link, upload: str, pieces: list[Piece], id: str, progress: Callable[[int, int], None]
 ) -> int:
     size, digest = sum(map(len, pieces)), hashlib.sha256()
@@ -114,7 +115,7 @@ async def _upload(
     return count
 
 
-async def _stat(link: Link, ref: str, run: str) -> dict[str, Any]:
+async def stat(link: Link, ref: str, run: str) -> dict[str, Any]:
     found = await link.query("frame_stat", ref, run)
     if not found:
         raise NotFound(f"there is no frame {ref!r:.150} in queue '{link.queue}'")
@@ -122,8 +123,9 @@ async def _stat(link: Link, ref: str, run: str) -> dict[str, Any]:
 
 
 async def info(link: Link, ref: str, run: str) -> FrameInfo:
-    found = await _stat(link, ref, run)
+    found = await stat(link, ref, run)
     del found["upload"], found["chunks"]
+    found["size"] = found.pop("total_size")
     return FrameInfo(found)
 
 
@@ -135,21 +137,35 @@ async def infos(link: Link) -> list[FrameInfo]:
     return found
 
 
-async def get(link: Link, ref: str, run: str, progress: Callable[[int, int], None]) -> Any:
-    from .codec import layout
-
-    found = await _stat(link, ref, run)
-    content, digest = bytearray(), hashlib.sha256()
+async def read_stored(link: Link, found: dict[str, Any], on_chunk: Callable[[bytes], object] = len) -> bytearray:
+    """The bytes that hash to a frame's id. `found` is what `stat` gave."""
+    content, digest, ref = bytearray(), hashlib.sha256(), found["name"] or found["id"]
     for index in range(found["chunks"]):
         chunk = await link.call("GET", link.key(f"chunk:{found['upload']}:{index}"))
         if chunk is None:
             raise NotFound(f"the frame {ref!r} was removed while it was being read")
         content += chunk
         digest.update(chunk)
-        progress(len(content), found["size"])
+        on_chunk(chunk)
     if f"sha256:{digest.hexdigest()}" != found["id"]:
         raise Error(f"the bytes of frame {ref!r} in Redis do not match its id")
-    return await link.runtime.compute(layout.decode, content)
+    return content
+
+
+async def get(link: Link, ref: str, run: str, progress: Callable[[int, int], None]) -> Any:
+    from .codec import additions
+
+    found, done = await stat(link, ref, run), 0
+
+    def count(chunk: bytes) -> None:
+        nonlocal done
+        done += len(chunk)
+        progress(done, found["total_size"])
+
+    stored = [await read_stored(link, found, count)]
+    while additions.is_addition(stored[-1]):
+        stored.append(await read_stored(link, await stat(link, additions.base_of(stored[-1]), ""), count))
+    return await link.runtime.compute(additions.open_frame, *stored)
 
 
 async def remove(link: Link, name: str) -> None:

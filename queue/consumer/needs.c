@@ -26,6 +26,7 @@ static const struct feature {
 } features[] = {
     {"script", uses_script_policy},
     {"files", uses_files},
+    {"append", NULL}, /* Only Redis knows that a frame was appended to, so bind_frames adds this one. */
     {"live", uses_live},
     {"checkpoints", uses_checkpoints},
 };
@@ -37,7 +38,7 @@ void needs_add(struct request *request, const struct job *job) {
         if (job->limits.of[limit] > 0)
             buf_printf(&needs, ",%s=%.17g", limit_names[limit], job->limits.of[limit]);
     for (size_t i = 0; i < COUNT_OF(features); i++)
-        if (features[i].is_used(job))
+        if (features[i].is_used && features[i].is_used(job))
             buf_printf(&needs, ",%s", features[i].name);
     request_add(request, buf_span(&needs));
 }

@@ -34,11 +34,19 @@ struct frame_load {
     struct frame_info info;
     uint64_t size;
     int target;
+    struct gathering gathering;
+    int gathered[2]; /* its target, and the version that it opened */
     int result;
     struct error err;
 };
 
+static void close_gathered(struct frame_load *load) {
+    close_fd(&load->gathered[0]);
+    close_fd(&load->gathered[1]);
+}
+
 static void frame_load_free(struct frame_load *load) {
+    close_gathered(load);
     timer_stop(&load->timer);
     timer_stop(&load->renewal);
     if (load->fill_lock >= 0)
@@ -91,6 +99,28 @@ static void fetch(void *context) {
     conn_free(load->conn);
 }
 
+static bool open_version(void *context, const struct hash *id) {
+    struct frame_load *load = context;
+    load->gathered[1] = load->gathering.open_version(load->loader->cache, id);
+    return load->gathered[1] >= 0;
+}
+
+static void gather(void *context) {
+    struct frame_load *load = context;
+    load->conn = conn_new(load->loader->endpoint, load->loader->queue);
+    load->target = load->gathered[0];
+    load->result = frames_stat(load->conn, load->gathering.id.text, NULL, &load->info, &load->err);
+    if (load->result >= 0) {
+        load->size = load->info.total_size;
+        load->result = frames_fetch_all(load->conn, &load->info, take_part, open_version, load, &load->err);
+        frame_info_free(&load->info);
+    }
+    if (load->result >= 0)
+        log_event(LOG_INFO, "frame.fetched", "%s, %.1f MB to join", load->gathering.id.text,
+                  (double)lseek(load->target, 0, SEEK_CUR) / BYTES_PER_MB);
+    conn_free(load->conn);
+}
+
 static int write_copied(void *context, int fd, struct error *err) {
     struct frame_load *load = context;
     ssize_t copied;
@@ -101,6 +131,7 @@ static int write_copied(void *context, int fd, struct error *err) {
 
 static void copy(void *context) {
     struct frame_load *load = context;
+    close_gathered(load);
     struct stat info = {0};
     fstat(load->source, &info);
     load->size = (uint64_t)info.st_size;
@@ -132,10 +163,23 @@ static void on_filled(void *context) {
     }
 }
 
-static void fill_on_thread(struct frame_load *load, void (*work)(void *context)) {
+static void on_gathered(void *context) {
+    struct frame_load *load = context;
+    if (load->result >= 0 && !load->cancelled) {
+        load->on_thread = false;
+        load->loader->threads--;
+        load->gathering.done(load->hooks.context, load->gathered, load->gathered[1] >= 0 ? 2 : 1);
+        return;
+    }
+    close_gathered(load);
+    load->result = load->cancelled ? -ECANCELED : load->result;
+    on_filled(load);
+}
+
+static void start_thread(struct frame_load *load, void (*work)(void *context), void (*done)(void *context)) {
     load->on_thread = true;
     load->loader->threads++;
-    task_start(load->loader->loop, work, on_filled, load);
+    task_start(load->loader->loop, work, done, load);
 }
 
 static void renew_fill_lock(void *context) {
@@ -162,21 +206,27 @@ static void attempt(void *context) {
     else if (load->hooks.make)
         load->hooks.make(load->hooks.context);
     else
-        fill_on_thread(load, fetch);
+        start_thread(load, fetch, on_filled);
 }
 
 struct frame_load *frame_load_start(struct frame_loader *loader, const struct hash *key,
                                     const struct frame_load_hooks *hooks) {
     struct frame_load *load = xmalloc(sizeof *load);
     *load =
-        (struct frame_load){.loader = loader, .key = *key, .hooks = *hooks, .fill_lock = -1, .source = -1};
+        (struct frame_load){.loader = loader, .key = *key, .hooks = *hooks, .fill_lock = -1, .source = -1, .gathered = {-1, -1}};
     timer_start(&load->timer, loader->loop, 0, attempt, load);
     return load;
 }
 
+void frame_load_gather(struct frame_load *load, const struct gathering *gathering) {
+    load->gathering = *gathering;
+    load->gathered[0] = gathering->target;
+    start_thread(load, gather, on_gathered);
+}
+
 void frame_load_provide(struct frame_load *load, int fd) {
     load->source = fd;
-    fill_on_thread(load, copy);
+    start_thread(load, copy, on_filled);
 }
 
 void frame_load_cancel(struct frame_load *load) {

@@ -39,6 +39,20 @@ struct frame_load_hooks {
 struct frame_load *frame_load_start(struct frame_loader *loader, const struct hash *key,
                                     const struct frame_load_hooks *hooks);
 
+/* What a caller needs before it can make an appended frame's bytes. */
+struct gathering {
+    struct hash id;
+    int target; /* an empty file, which becomes the load's */
+    /* Opens a whole version that the host has, or fails. It runs on another thread. */
+    int (*open_version)(struct cache *cache, const struct hash *id);
+    /* `fds` are `target`, with what frames_fetch_all gave, and then the version that was opened, if any. They
+     * stay the load's. It is again the caller's turn. The context is that of the hooks. */
+    void (*done)(void *context, const int *fds, size_t count);
+};
+
+/* For the hook `make`. A failure ends the load, and after an outage of Redis `make` runs again. */
+void frame_load_gather(struct frame_load *load, const struct gathering *gathering);
+
 /* Takes `fd`, and copies its whole content into the cache. */
 void frame_load_provide(struct frame_load *load, int fd);
 

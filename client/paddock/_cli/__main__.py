@@ -1,7 +1,9 @@
 """The jobs for which the command line needs pandas. cli/pandas.c runs them, one process each.
 
 ingest FILE… [flags] vendors' files to a frame layout on stdout; what was inferred goes to stderr
-export FILE          a frame layout on stdin to a file
+append               a packed request on stdin, carried out in Redis
+export FILE          a stored frame on stdin to a file
+show-frame           a stored frame on stdin to text for a person
 show                 one packed value on stdin to text for a person
 json                 packed values on stdin to one line of JSON each
 selection            a packed list of a sweep's values on stdin, the best first, to a line on its luck
@@ -46,14 +48,30 @@ def _ingest(files: list[str], **options: Any) -> None:
     sys.stdout.buffer.writelines(pieces)
 
 
-def _export(file: str) -> None:
-    from ..codec import export, layout
+def _append() -> None:
+    from . import append
 
-    write = export.writer_for(file)  # refuses an unknown ending before a large frame has to arrive
+    append.run()
+
+
+def _read_frame() -> Any:
+    from ..codec import additions
+
     data = bytearray()
     while block := sys.stdin.buffer.read(_BLOCK):
         data += block
-    write(layout.decode(data))
+    return additions.open_frame(data)
+
+
+def _export(file: str) -> None:
+    from ..codec import export
+
+    write = export.writer_for(file)  # refuses an unknown ending before a large frame has to arrive
+    write(_read_frame())
+
+
+def _show_frame() -> None:
+    print(display.render(_read_frame()))
 
 
 def _show() -> None:
@@ -97,6 +115,8 @@ def _parser() -> argparse.ArgumentParser:
     export = commands.add_parser("export")
     export.set_defaults(run=_export)
     export.add_argument("file")
+    commands.add_parser("append").set_defaults(run=_append)
+    commands.add_parser("show-frame").set_defaults(run=_show_frame)
     commands.add_parser("show").set_defaults(run=_show)
     commands.add_parser("json").set_defaults(run=_json)
     commands.add_parser("selection").set_defaults(run=_selection)

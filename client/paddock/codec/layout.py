@@ -171,7 +171,7 @@ def _describe(obj: pd.DataFrame | pd.Series | np.ndarray) -> Spec:
     else:
         rows, count = (*obj.shape, 1)[:2]
         pairs, index, stamps = _describe_columns(obj), _describe_index(obj.index), timeaxis.row_times(obj)
-    return {"rows": rows, "column_count": count, "columns": pairs, "index": index, **_describe_times(stamps)}
+    return {"rows": rows, "column_count": count, "columns": pairs, "index": index, **describe_times(stamps)}
 
 
 def _describe_columns(table: timeaxis.Table) -> list[list[str]]:
@@ -193,7 +193,7 @@ def _describe_index(index: pd.Index) -> str:
     return _name(", ".join(parts))
 
 
-def _describe_times(stamps: timeaxis.Times | None) -> Spec:
+def describe_times(stamps: timeaxis.Times | None) -> Spec:
     zone = getattr(stamps, "tz", None)
     described: Spec = {"first": None, "last": None, "zone": zone and times.zone_name(zone)}
     if stamps is None:

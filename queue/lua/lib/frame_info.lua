@@ -6,11 +6,12 @@ local function frame_info(ref, run)
   if not id then
     return false
   end
-  local frame = read_hash('frame:' .. id, {'size', 'created_ms', 'summary', 'made_by', 'upload', 'chunks'})
+  local frame = read_hash('frame:' .. id, {'size', 'total_size', 'created_ms', 'summary', 'made_by', 'upload', 'chunks'})
   return record({
     'name', ref ~= id and ref,
     'id', id,
     'size', tonumber(frame.size),
+    'total_size', tonumber(frame.total_size or frame.size),
     'version', tonumber(version) or 0,
     'created_ms', tonumber(created or frame.created_ms),
     'summary', {frame.summary},

@@ -78,6 +78,10 @@ local function bind_frames(job, early)
       local may_be_file = string.find(ref, ':', 1, true) and string.find(job.needs or '', ',files', 1, true)
       return 'there is no ' .. (may_be_file and 'stored file or ' or '') .. 'frame "' .. ref .. '"'
     end
+    if job.needs and not string.find(job.needs .. ',', ',append,', 1, true)
+      and call('HEXISTS', prefix .. 'frame:' .. id, 'base') == 1 then
+      job.needs = job.needs .. ',append'
+    end
     ids[#ids + 1] = id
     makers[#ids] = maker_of(job.run, ref, id, is_kept)
   end

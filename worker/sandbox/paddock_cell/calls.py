@@ -24,7 +24,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from paddock.codec import layout, values, window
+from paddock.codec import additions, layout, values, window
 from paddock.codec.container import Piece
 from paddock.codec.window import Refused
 
@@ -80,6 +80,14 @@ def _window(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> No
         raise Refused("since, until and columns need a DataFrame or a Series, and this frame is an ndarray")
     bounds = {name: args.get(name) for name in ("since", "until", "lag_s", "columns", "cut_ns")}
     _write(layout.encode(window.cut(table, **bounds)), out)
+
+
+def _join(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> None:
+    """inputs: a frame's additions, newest first, and the version below them. out: the frame as one layout."""
+    try:
+        _write(layout.encode(additions.open_frame(*inputs, trusted=True)), out)
+    except layout.LayoutError as error:
+        raise Refused(str(error)) from error
 
 
 def _check(args: dict[str, Any], frames: list[memoryview]) -> Any:
@@ -159,6 +167,7 @@ def _lookahead_judge(args: dict[str, Any], inputs: list[memoryview], out: Binary
 
 CALLS: dict[str, Callable[[dict[str, Any], list[memoryview], BinaryIO], object]] = {
     "window": _window,
+    "join": _join,
     "check_step": _check_step,
     "check_vary": _check_vary,
     "lookahead_plan": _lookahead_plan,

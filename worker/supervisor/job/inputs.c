@@ -53,7 +53,8 @@ static void fail_load(struct inputs *inputs, int result, const struct load_failu
 
 static void on_loaded(void *context, int fd, const struct load_failure *failure) {
     struct inputs *inputs = context;
-    inputs->whole_load = inputs->window_load = NULL;
+    inputs->whole_load = NULL;
+    inputs->load = NULL;
     if (fd < 0) {
         fail_load(inputs, fd, failure);
         return;
@@ -70,7 +71,7 @@ static void on_cut(void *context, struct report *report) {
                 wire_get_str(wire_read(buf_span(&report->outcome.error)), "message"));
         return;
     }
-    frame_load_provide(inputs->window_load, inputs->cut);
+    frame_load_provide(inputs->load, inputs->cut);
     inputs->cut = -1;
 }
 
@@ -91,8 +92,11 @@ static void on_whole_loaded(void *context, int fd, const struct load_failure *fa
 
 static void make_window(void *context) {
     struct inputs *inputs = context;
-    inputs->whole_load = frame_load_start(inputs->loader, &inputs->ids[inputs->count],
-                                          &(struct frame_load_hooks){NULL, on_whole_loaded, inputs});
+    inputs->whole_load = whole_frame_load(inputs->loader, inputs->runner, &inputs->ids[inputs->count], on_whole_loaded, inputs);
+}
+
+static bool wants_whole_frame(const struct inputs *inputs) {
+    return !current_file(inputs) && window_is_whole(current(inputs));
 }
 
 static struct hash current_key(const struct inputs *inputs) {
@@ -107,7 +111,9 @@ static struct hash current_key(const struct inputs *inputs) {
 static bool open_cached(struct inputs *inputs) {
     for (; inputs->count < job_input_count(inputs->runner->job); inputs->count++) {
         struct hash key = current_key(inputs);
-        if ((inputs->fds[inputs->count] = cache_open(inputs->loader->cache, &key)) < 0)
+        struct cache *cache = inputs->loader->cache;
+        inputs->fds[inputs->count] = wants_whole_frame(inputs) ? whole_frame_open(cache, &key) : cache_open(cache, &key);
+        if (inputs->fds[inputs->count] < 0)
             return false;
     }
     return true;
@@ -118,10 +124,12 @@ static void gather_next(struct inputs *inputs) {
         inputs->done(inputs->context, true);
         return;
     }
-    bool whole = current_file(inputs) || window_is_whole(current(inputs));
     struct hash key = current_key(inputs);
-    struct frame_load_hooks hooks = {whole ? NULL : make_window, on_loaded, inputs};
-    *(whole ? &inputs->whole_load : &inputs->window_load) = frame_load_start(inputs->loader, &key, &hooks);
+    struct frame_load_hooks hooks = {current_file(inputs) ? NULL : make_window, on_loaded, inputs};
+    if (wants_whole_frame(inputs))
+        inputs->whole_load = whole_frame_load(inputs->loader, inputs->runner, &key, on_loaded, inputs);
+    else
+        inputs->load = frame_load_start(inputs->loader, &key, &hooks);
 }
 
 static void begin(struct inputs *inputs) {
@@ -142,8 +150,8 @@ bool inputs_open_cached(struct inputs *inputs) {
 void inputs_free(struct inputs *inputs) {
     if (!inputs->fds)
         return;
-    frame_load_cancel(inputs->whole_load);
-    frame_load_cancel(inputs->window_load);
+    whole_frame_cancel(inputs->whole_load);
+    frame_load_cancel(inputs->load);
     close_fd(&inputs->whole);
     close_fd(&inputs->cut);
     for (size_t i = 0; i < inputs->count; i++)

@@ -2,8 +2,7 @@
  * The job's stored files follow, and are fetched and cached in the same way. */
 #pragma once
 
-#include "worker/frames/load.h"
-#include "worker/supervisor/job/cell_runner.h"
+#include "worker/supervisor/job/whole_frame.h"
 
 /* The owner sets the members above the gap, and leaves the rest zero. */
 struct inputs {
@@ -16,8 +15,8 @@ struct inputs {
 
     int *fds;
     size_t count; /* gathered so far */
-    struct frame_load *whole_load;
-    struct frame_load *window_load;
+    struct whole_frame *whole_load;
+    struct frame_load *load; /* of a window or a stored file */
     int whole; /* the frame that a window is being cut from */
     int cut;
 };
