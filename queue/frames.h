@@ -11,7 +11,7 @@ struct frame_info {
     struct hash id;
     uint64_t size;       /* of the bytes that hash to the id */
     uint64_t total_size; /* with those of the versions that it was appended to */
-    int64_t version; /* how many times this name was put or appended to */
+    int64_t version;     /* how many times this name was put or appended to */
     int64_t created_ms;
     struct buf summary;   /* the header's packed summary */
     struct buf made_by;   /* packed {run, iteration, id} of the job that kept it, or empty */

@@ -95,8 +95,8 @@ static void show_upload(void *context, uint64_t done, uint64_t total) {
 static int read_files(const struct args *args, struct frame_info *before, struct buf *bytes) {
     const char *action = args_word(args, 0), *name = args_word(args, 1);
     if (!job_name_is_valid(span_of(name)))
-        return complain(EXIT_USAGE, "frame %s NAME FILE: the name must be " JOB_NAME_RULE ", not '%s'", action,
-                        name);
+        return complain(EXIT_USAGE, "frame %s NAME FILE: the name must be " JOB_NAME_RULE ", not '%s'",
+                        action, name);
     struct error err;
     struct pandas_process pandas;
     CLEANUP(strings_free) struct strings paths = {0};
@@ -158,7 +158,8 @@ static int report_append(const struct args *args, struct wire_item done) {
     if (problem.data)
         return complain(EXIT_UNAVAILABLE, "%.*s", SPAN_ARGS(problem));
     if (wire_get(done, "for_old_worker").integer)
-        complain(EXIT_DONE, "sent the whole frame, since a worker of this queue is too old to read appended rows");
+        complain(EXIT_DONE,
+                 "sent the whole frame, since a worker of this queue is too old to read appended rows");
 
     /* By id, since the name may have moved on already. */
     struct error err;
@@ -181,8 +182,8 @@ static int report_append(const struct args *args, struct wire_item done) {
 static int append(const struct args *args) {
     struct error err;
     struct pandas_process pandas;
-    int r = pandas_start(&pandas, (const char *const[]){"append", NULL}, PANDAS_PIPE_INPUT | PANDAS_PIPE_OUTPUT,
-                         &err);
+    int r = pandas_start(&pandas, (const char *const[]){"append", NULL},
+                         PANDAS_PIPE_INPUT | PANDAS_PIPE_OUTPUT, &err);
     if (r < 0)
         return complain_error(r, &err);
     CLEANUP(frame_info_free) struct frame_info before = {0};
@@ -256,14 +257,16 @@ static int take_part(void *context, struct span part, struct error *err) {
 }
 
 /* Runs Python on the frame, which it gets only once that has matched its id. */
-static int fetch_for_pandas(const struct args *args, const struct frame_info *info, const char *const *words) {
+static int fetch_for_pandas(const struct args *args, const struct frame_info *info,
+                            const char *const *words) {
     CLEANUP(buf_free) struct buf input = {0};
     struct error err;
     struct pandas_process pandas;
     int r = pandas_start(&pandas, words, PANDAS_PIPE_INPUT, &err);
     if (r < 0)
         return complain_error(r, &err);
-    r = frames_fetch_all(args_conn(args), info, take_part, NULL, &(struct download){&input, 0, info->total_size}, &err);
+    r = frames_fetch_all(args_conn(args), info, take_part, NULL,
+                         &(struct download){&input, 0, info->total_size}, &err);
     if (r < 0) {
         pandas_cancel(&pandas);
         return complain_error(r, &err);
@@ -370,8 +373,12 @@ static const struct action {
     int (*run)(const struct args *args);
     bool reads_files;
 } actions[] = {
-    {"put", " NAME FILE...", 2, put, true}, {"append", " NAME FILE...", 2, append, true}, {"ls", "", 0, list},        {"show", " NAME", 1, show},
-    {"get", " NAME FILE", 2, get},    {"rm", " NAME", 1, forget},
+    {"put", " NAME FILE...", 2, put, true},
+    {"append", " NAME FILE...", 2, append, true},
+    {"ls", "", 0, list},
+    {"show", " NAME", 1, show},
+    {"get", " NAME FILE", 2, get},
+    {"rm", " NAME", 1, forget},
 };
 
 /* An option that the action would silently ignore, or NULL. */
@@ -400,7 +407,8 @@ static int run(const struct args *args) {
         return stray ? complain(EXIT_USAGE, "frame %s takes no --%s", word, stray) : action->run(args);
     }
     if (word)
-        return complain(EXIT_USAGE, "frame has no action '%s'; it has put, append, ls, show, get and rm", word);
+        return complain(EXIT_USAGE, "frame has no action '%s'; it has put, append, ls, show, get and rm",
+                        word);
     return complain(EXIT_USAGE, "frame needs an action: put, append, ls, show, get or rm");
 }
 
@@ -413,7 +421,8 @@ static const struct option action_options[] = {
 
 const struct command command_frame = {
     .name = "frame",
-    .usage = "frame put NAME FILE...\nframe append NAME FILE...\nframe ls\nframe show NAME\nframe get NAME FILE\nframe rm NAME",
+    .usage = "frame put NAME FILE...\nframe append NAME FILE...\nframe ls\nframe show NAME\nframe get NAME "
+             "FILE\nframe rm NAME",
     .summary = "Store, extend, list, inspect, export and remove market data",
     .options = {ingest_options, action_options},
     .run = run,

@@ -221,8 +221,8 @@ class AsyncClient:
     ) -> str:
         """Makes a new version of a named frame with these rows added, and gives its id.
 
-        Rows that overlap the frame's times raise ValueError, unless they are to `replace` those that have the same
-        times and symbols. Only the new rows are sent, unless the version is to be stored `whole`.
+        Rows that overlap the frame's times raise ValueError, unless they are to `replace` those that have
+        the same times and symbols. Only the new rows are sent, unless the version is to be stored `whole`.
         """
         jobs.check_name("a frame's name", name)
         with Meter(progress, "MB", 10**6) as meter:

@@ -137,7 +137,9 @@ async def infos(link: Link) -> list[FrameInfo]:
     return found
 
 
-async def read_stored(link: Link, found: dict[str, Any], on_chunk: Callable[[bytes], object] = len) -> bytearray:
+async def read_stored(
+    link: Link, found: dict[str, Any], on_chunk: Callable[[bytes], object] = len
+) -> bytearray:
     """The bytes that hash to a frame's id. `found` is what `stat` gave."""
     content, digest, ref = bytearray(), hashlib.sha256(), found["name"] or found["id"]
     for index in range(found["chunks"]):

@@ -40,7 +40,7 @@ class Store:
         return self
 
     def joined(self):
-        """Also checks that a host gets the same by joining one version at a time, and that the summary is true."""
+        """Also checks that joining one version at a time gives the same, and that the summary is true."""
         root, *later = self.pieces.values()
         at_once = additions.open_frame(b"".join([*later[::-1], root]))
         for addition in later:
@@ -112,7 +112,9 @@ def test_an_empty_frame_takes_rows():
 ORDERS = {
     "by time": lambda table: table,
     "by symbol": lambda table: table.swaplevel().sort_index(),
-    "by file": lambda table: table.reset_index("symbol").sort_values("symbol", ascending=False, kind="stable"),
+    "by file": lambda table: table.reset_index("symbol").sort_values(
+        "symbol", ascending=False, kind="stable"
+    ),
 }
 
 
@@ -187,7 +189,10 @@ def test_types_are_changed_where_no_value_is():
         (lambda rows: rows.assign(string=5), "'string' is string in the frame, and int64"),
         (lambda rows: rows.assign(grade="m"), "'m' has no place among them"),
         (lambda rows: rows.tz_localize("UTC"), "index has no zone in the frame, and the zone UTC in the new"),
-        (lambda rows: rows.assign(seen=rows["seen"].dt.tz_convert("UTC")), "the zone Asia/Tokyo in the frame"),
+        (
+            lambda rows: rows.assign(seen=rows["seen"].dt.tz_convert("UTC")),
+            "the zone Asia/Tokyo in the frame",
+        ),
         (lambda rows: rows.reset_index(drop=True), r"the index is datetime64\[.s\] in the frame, and int64"),
         (lambda rows: rows.set_index("text", append=True), "index has 1 level"),
         (lambda rows: rows.set_axis(pd.DatetimeIndex([DAYS[11], None])), "1 of the new rows have no time"),

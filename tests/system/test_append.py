@@ -62,7 +62,9 @@ def test_windows_keep_and_the_check_work_on_an_appended_frame(client):
     window = {"ref": "cut", "since": "2024-01-15", "until": "2024-01-25"}
     reply = client.run("p", frames={"p": window}, keep="part")
     assert_same(client.get_frame(reply.kept), PRICES[14:25])
-    assert client.run("p.close.shift(-1)", frames={"p": "cut"}, check=["lookahead"]).lookahead.verdict == "leak"
+    assert (
+        client.run("p.close.shift(-1)", frames={"p": "cut"}, check=["lookahead"]).lookahead.verdict == "leak"
+    )
 
 
 def test_only_the_new_rows_are_sent_and_a_job_maps_one_block():

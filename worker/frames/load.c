@@ -212,8 +212,8 @@ static void attempt(void *context) {
 struct frame_load *frame_load_start(struct frame_loader *loader, const struct hash *key,
                                     const struct frame_load_hooks *hooks) {
     struct frame_load *load = xmalloc(sizeof *load);
-    *load =
-        (struct frame_load){.loader = loader, .key = *key, .hooks = *hooks, .fill_lock = -1, .source = -1, .gathered = {-1, -1}};
+    *load = (struct frame_load){
+        .loader = loader, .key = *key, .hooks = *hooks, .fill_lock = -1, .source = -1, .gathered = {-1, -1}};
     timer_start(&load->timer, loader->loop, 0, attempt, load);
     return load;
 }

@@ -1,4 +1,4 @@
-"""`paddock frame append`, which is the client's own append. It must read the frame's rows before it can write."""
+"""`paddock frame append`, which is the client's own append, since it needs pandas between its calls."""
 
 import sys
 
@@ -15,7 +15,7 @@ _PATIENCE_S = 10
 
 
 def run() -> None:
-    """stdin has a packed request, whose `rows` are a layout. stdout gets what was done, or Redis's `problem`."""
+    """stdin has a packed request, whose `rows` are a layout. stdout gets the outcome, or a `problem`."""
     request = msgpack.unpackb(sys.stdin.buffer.read())
     link = Link(Threads(), endpoint.parse(request["url"]), request["queue"], _PATIENCE_S)
     rows = layout.decode(request["rows"])

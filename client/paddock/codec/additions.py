@@ -20,7 +20,7 @@ _START = MAGIC + struct.pack("<I", VERSION)
 
 @dataclass(frozen=True)
 class Arrangement:
-    """How a frame's rows are told apart and ordered. Its first append finds this out, and the rest keep it."""
+    """How a frame's rows are told apart and ordered. The first append finds this out for the rest."""
 
     symbol_column: int | None
     order: tuple[str, ...]
@@ -86,7 +86,7 @@ def decode(data: memoryview, *, trusted: bool = False) -> tuple[Addition, int]:
 
 
 def open_frame(*sources: Any, trusted: bool = False) -> Any:
-    """Opens any frame. Taken in turn, the sources hold its additions, newest first, and then a plain layout."""
+    """Opens any frame. The sources hold its additions, newest first, and then a plain layout."""
     additions = []
     for source in sources:
         data = memoryview(source).cast("B")
@@ -101,7 +101,7 @@ class Keys:
     """What tells a table's rows apart: their times and, in a panel, their symbols."""
 
     def __init__(self, table: timeaxis.Table, symbol_column: int | None) -> None:
-        self.stamps = timeaxis.row_times(table)
+        self.stamps: Any = timeaxis.row_times(table)
         self.ticks = timeaxis.ticks(self.stamps)[0]
         self.symbols: list[Any] = []
         if isinstance(table.index, pd.MultiIndex):
@@ -167,7 +167,7 @@ def _surviving_rows(keys: Keys, base_rows: int, additions: Sequence[Addition]) -
 def join(base: Any, additions: Sequence[Addition]) -> Any:
     """The frame that `base` becomes with these additions, oldest first.
 
-    Joining some and then the rest gives the same as joining all at once, so a host may start from any version.
+    Joining some and then the rest gives the same as joining all at once, so any version is a fit base.
     """
     if not additions:
         return base

@@ -35,7 +35,7 @@ def _symbol_column(table: timeaxis.Table) -> int | None:
     names = [name if isinstance(name, str) else "" for name in table.columns]
     labelled = [position for position, dtype in enumerate(table.dtypes) if dtype.kind in "Oiu"]
     found = [position for position in labelled if names[position] in vocabulary.SYMBOL]
-    if not found and timeaxis.row_times(table).has_duplicates:
+    if not found and Keys(table, None).stamps.has_duplicates:
         found = [position for position in labelled if names[position] in vocabulary.MAY_BE_SYMBOL] or [
             position
             for position in labelled
@@ -70,9 +70,8 @@ def _refuse_overlap(keys: Keys, old_count: int) -> None:
     if len(inside):
         row = inside[keys.ticks[inside].argmin()]
         symbol = "".join(f", {shorten(str(values[row]), 60)}" for values in keys.symbols)
-        raise Overlap(
-            f"the new rows overlap {len(inside):,} of the frame's, from {plain.simplify(keys.stamps[row])}{symbol}"
-        )
+        time = plain.simplify(keys.stamps[row])
+        raise Overlap(f"the new rows overlap {len(inside):,} of the frame's, from {time}{symbol}")
 
 
 class Append:

@@ -92,7 +92,8 @@ static void on_whole_loaded(void *context, int fd, const struct load_failure *fa
 
 static void make_window(void *context) {
     struct inputs *inputs = context;
-    inputs->whole_load = whole_frame_load(inputs->loader, inputs->runner, &inputs->ids[inputs->count], on_whole_loaded, inputs);
+    inputs->whole_load = whole_frame_load(inputs->loader, inputs->runner, &inputs->ids[inputs->count],
+                                          on_whole_loaded, inputs);
 }
 
 static bool wants_whole_frame(const struct inputs *inputs) {
@@ -112,7 +113,8 @@ static bool open_cached(struct inputs *inputs) {
     for (; inputs->count < job_input_count(inputs->runner->job); inputs->count++) {
         struct hash key = current_key(inputs);
         struct cache *cache = inputs->loader->cache;
-        inputs->fds[inputs->count] = wants_whole_frame(inputs) ? whole_frame_open(cache, &key) : cache_open(cache, &key);
+        inputs->fds[inputs->count] =
+            wants_whole_frame(inputs) ? whole_frame_open(cache, &key) : cache_open(cache, &key);
         if (inputs->fds[inputs->count] < 0)
             return false;
     }

@@ -17,7 +17,7 @@ struct inputs {
     size_t count; /* gathered so far */
     struct whole_frame *whole_load;
     struct frame_load *load; /* of a window or a stored file */
-    int whole; /* the frame that a window is being cut from */
+    int whole;               /* the frame that a window is being cut from */
     int cut;
 };
 

@@ -28,7 +28,8 @@ static struct hash joined_key(const struct hash *id) {
 static bool holds_addition(int fd) {
     uint8_t start[FRAME_ADDITION_START];
     struct hash base;
-    return pread(fd, start, sizeof start, 0) == sizeof start && frame_base(span_at(start, sizeof start), &base);
+    return pread(fd, start, sizeof start, 0) == sizeof start &&
+           frame_base(span_at(start, sizeof start), &base);
 }
 
 int whole_frame_open(struct cache *cache, const struct hash *id) {
@@ -108,7 +109,8 @@ static void on_stored_loaded(void *context, int fd, const struct load_failure *f
     frame->load = frame_load_start(frame->loader, &key, &(struct frame_load_hooks){gather, on_loaded, frame});
 }
 
-struct whole_frame *whole_frame_load(struct frame_loader *loader, struct cell_runner *runner, const struct hash *id,
+struct whole_frame *whole_frame_load(struct frame_loader *loader, struct cell_runner *runner,
+                                     const struct hash *id,
                                      void (*done)(void *context, int fd, const struct load_failure *failure),
                                      void *context) {
     struct whole_frame *frame = xmalloc(sizeof *frame);

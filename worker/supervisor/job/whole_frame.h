@@ -11,7 +11,8 @@ struct whole_frame;
 int whole_frame_open(struct cache *cache, const struct hash *id);
 
 /* `done` is as in struct frame_load_hooks. The result is gone when that runs. */
-struct whole_frame *whole_frame_load(struct frame_loader *loader, struct cell_runner *runner, const struct hash *id,
+struct whole_frame *whole_frame_load(struct frame_loader *loader, struct cell_runner *runner,
+                                     const struct hash *id,
                                      void (*done)(void *context, int fd, const struct load_failure *failure),
                                      void *context);
 
