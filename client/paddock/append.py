@@ -51,7 +51,7 @@ def _encode(plan: Any, summary: dict[str, Any], replace: bool, whole: bool) -> _
 
 
 async def _next_version(link: Link, base: dict[str, Any], rows: Any, replace: bool, whole: bool) -> _Version:
-    from .codec.appending import Append
+    from .append_plan import Append
 
     plan = await link.runtime.compute(Append, rows, base["id"], await frames.read_stored(link, base))
     while older := plan.wanted(whole):
@@ -70,7 +70,7 @@ async def append(
     whole: bool,
     replace_option: str = "replace=True",
 ) -> Appended:
-    from .codec.appending import Misfit, Overlap
+    from .append_plan import Misfit, Overlap
 
     rows = await link.runtime.compute(_as_pandas, table)
     lost_uploads = 0

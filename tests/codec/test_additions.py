@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from paddock.append_plan import Append, Misfit, Overlap
 from paddock.codec import additions, layout
-from paddock.codec.appending import Append, Misfit, Overlap
 
 DAYS = pd.date_range("2024-01-01", periods=12, name="date")
 SAMPLE = Path(__file__).parents[1] / "formats" / "frame.v2.pdkf"

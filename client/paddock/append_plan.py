@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import additions, fitting, layout, plain, timeaxis
-from .additions import Addition, Arrangement, Keys
-from .fitting import Misfit
-from .text import shorten
+from .codec import additions, fitting, layout, plain, timeaxis
+from .codec.additions import Addition, Arrangement, Keys
+from .codec.fitting import Misfit
+from .codec.text import shorten
+from .ingest import vocabulary
 
 # The first of these that a frame's rows follow is the order that it keeps.
 _ORDERS = (("time", "symbol"), ("time",), ("symbol", "time"), ("group", "time"), ("-time",))
@@ -28,8 +29,6 @@ def _span_ns(table: timeaxis.Table) -> tuple[int, int] | None:
 
 
 def _symbol_column(table: timeaxis.Table) -> int | None:
-    from ..ingest import vocabulary
-
     if table.ndim == 1 or table.index.nlevels > 1:
         return None
     names = [name if isinstance(name, str) else "" for name in table.columns]
