@@ -1,8 +1,11 @@
 """How a worker holds checkpoints: its caps, eviction, rebuilding by replay, and its end."""
 
+import contextlib
 import os
+import random
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -149,15 +152,16 @@ def test_a_lean_chain_can_import_scipy_and_scikit_learn_later(small):
     reply = step(small, "[len(set(model.fit_predict(x))), float(stats.norm.cdf(0))]", second)
     assert (reply["value"], reply["events"], resumed(reply)) == ([2, 0.5], [], "memory")
 
+
+def test_a_step_that_leaves_an_openmp_pool_is_continued_by_replay(small):
+    """A fork has none of the pool's threads, and would wait for them for ever."""
     in_parallel = (
-        "import os, threadpoolctl\nos.environ['OMP_NUM_THREADS'] = '2'\n"
-        "with threadpoolctl.threadpool_limits(2, 'openmp'):\n"
-        "    model.fit(np.arange(2000.0).reshape(-1, 1))\n"
-        "int(os.stat('/proc/self/task').st_nlink - 2)"
+        "import ctypes, os\nctypes.CDLL('libgomp.so.1').GOMP_parallel(ctypes.CDLL(None).getpid, None, 3, 0)\n"
+        "os.stat('/proc/self/task').st_nlink - 2"
     )
-    pooled = step(small, in_parallel, second)
+    pooled = step(small, in_parallel)
     again = step(small, in_parallel, pooled)
-    assert (pooled["value"], again["value"], resumed(again)) == (2, 2, "replay")
+    assert (pooled["value"], again["value"], resumed(again)) == (3, 3, "replay")
 
 
 def test_a_chart_is_sent_again_only_if_it_changes(small):
@@ -175,10 +179,12 @@ def test_a_chart_is_sent_again_only_if_it_changes(small):
 
 def test_a_chain_of_over_a_thousand_steps_keeps_few_processes_and_outlives_its_worker(server):
     with watched_worker(server) as queue:
-        last = step(queue, "n = 0")
+        last = first = step(queue, "n = 0")
+        peek(queue, "n", first)
         for _ in range(1050):
             last = step(queue, "n += 1\nn", last)
         assert (last["value"], resumed(last)) == (1050, "memory")
+        assert resumed(step(queue, "n", first, checkpoint=False)) == "memory"  # It has several branches.
         assert queue.metric("checkpoints") <= 25
         assert queue.metric("checkpoint_rebuilds_total") == 0
         processes = queue.worker.children()
@@ -195,3 +201,54 @@ def test_a_host_with_no_seccomp_listener_serves_chains_by_replay(server):
         reply = step(queue, "x + 1", step(queue, "x += 1", step(queue, "x = 1")))
         assert (reply["value"], resumed(reply)) == (3, "replay")
         assert worker.log().count("checkpoints.no_listener") == 1
+
+
+def test_a_busy_tree_with_cancels_and_evictions_gives_right_answers_and_leaks_nothing(server):
+    chance = random.Random(1)
+    append = "path.write_text(path.read_text() + params['mark'])\nmarks += params['mark']\n"
+    append += "[marks, path.read_text()]"
+    with watched_worker(server, "--checkpoints", 3, slots=3) as queue:
+        start = "import pathlib\npath, marks = pathlib.Path('marks').resolve(), ''\npath.touch()"
+        tree = [(step(queue, start), "")]
+        for _ in range(15):
+            parents = chance.choices(tree, k=6)
+            marks = chance.choices("abcdef", k=6)
+            jobs = [
+                submit_step(queue, append, parent, params={"mark": mark})
+                for (parent, _), mark in zip(parents, marks, strict=True)
+            ]
+            cancel(queue, jobs[0]["run"], chance.choice(jobs)["id"])
+            for job, (_, before), mark in zip(jobs, parents, marks, strict=True):
+                reply = queue.reply(job)
+                if reply["status"] != "cancelled":
+                    assert reply["value"] == [before + mark] * 2, reply
+                    tree.append((reply, before + mark))
+        assert queue.metric("checkpoint_rebuilds_total") > 0
+
+        for _ in range(3):
+            step(queue, "0", ttl_s=1)
+        wait_for(lambda: queue.metric("checkpoints") == 0, "the last checkpoints to expire")
+        # What is left is the zygote and its spares, each of which has a folder.
+        wait_for(lambda: len(queue.worker.children()) == 1 + 3, "the chains' processes to end")
+        wait_for(lambda: len(find(queue.worker.scratch, "paddock-scratch-*/*/*")) == 3, "their folders to go")
+        assert not any("seccomp" in target for target in descriptors(queue.worker))
+
+
+def descriptors(worker):
+    for path in Path(f"/proc/{worker.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            yield os.readlink(path)
+
+
+def test_a_worker_that_drains_in_mid_chain_leaves_no_process_and_another_goes_on(server, tmp_path):
+    queue = Queue(server)
+    waits = (
+        f"import pathlib, time\nwhile not pathlib.Path('{tmp_path}/go').exists():\n    time.sleep(0.01)\nx"
+    )
+    with watched_worker(server, "--grace", 0, queue=queue):
+        job = submit_step(queue, waits, step(queue, "x += 1", step(queue, "x = 6")))
+        wait_for(lambda: queue.metric("checkpoint_hits_total") == 2, "the last step to start")
+    (tmp_path / "go").touch()
+    with Worker(queue):
+        reply = queue.reply(job)
+    assert (reply["value"], reply["attempt"], resumed(reply)) == (7, 1, "replay")

@@ -212,9 +212,9 @@ def test_a_memory_limit_covers_all_that_the_chain_holds(chains):
 def test_pages_that_earlier_steps_wrote_in_a_frame_count_too(chains):
     chains.put_frame("wide", pd.DataFrame(0.0, index=range(2**22), columns=["a", "b"]))
     limits = {"memory_mb": 50}
-    first = step(chains, "wide.iloc[:, 0] = 1.0", frames={"wide": "wide"}, limits=limits)
+    first = step(chains, "wide.iloc[::256, 0] = 1.0", frames={"wide": "wide"}, limits=limits)
     assert try_step(chains, "1", first, limits=limits)["status"] == "ok"
-    assert try_step(chains, "wide.iloc[:, 1] = 1.0", first, limits=limits)["status"] == "limit"
+    assert try_step(chains, "wide.iloc[::256, 1] = 1.0", first, limits=limits)["status"] == "limit"
 
 
 @pytest.mark.parametrize(

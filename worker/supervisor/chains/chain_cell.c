@@ -123,7 +123,7 @@ static void enter_folder(struct chain_cell *chain) {
     int result = cell->scratch ? 0 : error_code(errno);
     if (member->family->folder.tampered)
         family_kill(member->family);
-    if (result == 0) {
+    if (cell->scratch) {
         free_pointer(&chain->copy);
         CLEANUP(close_fd) int maps = usage_open_maps(cell->child.pid);
         result = child_socket_send(&cell->socket, CELL_ENTER, span_of(strrchr(cell->scratch, '/') + 1), &maps,

@@ -36,7 +36,7 @@ struct checkpoint {
     int64_t life_ms;
     int64_t used_ms;
     bool wants_spare;
-    bool was_branched;
+    int64_t branches; /* how many jobs have continued it */
     struct checkpoint *next;
 };
 
@@ -212,17 +212,25 @@ static void on_spare_changed(void *context, struct chain_cell *chain) {
         drop_spare(context);
 }
 
-/* Evicts the ancestor that is quickest to rebuild from the one before it, where there are too many. */
+/* One that several jobs have continued is likely to be continued again. Otherwise it is the one that takes
+ * longer to rebuild from the one before it. */
+static bool is_worth_more(const struct checkpoint *a, const struct checkpoint *b) {
+    if ((a->branches > 1) != (b->branches > 1))
+        return a->branches > 1;
+    return a->frozen->replay_ms > b->frozen->replay_ms;
+}
+
+/* Evicts the ancestor that is worth least, where there are too many. */
 static void thin_ancestors(const struct checkpoint *checkpoint) {
-    struct chain_cell *cheapest = NULL;
+    struct checkpoint *least = NULL;
     int count = 0;
     for (struct chain_cell *chain = checkpoint->frozen; (chain = chain_cell_parent(chain));)
         if (!chain->discarded && ++count > SPARED_ANCESTORS &&
-            (!cheapest || chain->replay_ms < cheapest->replay_ms))
-            cheapest = chain;
-    if (count > MOST_ANCESTORS || (count > FEWEST_ANCESTORS && cheapest->replay_ms < QUICK_REPLAY_MS &&
+            (!least || is_worth_more(least, chain->hooks.context)))
+            least = chain->hooks.context;
+    if (count > MOST_ANCESTORS || (count > FEWEST_ANCESTORS && least->frozen->replay_ms < QUICK_REPLAY_MS &&
                                    usage_count_mappings(pid_of(checkpoint->frozen)) > MANY_MAPPINGS))
-        checkpoint_evict(cheapest->hooks.context, "its chain has many later checkpoints");
+        checkpoint_evict(least, "its chain has many later checkpoints");
 }
 
 static struct checkpoint *look_up(const struct checkpoints *store, const char *run, const char *key) {
@@ -278,8 +286,7 @@ struct chain_cell *checkpoint_branch(struct checkpoint *checkpoint, struct chain
     unlink_checkpoint(checkpoint->store, checkpoint);
     link_as_latest(checkpoint);
     /* In a plain chain each checkpoint is continued once, and a second spare would be wasted. */
-    checkpoint->wants_spare = checkpoint->was_branched;
-    checkpoint->was_branched = true;
+    checkpoint->wants_spare = ++checkpoint->branches > 1;
     weigh_soon(checkpoint->store);
     if (checkpoint->spare && !chain_cell_is_sound(checkpoint->spare))
         drop_spare(checkpoint);
