@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 
-from bench import frames, jobs, report, scaling
+from bench import frames, jobs, report, scaling, sessions
 from bench.systems import start_field
 
 # `imports` starts the second zygote and `frames` fills Redis, so they come last.
@@ -15,6 +15,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(jobs.idle, jobs.latency, jobs.kinds, jobs.throughput, jobs.compute, jobs.cold, jobs.large_value),
+        *(sessions.sessions, sessions.plain),
         *(jobs.imports, scaling.scaling, frames.frames),
     )
 }

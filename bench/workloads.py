@@ -87,6 +87,11 @@ for step in range(params["steps"]):
 
 LARGE_VALUE = "result = pd.DataFrame(np.arange(5_000_000, dtype=float).reshape(-1, 10))"
 LAST_CELL = "result = float(data.iat[-1, -1])"
+GIGABYTE = "state = np.random.default_rng(0).random(2**27)"
+ON_FEATURES = """
+position = (features[0] < features[10] * 0.8).astype(float).shift(1)
+result = float((position * returns).mean() / returns.std() * np.sqrt(252))
+"""
 SLEEP = "import time; time.sleep(0.2)"
 
 
@@ -106,3 +111,12 @@ def table_of(megabytes: float, columns: int = 15) -> pd.DataFrame:
     values = np.random.default_rng(rows).random((columns, rows)).T
     index = pd.date_range("2000-01-01", periods=rows, freq="s")
     return pd.DataFrame(values, index=index, columns=[f"c{i}" for i in range(columns)], copy=False)
+
+
+def features(windows: int) -> str:
+    """Code that takes time in proportion to `windows`."""
+    return f"""
+returns = prices["Close"].pct_change()
+ranges = {{n: returns.rolling(20 + n % 40).apply(np.ptp, raw=True) for n in range({windows})}}
+features = pd.DataFrame(ranges)
+"""
