@@ -11,7 +11,7 @@ import pytest
 import paddock
 from harness import PADDOCK, Worker, release
 from harness.machine import PATIENCE_S, environment, wait_for
-from harness.operations import replies, script, wait_until
+from harness.operations import GATED, gates, replies, script, wait_until
 
 SLEEP = "import time\ntime.sleep(250)"
 TALK_THEN_SLEEP = f"import warnings\nprint('one')\nwarnings.warn('two')\n{SLEEP}"
@@ -57,6 +57,47 @@ def test_a_coroutine_can_take_the_text(served):
 
     reply = asyncio.run(main())
     assert (reply.status, reply.stdout) == ("cancelled", "a")
+
+
+def test_characters_that_are_split_or_broken_read_as_in_the_reply(queue, tmp_path):
+    bare = {"v": 1, "name": "bare", "extends": "research", "scan": False, "whitelist": False}
+    (tmp_path / "bare.json").write_text(json.dumps(bare))
+    code = (
+        "import sys, time\n"
+        "for part in [b'a\\xe2\\x82', b'\\xac\\xff', b'b' + '€'.encode() * 30000, b'\\xe2']:\n"
+        "    sys.stdout.buffer.write(part)\n"
+        "    time.sleep(0.07)"
+    )
+    pieces = []
+    with (
+        Worker(queue, "--policies", tmp_path, slots=1),
+        paddock.connect(queue.url, queue=queue.name) as client,
+    ):
+        reply = client.run(code, policy="bare", on_output=pieces.append)
+    assert "".join(pieces) == reply.stdout == "a€\ufffdb" + "€" * 30000 + "\ufffd"
+
+
+def test_a_job_that_ends_just_after_its_cancel_is_still_cancelled(served, client):
+    job = client.submit(f"print('so far')\n{GATED}\npd.Series([1])", keep="late")
+    (gate,) = gates(served.worker)
+    served.redis.hset(served.key(f"job:{job.name}"), "stopping", 0)  # a cancel whose wake-up is yet to arrive
+    gate.unlink()
+    reply = client.wait(job, timeout=PATIENCE_S)
+    assert (reply.status, reply.stdout, reply.value, reply.kept) == ("cancelled", "so far\n", None, None)
+
+
+def test_a_step_shows_its_own_text_alone_and_a_cancel_leaves_its_session(client):
+    session, pieces = client.session(), []
+    session.run("import threading, time\nprint('first')\nthreading.Timer(250, int).start()")
+
+    def on_output(piece):
+        pieces.append(piece)
+        client.cancel(run=session.run_name)
+
+    reply = session.run(f"print('second', end='')\n{SLEEP}", on_output=on_output, timeout=PATIENCE_S)
+    assert (reply.status, reply.stdout, pieces) == ("cancelled", "second", ["second"])
+    assert reply.provenance["resumed"] == "replay"  # a cell that has a thread cannot be forked
+    assert session.run("time.__name__").value == "time"
 
 
 def test_a_flood_is_capped_in_redis_and_a_late_reader_still_gets_all_of_it(served, client):
