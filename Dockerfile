@@ -13,6 +13,7 @@ RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/paddock p
     && DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends /tmp/dist/paddock_*.deb \
         ca-certificates curl python3-matplotlib python3-scipy python3-sklearn python3-statsmodels redis-server \
         python3-jinja2 python3-openpyxl python3-tables python3-tabulate python3-xlrd \
+        fonts-wqy-microhei python3-seaborn python3-sympy python3-tqdm python3-tz \
     && rm -rf /tmp/dist /var/lib/apt/lists/*
 USER 10001:10001
 ENTRYPOINT ["paddock"]

@@ -13,6 +13,12 @@ dependencies:
   - statsmodels
   - scikit-learn
   - matplotlib-base
+  - font-ttf-noto-cjk
+  - seaborn-base
+  - lightgbm
+  - sympy
+  - pytz
+  - tqdm
   - jinja2
   - tabulate
   - openpyxl

@@ -48,6 +48,7 @@ struct outcome {
     size_t artifact_count;
     struct buf lookahead;  /* packed; empty where it was not asked for */
     struct buf provenance; /* packed */
+    struct buf versions;   /* packed, for the provenance; empty where they are just the zygote's */
     struct buf dropped;    /* packed; empty unless outcome_drop_bulk has taken something */
     struct buf notes;      /* `note_count` packed texts, one after another */
     size_t note_count;

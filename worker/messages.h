@@ -23,11 +23,13 @@ enum {
 /* The tests that play a hostile cell spell these numbers out, so new kinds go last. */
 enum cell_message {
     /* To a zygote, first: {policies: [JSON text], full: bool, huge_pages: bool, tuning: bool,
-     * landlock_abi: int, private_paths: [str]}. The policies share one environment. `full` also imports their
+     * landlock_abi: int, private_paths: [str], libraries: [str]}. The policies share one environment. The
+     * zygote imports `libraries` besides their `preload`. `full` also imports their
      * `preload_on_demand`. Without `tuning`, the zygote skips every optional speed measure. `landlock_abi` is
      * the one to use, 0 for none. No cell may be able to read `private_paths`. */
     ZYGOTE_CONFIGURE = 1,
-    /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}}, and what else `doctor` shows
+    /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}, loadable: [str]}, where `loadable`
+     * has the installed libraries that its policies list and that it has not imported; and what else `doctor` shows
      * of it. */
     ZYGOTE_READY,
     /* To a zygote: the path of the new cell's scratch folder, as bare text, with three descriptors: its
@@ -93,6 +95,11 @@ enum cell_message {
     /* To a frozen cell: a ticket, as a bare int64_t, with three descriptors as for ZYGOTE_FORK. There is no
      * answer. The fork sends no CELL_HELLO, and gives the ticket to confine_announce instead. */
     CELL_FORK,
+
+    /* From a cell: one of the reply's notes, as bare text. */
+    CELL_NOTE,
+    /* From a cell whose job has run: {library: version or nil}, in place of ZYGOTE_READY's `versions`. */
+    CELL_VERSIONS,
 };
 
 /* What a chain cell does after a step that ended ok. */

@@ -125,7 +125,7 @@ def test_a_wrong_shape_is_named_and_fails_the_schema_too(tmp_path, keys, words):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"extends": "reserch"}, 'no policy "reserch"; the policies are: research, strict'),
+        ({"extends": "reserch"}, 'no policy "reserch"; the policies are: research, strict, script'),
         ({"extends": "bad"}, 'no policy "bad"'),
         ({"imports": {"remove": ["threding"]}}, 'did you mean "threading"?'),
         ({"imports": {"remove": ["scipy.io"]}}, 'add it to "forbidden_imports"'),

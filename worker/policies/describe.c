@@ -35,6 +35,7 @@ void policy_add_summary(const struct policy *policy, struct buf *out) {
     buf_printf(out, "%-*s %" PRId64 "\n", LABEL_WIDTH, "threads", policy->threads);
     add_switch(out, "scan", policy->scan);
     add_switch(out, "whitelist", policy->whitelist);
+    add_switch(out, "allow_unlisted", policy->allow_unlisted);
     add_switch(out, "classes", policy->classes);
     add_row(out, "imports", &policy->imports);
     add_row(out, "forbidden_imports", &policy->forbidden_imports);
@@ -61,7 +62,9 @@ static void add_builtins(const struct policy *policy, struct buf *out) {
     CLEANUP(names_free) struct names missing = policy_python_builtins();
     for (size_t i = 0; i < policy->builtins.count; i++)
         names_remove(&missing, policy->builtins.items[i]);
-    if (missing.count < policy->builtins.count)
+    if (policy->allow_unlisted)
+        add_point(out, "These builtins are not there", &policy->forbidden_calls);
+    else if (missing.count < policy->builtins.count)
         add_point(out, "These builtins are not there", &missing);
     else if (policy->builtins.count > 0)
         add_point(out, "The only builtins are", &policy->builtins);
@@ -70,7 +73,11 @@ static void add_builtins(const struct policy *policy, struct buf *out) {
 }
 
 static void add_imports(const struct policy *policy, const struct names *installed, struct buf *out) {
-    if (installed)
+    if (policy->allow_unlisted)
+        add_point(out, installed ? "You may import any installed module, such as"
+                                 : "You may import any module that is installed, which these may be",
+                  installed ? installed : &policy->imports);
+    else if (installed)
         add_point(out, "You may import only these, with their submodules", installed);
     else
         add_point(out, "You may import only these, if installed, with their submodules", &policy->imports);
@@ -78,7 +85,7 @@ static void add_imports(const struct policy *policy, const struct names *install
 }
 
 static void add_language_rules(const struct policy *policy, const struct names *installed, struct buf *out) {
-    if ((installed ? installed : &policy->imports)->count == 0)
+    if ((installed ? installed : &policy->imports)->count == 0 && !policy->allow_unlisted)
         buf_add_str(out, "- Write no import statements, not even for pandas or numpy.\n");
     else
         add_imports(policy, installed, out);

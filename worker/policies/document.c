@@ -48,6 +48,7 @@ static const struct key keys[] = {
     {"threads", KIND_COUNT, AT(threads)},
     {"scan", KIND_SWITCH, AT(scan)},
     {"whitelist", KIND_SWITCH, AT(whitelist)},
+    {"allow_unlisted", KIND_SWITCH, AT(allow_unlisted)},
     {"classes", KIND_SWITCH, AT(classes)},
     {"imports", KIND_MODULES, AT(imports), .opposite = "forbidden_imports"},
     {"forbidden_imports", KIND_MODULES, AT(forbidden_imports), .rules = true, .opposite = "imports"},
@@ -201,6 +202,17 @@ static int add_items(struct reader *reader, const struct key *key, const json_t 
     return r;
 }
 
+/* `research` forbade these in the first release, so a file from then may remove them. */
+static bool was_forbidden(const char *module) {
+    static const char *const modules[] = {
+        "seaborn",   "plotly",  "mplfinance", "talib",    "pandas_ta", "backtrader", "vectorbt", "quantstats",
+        "empyrical", "pyfolio", "xgboost",    "lightgbm", "catboost",  "cvxpy",      "cvxopt",   "pypfopt"};
+    for (size_t i = 0; i < COUNT_OF(modules); i++)
+        if (strcmp(module, modules[i]) == 0)
+            return true;
+    return false;
+}
+
 /* Removing what is not there is an error, since a misspelt name would silently stay allowed. */
 static int remove_items(struct reader *reader, const struct key *key, const json_t *items) {
     struct names *list = field(reader->policy, key);
@@ -209,7 +221,7 @@ static int remove_items(struct reader *reader, const struct key *key, const json
         int r = read_item(reader, key, json_array_get(items, i), &name);
         if (r < 0)
             return r;
-        if (names_remove(list, name))
+        if (names_remove(list, name) || (list == &reader->policy->forbidden_imports && was_forbidden(name)))
             continue;
         error_set(reader->err, "\"%s\" has no \"%.200s\" to remove", key->name, name);
         if (list == &reader->policy->imports && strchr(name, '.'))
@@ -368,7 +380,9 @@ static char *write_policy(struct policy *policy) {
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i].kind != KIND_HEADER)
             json_object_set_new(document, keys[i].name, write_key(policy, &keys[i]));
-    /* Leaving the default out keeps the hash of a policy that was written before this key existed. */
+    /* Leaving these defaults out keeps the hash of a policy that was written before the keys existed. */
+    if (!policy->allow_unlisted)
+        json_object_del(document, "allow_unlisted");
     if (policy->threads == POLICY_DEFAULT_THREADS)
         json_object_del(document, "threads");
     return json_dumps(document, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));

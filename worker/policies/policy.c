@@ -43,7 +43,7 @@ static bool is_forbidden(const struct policy *policy, struct span module, const 
 
 enum import_verdict policy_judge_import(const struct policy *policy, struct span module, struct span member,
                                         const char **ret_advice) {
-    if (policy->imports.count == 0) {
+    if (policy->imports.count == 0 && !policy->allow_unlisted) {
         *ret_advice = "It allows no import statements: pd and np are already bound.";
         return IMPORT_UNLISTED;
     }
@@ -67,6 +67,8 @@ enum import_verdict policy_judge_import(const struct policy *policy, struct span
         bool second_hand = prefix.len < path.len && member.data && is_forbidden(policy, member, ret_advice);
         return second_hand ? IMPORT_FORBIDDEN : IMPORT_ALLOWED;
     }
+    if (policy->allow_unlisted)
+        return IMPORT_ALLOWED;
     *ret_advice = "Write it with the modules that the policy allows.";
     return IMPORT_UNLISTED;
 }

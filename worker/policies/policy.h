@@ -24,6 +24,7 @@ struct policy {
     bool scan;      /* false switches that layer off */
     bool whitelist; /* the same */
 
+    bool allow_unlisted;               /* A module or builtin that no list names is allowed. */
     bool classes;                      /* whether class statements are allowed */
     struct names imports;              /* modules, each with all that lies under it */
     struct names forbidden_imports;    /* the longest match in either list decides */

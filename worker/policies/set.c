@@ -13,7 +13,8 @@ enum {
     MAX_FILE_BYTES = 1 << 20,
 };
 
-static const char *const built_in[] = {"worker/policies/research.json", "worker/policies/strict.json"};
+static const char *const built_in[] = {"worker/policies/research.json", "worker/policies/strict.json",
+ "worker/policies/script.json"};
 
 struct file {
     char *path, *folder, *stem;

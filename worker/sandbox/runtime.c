@@ -12,6 +12,11 @@ static const char *const environment[][2] = {
     {"OMP_NUM_THREADS", "1"},
     {"MKL_NUM_THREADS", "1"},
     {"NUMEXPR_NUM_THREADS", "1"},
+    {"NUMBA_NUM_THREADS", "1"},
+    {"POLARS_MAX_THREADS", "1"},
+    /* DuckDB takes this and SLURM_MEM_PER_NODE in place of its cgroup's files, which a cell cannot read. */
+    {"SLURM_CPUS_ON_NODE", "1"},
+    {"_RJEM_MALLOC_CONF", "background_thread:false"}, /* Polars' allocator */
     {"JE_ARROW_MALLOC_CONF", "background_thread:false"},
     /* Arrow's own allocators reserve over a gigabyte, which a job could then use beyond its limit. */
     {"ARROW_DEFAULT_MEMORY_POOL", "system"},
@@ -37,6 +42,10 @@ static const struct {
     {&runtime.declare_modules, "paddock_cell.modules", "declare"},
     {&runtime.provide_module, "paddock_cell.modules", "provide"},
     {&runtime.write_files, "paddock_cell.files", "write"},
+    {&runtime.run_coroutine, "paddock_cell.notebook", "run_coroutine"},
+    {&runtime.unused_params, "paddock_cell.slips", "unused_params"},
+    {&runtime.dropped_value, "paddock_cell.slips", "dropped_value"},
+    {&runtime.describe_imports, "paddock_cell.libraries", "describe_cell"},
     {&runtime.pack, "paddock.codec.values", "pack"},
     {&runtime.unpack, "paddock.codec.values", "unpack"},
     {&runtime.preview, "paddock.codec.preview", "preview"},
@@ -70,16 +79,37 @@ static PyObject *list_of(struct names names) {
     return list;
 }
 
-static int load_libraries(const struct policy *policy, bool full, struct error *err) {
+static PyObject *optional_modules(const struct policy *policy, struct wire_item configuration) {
+    CLEANUP(names_free) struct names names = {0};
+    for (size_t i = 0; wire_get(configuration, "full").integer && i < policy->preload_on_demand.count; i++)
+        names_add(&names, policy->preload_on_demand.items[i], "");
+    struct wire_item libraries = wire_get(configuration, "libraries"), library;
+    while (wire_next(&libraries.body, &library)) {
+        CLEANUP(free_pointer) char *name = span_dup(library.body);
+        names_add(&names, name, "");
+    }
+    return list_of(names);
+}
+
+static PyObject *listed_imports(void) {
+    CLEANUP(names_free) struct names names = {0};
+    for (size_t i = 0; i < runtime.policy_count; i++)
+        for (size_t j = 0; j < runtime.policies[i].policy->imports.count; j++)
+            names_add(&names, runtime.policies[i].policy->imports.items[j], "");
+    return list_of(names);
+}
+
+static int load_libraries(const struct policy *policy, struct wire_item configuration, struct error *err) {
     OWNED PyObject *load = import_from("paddock_cell.startup", "load");
     OWNED PyObject *loaded =
-        load ? PyObject_CallFunction(load, "NNNN", list_of(policy->python_path), list_of(policy->read_paths),
+        load ? PyObject_CallFunction(load, "NNNNN", list_of(policy->python_path), list_of(policy->read_paths),
                                      list_of(policy->preload),
-                                     list_of(full ? policy->preload_on_demand : (struct names){0}))
+                                     optional_modules(policy, configuration), listed_imports())
              : NULL;
-    if (!loaded || !PyArg_ParseTuple(loaded, "SO!", &runtime.versions, &PyList_Type, &runtime.read_paths))
+    if (!loaded || !PyArg_ParseTuple(loaded, "SSO!", &runtime.versions, &runtime.loadable, &PyList_Type, &runtime.read_paths))
         return fail_python(err, "cannot load the libraries that jobs use");
     Py_INCREF(runtime.versions);
+    Py_INCREF(runtime.loadable);
     Py_INCREF(runtime.read_paths);
 
     for (size_t i = 0; i < COUNT_OF(imports); i++) {
@@ -112,7 +142,7 @@ int runtime_start(struct wire_item configuration, struct error *err) {
     if (r < 0)
         return r;
     PyGC_Disable(); /* imports make little garbage, and looking for it takes a tenth of their time */
-    r = load_libraries(runtime.policies[0].policy, wire_get(configuration, "full").integer, err);
+    r = load_libraries(runtime.policies[0].policy, configuration, err);
     PyGC_Enable();
     return r < 0 ? r : build_guards(err);
 }

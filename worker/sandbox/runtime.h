@@ -18,6 +18,7 @@ struct runtime {
     PyObject *globals;    /* of the real `__main__` */
     PyObject *line_cache; /* linecache.cache */
     PyObject *versions;   /* packed, as bytes */
+    PyObject *loadable;   /* the same: the libraries that jobs may import, and that are not loaded yet */
     PyObject *read_paths; /* a list of bytes */
 
     PyObject *compile;
@@ -26,6 +27,7 @@ struct runtime {
     PyObject *decode_frame, *pack, *unpack, *preview; /* from the codec */
     PyObject *fix_seed, *describe_failure, *flush_files, *draw_charts, *run_call, *end_step;
     PyObject *declare_modules, *provide_module, *write_files;
+    PyObject *run_coroutine, *unused_params, *dropped_value, *describe_imports;
 };
 
 extern struct runtime runtime;

@@ -82,9 +82,9 @@ static int keep_last_value(PyObject *body) {
     return assign ? PyList_SetItem(body, last, assign) : -1;
 }
 
-PyObject *source_compile(PyObject *tree) {
+PyObject *source_compile(PyObject *tree, int flags) {
     OWNED PyObject *body = PyObject_GetAttrString(tree, "body");
     if (!body || keep_last_value(body) < 0)
         return NULL;
-    return PyObject_CallFunction(runtime.compile, "Ossii", tree, JOB_FILENAME, "exec", 0, 1);
+    return PyObject_CallFunction(runtime.compile, "Ossii", tree, JOB_FILENAME, "exec", flags, 1);
 }

@@ -21,5 +21,5 @@ void source_add_module_frame(struct buf *out, struct span path, int64_t line);
 /* Whether the job's code or one of its modules holds `text`. */
 bool source_mentions(const char *text);
 
-/* Compiles an ast.Module, which it changes so as to keep its last value. */
-PyObject *source_compile(PyObject *tree);
+/* Compiles an ast.Module, which it changes so as to keep its last value. `flags` are compile()'s. */
+PyObject *source_compile(PyObject *tree, int flags);

@@ -7,6 +7,7 @@
 #include "worker/sandbox/cell/failure.h"
 #include "worker/sandbox/cell/files.h"
 #include "worker/sandbox/cell/inputs.h"
+#include "worker/sandbox/cell/notes.h"
 #include "worker/sandbox/cell/rejection.h"
 #include "worker/sandbox/guards/audit.h"
 #include "worker/sandbox/guards/builtins.h"
@@ -63,12 +64,25 @@ static bool exited_cleanly(void) {
 /* Runs the job's code, and gives its value. */
 static PyObject *execute(PyObject *code, PyObject *globals, PyObject *frames) {
     OWNED PyObject *nothing = PyEval_EvalCode(code, globals, globals);
+    if (nothing && PyCoro_CheckExact(nothing)) /* The code has `await` at its top level. */
+        Py_SETREF(nothing, PyObject_CallOneArg(runtime.run_coroutine, nothing));
     if (!nothing && !exited_cleanly())
         return NULL;
     PyObject *value = PyDict_GetItemString(globals, "result");
     if (!value || value == PyDict_GetItemString(frames, "result"))
         value = PyDict_GetItemString(globals, LAST_VALUE_NAME);
     return Py_NewRef(value ? value : Py_None);
+}
+
+/* Python's own streams have no buffer, but scripts often wrap them in ones that do. */
+static void flush_replaced_streams(void) {
+    static const char *const names[][2] = {{"stdout", "__stdout__"}, {"stderr", "__stderr__"}};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        PyObject *stream = PySys_GetObject(names[i][0]);
+        if (stream && stream != PySys_GetObject(names[i][1]))
+            Py_XDECREF(PyObject_CallMethod(stream, "flush", NULL));
+        PyErr_Clear();
+    }
 }
 
 static int fix_seed(int64_t seed) {
@@ -118,11 +132,13 @@ void job_run(const struct message *message, struct job_run *run) {
     /* An earlier step may have bound any name, such as `open` for a column of prices. */
     PyObject *bound = run->is_step ? runtime.globals : frames;
     run->tree = files_declare_modules(&brought) < 0 ? NULL : scan(ready->policy, source, bound, &report);
+    if (report.extracted)
+        notes_on_extraction();
     if (!run->tree || files_compile_modules(&brought, ready, &report) < 0)
         failure_end(frames);
     if (report.count > 0)
         rejection_end(&report);
-    run->code = source_compile(run->tree);
+    run->code = source_compile(run->tree, scan_compile_flags(ready->policy));
     if (!run->code)
         failure_end(frames);
     if (brought.file_count > 0 &&
@@ -130,6 +146,11 @@ void job_run(const struct message *message, struct job_run *run) {
         failure_end(frames);
     if ((brought.file_count > 0 || run->is_step) && !quiet)
         artifacts_note_existing();
+    if (!quiet)
+        notes_on_frames(own_frames);
+    if (!quiet && !run->is_step) /* The steps of a chain often get the same params, and each reads some. */
+        notes_on_params(run->tree);
+    notes_mark_modules();
 
     supervisor_socket_await(CELL_GO);
     audit_start();
@@ -139,8 +160,13 @@ void job_run(const struct message *message, struct job_run *run) {
     run->ending.lenient = run->value != PyDict_GetItemString(runtime.globals, "result");
     if (!run->value || ending_set_value(&run->ending, run->value, !quiet) < 0)
         run->ending = failure_describe(frames);
-    if (!quiet)
-        artifacts_send(run->value ? run->value : Py_None);
+    flush_replaced_streams();
+    if (quiet)
+        return;
+    if (run->value)
+        notes_on_value(run->value);
+    artifacts_send(run->value ? run->value : Py_None);
+    notes_send_versions(run->is_step); /* The supervisor does not know which zygote a chain came from. */
 }
 
 void job_rehearse(struct span source) {
@@ -155,6 +181,6 @@ void job_rehearse(struct span source) {
         return;
     CLEANUP(scan_report_free) struct scan_report report = {0};
     OWNED PyObject *tree = scan(ready->policy, source, frames, &report);
-    OWNED PyObject *code = tree ? source_compile(tree) : NULL;
+    OWNED PyObject *code = tree ? source_compile(tree, 0) : NULL;
     OWNED PyObject *value = code ? execute(code, globals, frames) : NULL;
 }

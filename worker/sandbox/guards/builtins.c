@@ -3,6 +3,8 @@
 #include "worker/sandbox/guards/denial.h"
 #include "worker/sandbox/scan/rules.h"
 
+static PyObject *import_name; /* "__import__" */
+
 /* Each guard's `self` is a capsule of its policy's rules, whose context is the real builtin. */
 static const struct rules *rules_in(PyObject *self) {
     return PyCapsule_GetPointer(self, NULL);
@@ -98,10 +100,8 @@ static PyObject *guard_import(PyObject *self, PyObject *args, PyObject *keywords
     static char *parameters[] = {"name", "globals", "locals", "fromlist", "level", NULL};
     const struct rules *rules = rules_in(self);
     bool from_interpreter = !keywords && PyTuple_GET_SIZE(args) == COUNT_OF(parameters) - 1;
-    if (!from_interpreter && !names_have(&rules->policy->builtins, "__import__")) {
-        OWNED PyObject *hook = PyUnicode_FromString("__import__");
-        return hook ? refuse(rules, PyExc_ImportError, OFFENCE_BUILTIN, hook, NULL) : NULL;
-    }
+    if (!from_interpreter && PySet_Contains(rules->withheld, import_name) != 0)
+        return refuse(rules, PyExc_ImportError, OFFENCE_BUILTIN, import_name, NULL);
     PyObject *name, *globals = NULL, *locals = NULL, *from_list = Py_None;
     int level = 0;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "U|OOOi:__import__", parameters, &name, &globals,
@@ -158,12 +158,18 @@ PyObject *builtins_build(const struct policy *policy) {
     if (!policy->whitelist)
         return Py_NewRef(all);
 
-    OWNED PyObject *whitelist = PyDict_New();
+    import_name = import_name ? import_name : PyUnicode_InternFromString("__import__");
+    OWNED PyObject *whitelist = import_name ? PyDict_New() : NULL;
     if (!whitelist || allow(whitelist, rules, all, "__import__") < 0 ||
         (policy->classes && allow(whitelist, rules, all, "__build_class__") < 0))
         return NULL;
     for (size_t i = 0; i < policy->builtins.count; i++)
         if (allow(whitelist, rules, all, policy->builtins.items[i]) < 0)
+            return NULL;
+    PyObject *name;
+    for (Py_ssize_t at = 0; policy->allow_unlisted && PyDict_Next(all, &at, &name, NULL);)
+        if (PySet_Contains(rules->withheld, name) == 0 &&
+            allow(whitelist, rules, all, PyUnicode_AsUTF8(name)) < 0)
             return NULL;
     return Py_NewRef(whitelist);
 }

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from . import notebook
+from . import fonts, notebook, threaded
 
 
 def _with_real_builtins(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -41,7 +41,28 @@ def _keep_scipy_in_one_process(util: ModuleType) -> None:
     util.MapWrapper.__init__ = start_alone
 
 
+def _keep_numba_from_caching(caching: ModuleType) -> None:
+    """`cache=True` needs the function's file, and a folder that outlasts the job. It then does nothing."""
+
+    def no_cache(function: object) -> Any:
+        return caching.NullCache()
+
+    vars(caching).update(FunctionCache=no_cache, make_library_cache=lambda prefix: no_cache)
+
+
+def _keep_tqdm_in_one_thread(std: ModuleType) -> None:
+    """Its monitor never ends, and a cell with a second thread cannot be a checkpoint."""
+    std.tqdm.monitor_interval = 0
+
+
 _ADAPTERS: dict[str, Callable[[ModuleType], None]] = {
+    "concurrent.futures.process": threaded.adapt_executor,
+    "matplotlib.font_manager": fonts.adapt_font_manager,
+    "multiprocessing": threaded.adapt_multiprocessing,
+    "multiprocessing.pool": threaded.adapt_pool,
+    "numba.core.caching": _keep_numba_from_caching,
+    "plotly.io._renderers": notebook.adapt_plotly,
+    "tqdm.std": _keep_tqdm_in_one_thread,
     "matplotlib.pyplot": notebook.adapt_pyplot,
     "scipy._lib._util": _keep_scipy_in_one_process,
 }
@@ -65,4 +86,6 @@ class _Finder:
 
 def install() -> None:
     _let_numpy_open_files()
+    for name in _ADAPTERS.keys() & sys.modules.keys():
+        _ADAPTERS[name](sys.modules[name])
     sys.meta_path.insert(0, _Finder())

@@ -2,8 +2,9 @@
 
 import difflib
 import itertools
-import linecache
+import os
 import re
+import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -52,6 +53,11 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
         return known
     if isinstance(error, AttributeError):
         return _missing_attribute(error, frames)
+    if isinstance(error, OSError) and (folder := _missing_folder(error)):
+        return (
+            f"The folder {shorten(folder, 200)!r} does not exist. Save under a bare name, or make the folder "
+            f"first: pathlib.Path({shorten(folder, 200)!r}).mkdir(parents=True, exist_ok=True)."
+        )
     if isinstance(error, FileNotFoundError) and files.brought:
         paths = list(files.brought)
         return f"{_nearest(error.filename, paths)}The job's files are: {_listing(paths)}."
@@ -72,13 +78,29 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
     if isinstance(error, EOFError):
         return "Nobody can answer input() here. Take settings from `params`."
     if isinstance(error, ModuleNotFoundError):
-        return "That module is not installed here, and a job cannot install one. Use pandas and NumPy."
+        return f"That module is not installed here, and a job cannot install one. {mistakes.in_place_of(error.name)}"
     return None
 
 
+def _missing_folder(error: OSError) -> str | None:
+    """The folder that the job tried to write into, where that is what is missing."""
+    if named := re.match(r"Cannot save file into a non-existent directory: '(.+)'", str(error)):
+        return named[1]
+    if not isinstance(error, FileNotFoundError) or not isinstance(error.filename, str | os.PathLike):
+        return None
+    called = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
+    writes = any(re.match(r"_?(save|write|dump|to_)", name) for name in called[1:]) or re.search(
+        r"""open\(.*['"][wax][bt+]*['"]""", _source_line(error)
+    )
+    folder = os.path.dirname(os.fsdecode(error.filename))
+    return folder if writes and folder and not os.path.isdir(folder) else None
+
+
 def _bad_syntax(error: SyntaxError) -> str | None:
-    if any(line.startswith("```") for line in linecache.getlines(JOB_FILENAME)):
-        return "Send only the code, bare or in one Markdown fence, with no text before or after it."
+    if _source_line(error).startswith(("```", "<think")):
+        return "No Python was found in that text. Send the code, bare or in a fence that opens with ```python."
+    if error.msg == "'await' outside function":
+        return "This policy has no event loop. Write plain functions, without `async` and `await`."
     if re.match(r"%+\w|!\w", tracebacks.failing_source(error)):
         return (
             "This is a script, not a notebook: remove the lines that start with % or !. Charts come back "
@@ -233,7 +255,10 @@ def _missing_name(error: NameError, frames: Frames) -> str:
         # The latest come first, since a long list is cut short.
         names = [name for name in reversed(variables) if isinstance(name, str) and not name.startswith("__")]
         return f"{suggestion}The variables that exist are {_listing(names)}. {_frames(frames)}"
-    return f"{suggestion}A job starts with only `pd`, `np`, `params` and its frames. {_frames(frames)}"
+    return (
+        f"{suggestion}A job starts with only `pd`, `np`, `params` and its frames. A frame that an earlier job "
+        f"kept is bound only where this job's `frames` names it. {_frames(frames)}"
+    )
 
 
 def _missing_attribute(error: AttributeError, frames: Frames) -> str | None:

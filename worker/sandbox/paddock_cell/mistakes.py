@@ -92,6 +92,35 @@ _HINTS = {
     ),
 }
 
+# What models write for a later pandas. A pandas that has the feature never gives these errors.
+_TOO_NEW = {
+    r"Invalid frequency: \d*(?:B?[MQY]E|SME)\b": "write 'M', 'Q' and 'A' for the ends of months, quarters and years.",
+    r"'DataFrame' object has no attribute 'map'": "write df.applymap(f).",
+    r"'Series' object has no attribute 'case_when'": "use np.select(conditions, choices).",
+    r"object has no attribute '(as_unit|unit)'": r"times are always in nanoseconds, so leave out .\1.",
+    r"unexpected keyword argument '(include_groups|future_stack|dtype_backend|date_format)'": r"leave out \1=.",
+    r"match format '?(mixed|ISO8601)\b": r"leave out format='\1', and each text is read by itself.",
+    r"No such keys?\(s\): '((?:future|mode)\.\w+)'": r"there is no option \1, so remove that line.",
+}
+if tuple(map(int, pd.__version__.split(".")[:2])) < (2, 2):
+    _HINTS = {pattern: f"{_PANDAS} {hint}" for pattern, hint in _TOO_NEW.items()} | {
+        pattern: hint for pattern, hint in _HINTS.items() if "'ME'" not in hint
+    }
+
+_IN_PLACE_OF = {
+    "seaborn plotly mplfinance": "Draw with matplotlib.pyplot or df.plot(). Each figure comes back as a PNG.",
+    "talib ta pandas_ta backtesting backtrader bt ffn vectorbt quantstats empyrical pyfolio": (
+        "Write indicators, backtests and their statistics with pandas: rolling(), ewm(), shift() and cumprod()."
+    ),
+    "xgboost lightgbm catboost torch tensorflow keras": (
+        "Use scikit-learn: it has HistGradientBoostingRegressor and MLPRegressor, and classifiers to match."
+    ),
+    "cvxpy cvxopt pypfopt": (
+        "Use scipy.optimize: minimize() takes bounds and constraints, and linprog() solves linear programs."
+    ),
+    "IPython": "display() needs no import here, and charts come back as artifacts.",
+}
+
 _IMPORTS = {
     "import matplotlib.pyplot as plt": "plt",
     "import matplotlib.dates as mdates": "mdates",
@@ -114,6 +143,12 @@ def for_message(text: str) -> str | None:
         if match := re.search(pattern, text):
             return match.expand(hint)
     return None
+
+
+def in_place_of(module: str | None) -> str:
+    """What to use where `module` is not installed."""
+    found = (advice for names, advice in _IN_PLACE_OF.items() if module in names.split())
+    return next(found, "Use pandas and NumPy.")
 
 
 def import_of(name: str | None) -> str | None:

@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -27,6 +27,8 @@ def display(*items: object, **options: object) -> None:
     for item in items:
         if figure := _figure_of(item):
             _draw(figure)
+        elif _is_plotly_figure(item):
+            item.show()  # type: ignore[attr-defined]
         else:
             print(repr(item.data if type(item).__name__ == "Styler" else item))  # type: ignore[attr-defined]
 
@@ -43,6 +45,30 @@ def adapt_pyplot(pyplot: ModuleType) -> None:
 
     vars(pyplot)["show"] = show
     pyplot.Figure.show = lambda figure, warn=True: _draw(figure)
+
+
+def adapt_plotly(renderers: ModuleType) -> None:
+    def show(fig: object, renderer: object = None, validate: bool = True, **options: Any) -> None:
+        """Save the figure as a page. It links to plotly.js, which would add megabytes to each."""
+        from plotly.io import write_html
+
+        names = (f"plotly-{number}.html" for number in itertools.count(1))
+        name = next(itertools.filterfalse(os.path.lexists, names))
+        write_html(fig, name, config=options.get("config"), include_plotlyjs="cdn", validate=validate)
+
+    vars(renderers)["show"] = show
+
+
+def _is_plotly_figure(item: object) -> bool:
+    module = sys.modules.get("plotly.basedatatypes")
+    return module is not None and issubclass(type(item), module.BaseFigure)
+
+
+def run_coroutine(code: Coroutine[Any, Any, None]) -> None:
+    """Runs a job that has `await` at its top level."""
+    import asyncio
+
+    asyncio.run(code)
 
 
 def draw_charts(value: object, scratch: bytes) -> dict[str, bytes]:

@@ -7,12 +7,17 @@ import functools
 import hashlib
 import itertools
 import random
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 _seed = 0
 _draws = itertools.count()
+_import_draws: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
 _original_seed = random.Random.seed
 
 
@@ -23,9 +28,23 @@ def fix(seed: int) -> None:
     np.random.seed(seed)
 
 
+def _importing_library() -> str | None:
+    """The installed module whose import is running, if there is one."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_globals.get("__name__") if frame and "-packages/" in frame.f_code.co_filename else None
+
+
 def _entropy(bits: int) -> int:
-    """Differs at each call, so that two unseeded generators are as independent as they are anywhere else."""
-    digest = hashlib.shake_128(b"%d %d" % (_seed, next(_draws))).digest((bits + 7) // 8)
+    """Differs at each call, so that two unseeded generators are as independent as they are anywhere else.
+
+    A generator that a library makes as it loads follows from the library's name alone. So a job draws the same
+    numbers whether it imports the library itself or finds it loaded.
+    """
+    library = _importing_library()
+    source = f"{library} {next(_import_draws[library])}" if library else f"{_seed} {next(_draws)}"
+    digest = hashlib.shake_128(source.encode()).digest((bits + 7) // 8)
     return int.from_bytes(digest) >> (-bits % 8)
 
 

@@ -15,20 +15,25 @@ from collections.abc import Iterator
 from . import JOB_FILENAME
 
 STORE = ast.Store()
-_OWN_MODULES = ("seeds", "leftovers", "steps", "warmup")
+_OWN_MODULES = ("seeds", "leftovers", "prose", "slips", "steps", "warmup")
 # Libraries adopt these wherever they are installed, so they are hidden unless the policy preloads them.
 _UNINVITED = {
     "polars",  # statsmodels imports it. It starts threads, and the zygote could then not fork
     "numexpr",  # PyTables brings it. pandas' query() and eval() would then refuse some expressions
 }
-_REPORTED = ("numpy", "pandas", "pyarrow", "scipy", "statsmodels", "sklearn", "matplotlib")
 
 
 def load(
-    python_path: list[str], read_paths: list[str], required: list[str], optional: list[str]
-) -> tuple[bytes, list[bytes]]:
-    """Import the libraries. Return their versions, packed, and the real paths that cells may read."""
+    python_path: list[str], read_paths: list[str], required: list[str], optional: list[str], allowed: list[str]
+) -> tuple[bytes, bytes, list[bytes]]:
+    """Import the libraries.
+
+    Return their versions and the `allowed` libraries that are left, both packed, and the real paths that cells
+    may read.
+    """
     sys.path += python_path
+    # DuckDB is told of all the host's memory, so that the job's own limit is the one that counts.
+    os.environ["SLURM_MEM_PER_NODE"] = str(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20)
     chart_cache = _chart_cache()
     if chart_cache:
         os.environ["MPLCONFIGDIR"] = chart_cache
@@ -42,6 +47,10 @@ def load(
 
     from paddock import codec
 
+    from . import libraries
+
+    versions, loadable = libraries.describe_zygote(python_path), libraries.loadable(allowed)
+
     # OpenBLAS maps a large buffer on first use, which should not count against a job's memory.
     np.ones((128, 128)) @ np.ones((128, 128))
 
@@ -52,7 +61,7 @@ def load(
     prefixes = [prefix for prefix in (sys.prefix, sys.base_prefix) if prefix != "/usr"]
     paths = [*sys.path, *prefixes, *packages, *read_paths, *filter(None, [chart_cache])]
     real = {os.fsencode(os.path.realpath(path)) for path in paths if os.path.exists(path)}
-    return msgpack.packb(_versions()), sorted(real)
+    return versions, msgpack.packb(loadable), sorted(real)
 
 
 def _import_libraries(required: list[str], optional: list[str]) -> None:
@@ -110,8 +119,3 @@ def _chart_cache() -> str | None:
         except OSError:
             continue
     return None
-
-
-def _versions() -> dict[str, str]:
-    loaded = {name: str(sys.modules[name].__version__) for name in _REPORTED if name in sys.modules}
-    return {"python": sys.version.split()[0], **loaded}

@@ -39,9 +39,9 @@ static PyObject *bound_names(struct wire_item frames) {
 }
 
 /* Some syntax errors, such as `return` outside a function, show only when the tree is compiled. */
-static bool compiles(PyObject *tree) {
+static bool compiles(PyObject *tree, const struct policy *policy) {
     OWNED PyObject *compile = import_from("builtins", "compile");
-    OWNED PyObject *code = compile ? PyObject_CallFunction(compile, "Oss", tree, JOB_FILENAME, "exec") : NULL;
+    OWNED PyObject *code = compile ? PyObject_CallFunction(compile, "Ossi", tree, JOB_FILENAME, "exec", scan_compile_flags(policy)) : NULL;
     return code;
 }
 
@@ -63,7 +63,7 @@ static void scan_request(const struct policy *policy, struct wire_item request, 
     OWNED PyObject *tree = bound ? scan_source(policy, wire_get_str(request, "code"), bound, &report) : NULL;
     enum status status = STATUS_REJECTED;
     if (report.count == 0)
-        status = tree && compiles(tree) ? STATUS_OK : STATUS_ERROR;
+        status = tree && compiles(tree, policy) ? STATUS_OK : STATUS_ERROR;
 
     wire_put_map(out, 6);
     wire_put_str(out, "status");

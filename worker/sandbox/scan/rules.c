@@ -35,7 +35,14 @@ static int add_all(PyObject *set, const struct names *names) {
     return apply_to_each(PySet_Add, set, (const char *const *)names->items, names->count);
 }
 
+static PyObject *set_of(const struct names *names) {
+    OWNED PyObject *set = PySet_New(NULL);
+    return set && add_all(set, names) == 0 ? Py_NewRef(set) : NULL;
+}
+
 static PyObject *withheld_builtins(const struct policy *policy) {
+    if (policy->allow_unlisted)
+        return set_of(&policy->forbidden_calls);
     OWNED PyObject *builtins = PyImport_ImportModule("builtins");
     OWNED PyObject *set = builtins ? PySet_New(PyModule_GetDict(builtins)) : NULL;
     if (!set || apply_to_each(PySet_Add, set, added_names, COUNT_OF(added_names)) < 0 ||
@@ -51,8 +58,8 @@ const struct rules *rules_of(const struct policy *policy) {
         if (entry->rules.policy == policy)
             return &entry->rules;
     OWNED PyObject *withheld = withheld_builtins(policy);
-    OWNED PyObject *attributes = withheld ? PySet_New(NULL) : NULL;
-    if (!attributes || add_all(attributes, &policy->forbidden_attributes) < 0)
+    OWNED PyObject *attributes = withheld ? set_of(&policy->forbidden_attributes) : NULL;
+    if (!attributes)
         return NULL;
     struct kept_rules *entry = xmalloc(sizeof *entry);
     *entry = (struct kept_rules){{policy, Py_NewRef(withheld), Py_NewRef(attributes)}, kept};
@@ -131,7 +138,7 @@ void rules_advise(const struct rules *rules, const struct refusal *refusal, stru
     buf_printf(hint, "%s%s", hint->len ? "\n" : "", refusal->advice);
     if (!refusal->lists_choices)
         return;
-    buf_add_str(hint, " They are: ");
+    buf_add_str(hint, strcmp(refusal->rule, "import") == 0 ? " They are, where installed: " : " They are: ");
     names_join(strcmp(refusal->rule, "import") == 0 ? &rules->policy->imports : &rules->policy->builtins,
                hint);
     buf_add_str(hint, ".");

@@ -54,6 +54,20 @@ static PyObject *parse(struct span source, const char *filename) {
                               "the code is nested too deeply to parse: split long expressions into steps", 0);
 }
 
+/* After `source` has failed to parse: the tree of the code in it. Where it holds none, the error stands. */
+static PyObject *parse_extracted(struct span source, struct scan_report *report) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    OWNED PyObject *extract = import_from("paddock_cell.prose", "extract");
+    OWNED PyObject *code = extract ? PyObject_CallFunction(extract, "N", str_of_span(source)) : NULL;
+    PyErr_Restore(type, error, traceback);
+    if (!code || code == Py_None)
+        return NULL;
+    PyErr_Clear();
+    report->extracted = true;
+    return parse(span_of_str(code), JOB_FILENAME);
+}
+
 static int compare_texts(PyObject *a, PyObject *b) {
     return a && b ? PyUnicode_Compare(a, b) : !!a - !!b;
 }
@@ -114,6 +128,8 @@ static void report_findings(const struct rules *rules, struct finding *findings,
 static PyObject *parse_and_walk(const struct rules *rules, struct span source, PyObject *bound,
                                 struct scan_report *report) {
     OWNED PyObject *tree = parse(source, report->path ? report->path : JOB_FILENAME);
+    if (!tree && !report->path && PyErr_ExceptionMatches(PyExc_SyntaxError))
+        tree = parse_extracted(source, report);
     CLEANUP(walk_result_free) struct walk_result result = {0};
     if (!tree || walk_tree(rules, tree, report->path, bound, &result) < 0)
         return NULL;
@@ -144,6 +160,12 @@ PyObject *scan_module(const struct policy *policy, struct span source, const cha
     PyObject *tree = scan_source(policy, source, NULL, report);
     report->path = NULL;
     return tree;
+}
+
+int scan_compile_flags(const struct policy *policy) {
+    const char *advice;
+    enum import_verdict verdict = policy_judge_import(policy, span_of("asyncio"), (struct span){0}, &advice);
+    return verdict == IMPORT_ALLOWED ? PyCF_ALLOW_TOP_LEVEL_AWAIT : 0;
 }
 
 void scan_report_free(struct scan_report *report) {

@@ -11,6 +11,7 @@ struct scan_report {
     size_t count;
     struct buf hint;      /* what to do instead, for `error.hint` */
     int64_t suspect_line; /* the first line that looks like look-ahead, such as shift(-1); else 0 */
+    bool extracted;       /* The text did not parse, and the code was taken out of it. */
     const char *path;     /* of the module that is being scanned; NULL for the job's code */
 };
 
@@ -26,6 +27,9 @@ PyObject *scan_source(const struct policy *policy, struct span source, PyObject 
 /* The same for the job's module at `path`. Its findings are added to those in `report`, and name the file. */
 PyObject *scan_module(const struct policy *policy, struct span source, const char *path,
                       struct scan_report *report);
+
+/* The flags to compile a job's tree with. A policy that allows asyncio allows `await` at the top level. */
+int scan_compile_flags(const struct policy *policy);
 
 void scan_report_free(struct scan_report *report);
 

@@ -52,7 +52,9 @@ static int start(struct wire_item configuration, struct error *err) {
 
 static void send_ready(void) {
     CLEANUP(buf_free) struct buf description = {0};
-    wire_put_map(&description, 2);
+    wire_put_map(&description, 3);
+    wire_put_str(&description, "loadable");
+    wire_put_packed(&description, span_of_bytes(runtime.loadable));
     wire_put_str(&description, "versions");
     wire_put_packed(&description, span_of_bytes(runtime.versions));
     wire_put_str(&description, "libpython");

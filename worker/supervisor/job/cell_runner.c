@@ -35,11 +35,16 @@ static void start(struct cell_runner *runner, struct pool *pool, struct assignme
 
 struct pool *cell_runner_choose_pool(const struct cell_runner *runner, const struct job *job) {
     /* A job's modules may import what its own code does not. */
-    for (size_t i = 0; i < job->file_count; i++)
-        if (job_path_is_module(job->files[i].path) &&
-            policy_wants_full(runner->policy, job->files[i].content))
-            return pools_choose(runner->pools, runner->policy, job->files[i].content);
-    return pools_choose(runner->pools, runner->policy, job->code);
+    CLEANUP(buf_free) struct buf all = {0};
+    for (size_t i = 0; i < job->file_count; i++) {
+        if (job_path_is_module(job->files[i].path)) {
+            buf_add_span(&all, job->files[i].content);
+            buf_add_str(&all, "\n");
+        }
+    }
+    if (all.len > 0)
+        buf_add_span(&all, job->code);
+    return pools_choose(runner->pools, runner->policy, all.len > 0 ? buf_span(&all) : job->code);
 }
 
 static struct assignment pack_job(struct cell_runner *runner, const int *frames, bool quiet,

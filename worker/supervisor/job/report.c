@@ -4,12 +4,14 @@
 #include "schemas/limits.h"
 #include "schemas/value.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
     LONGEST_NOTE = 1 << 20, /* an event or a result, before its texts are cut */
     LONGEST_PREVIEW = 8 << 10,
     LONGEST_ARTIFACT_NAME = 4096,
+    LONGEST_VERSIONS = 16 << 10,
     LONGEST_REASON = 1024,
     PRINTED_END = 16 << 10, /* what is kept at each end of a flood */
     DEEPEST_NOTE = 4,
@@ -50,6 +52,29 @@ static int take_snapshot(struct report *report, struct span payload, struct erro
     buf_free(&report->snapshot);
     report->snapshot = buf_take(&report->inbox.payload);
     report->has_snapshot = true;
+    return 0;
+}
+
+static int take_note(struct report *report, struct span payload, struct error *err) {
+    CLEANUP(free_pointer) char *text = span_dup(payload);
+    outcome_add_note(&report->outcome, text);
+    return 0;
+}
+
+static bool is_text(struct wire_item item) {
+    return item.type == WIRE_STR && text_is_utf8(item.body);
+}
+
+static int take_versions(struct report *report, struct span payload, struct error *err) {
+    bool sound = payload.len <= LONGEST_VERSIONS && wire_check(payload, DEEPEST_NOTE, err) == 0 &&
+                 wire_read(payload).type == WIRE_MAP;
+    struct span rest = sound ? wire_read(payload).body : (struct span){0};
+    for (struct wire_item name, version; sound && wire_next_pair(&rest, &name, &version);)
+        sound = is_text(name) && (version.type == WIRE_NIL || is_text(version));
+    if (!sound)
+        return fail(err, EBADMSG, "the versions of its libraries are not a small map of texts");
+    buf_free(&report->outcome.versions);
+    report->outcome.versions = buf_take(&report->inbox.payload);
     return 0;
 }
 
@@ -162,6 +187,8 @@ static const struct handler {
     {CELL_BROKEN, false, take_broken},
     {CELL_FRAMES_OPEN, false, take_frames_open},
     {CELL_SNAPSHOT, false, take_snapshot},
+    {CELL_NOTE, false, take_note},
+    {CELL_VERSIONS, false, take_versions},
 };
 
 static const struct handler *find_handler(uint32_t kind) {

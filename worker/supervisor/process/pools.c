@@ -1,6 +1,7 @@
 #include "worker/supervisor/process/pools.h"
 
 #include "base/io.h"
+#include "worker/supervisor/process/library_pools.h"
 
 #include <stdlib.h>
 
@@ -23,6 +24,7 @@ struct pools {
     struct environment *environments;
     size_t count;
     struct timer start;
+    struct library_pools libraries;
 };
 
 static struct environment *find_environment(const struct pools *pools, const struct policy *policy) {
@@ -41,7 +43,7 @@ static void put_real_paths(struct buf *out, const char *const *paths, size_t cou
 }
 
 static void put_configuration(struct buf *out, const struct pools *pools, const struct policy *model,
-                              bool full) {
+                              bool full, struct span libraries) {
     const struct policy_set *policies = pools->options.policies;
     CLEANUP(buf_free) struct buf texts = {0};
     size_t count = 0;
@@ -50,7 +52,9 @@ static void put_configuration(struct buf *out, const struct pools *pools, const 
             wire_put_str(&texts, policies->items[i]->json);
             count++;
         }
-    wire_put_map(out, 6);
+    wire_put_map(out, 7);
+    wire_put_str(out, "libraries");
+    wire_put_packed(out, libraries);
     wire_put_str(out, "policies");
     wire_put_array(out, count);
     buf_add_span(out, buf_span(&texts));
@@ -70,18 +74,27 @@ static void put_configuration(struct buf *out, const struct pools *pools, const 
     put_real_paths(out, options->secret_files.paths, COUNT_OF(options->secret_files.paths));
 }
 
-static struct pool *make_pool(struct pools *pools, const struct policy *policy, struct pool *lean) {
+static struct pool *make_pool(struct pools *pools, const struct policy *policy, bool full, struct span libraries,
+ struct pool *fallback) {
     CLEANUP(buf_free) struct buf configuration = {0};
-    put_configuration(&configuration, pools, policy, lean);
+    put_configuration(&configuration, pools, policy, full, libraries);
     return pool_new(pools->loop, &(struct pool_options){
                                      .configuration = buf_span(&configuration),
                                      .shared_scratch = &pools->shared_scratch,
                                      .own_scratch = &pools->own_scratch,
                                      .spares = pools->options.spares,
-                                     .fallback = lean,
-                                     .changed = lean ? NULL : pools->options.changed,
+                                     .fallback = fallback,
+                                     .changed = fallback ? NULL : pools->options.changed,
                                      .context = pools->options.context,
                                  });
+}
+
+static struct pool *make_library_pool(void *context, struct pool *base, struct span libraries) {
+    struct pools *pools = context;
+    const struct environment *environment = pools->environments;
+    while (environment->lean != base && environment->full != base)
+        environment++;
+    return make_pool(pools, environment->policy, base == environment->full, libraries, base);
 }
 
 static void start_lean_pools(void *context) {
@@ -102,7 +115,7 @@ static int join_scratch(struct pools *pools, struct error *err) {
 
 int pools_new(struct loop *loop, const struct pools_options *options, struct pools **ret, struct error *err) {
     struct pools *pools = xmalloc(sizeof *pools);
-    *pools = (struct pools){.loop = loop, .options = *options};
+    *pools = (struct pools){.loop = loop, .options = *options, .libraries = {loop, make_library_pool, pools}};
     int result = join_scratch(pools, err);
     if (result < 0) {
         folder_leave(&pools->shared_scratch);
@@ -114,9 +127,9 @@ int pools_new(struct loop *loop, const struct pools_options *options, struct poo
         const struct policy *policy = options->policies->items[i];
         if (find_environment(pools, policy))
             continue;
-        struct pool *lean = make_pool(pools, policy, NULL);
+        struct pool *lean = make_pool(pools, policy, false, (struct span){0}, NULL);
         pools->environments[pools->count++] =
-            (struct environment){policy, lean, make_pool(pools, policy, lean)};
+            (struct environment){policy, lean, make_pool(pools, policy, true, (struct span){0}, lean)};
     }
     timer_start(&pools->start, loop, 0, start_lean_pools, pools); /* a failure calls the hook */
     *ret = pools;
@@ -127,6 +140,7 @@ void pools_free(struct pools *pools) {
     if (!pools)
         return;
     timer_stop(&pools->start);
+    library_pools_free(&pools->libraries);
     for (size_t i = 0; i < pools->count; i++) {
         timer_stop(&pools->environments[i].retirement);
         pool_free(pools->environments[i].full);
@@ -161,10 +175,15 @@ static void retire(void *pool) {
 
 struct pool *pools_choose(struct pools *pools, const struct policy *policy, struct span code) {
     struct environment *environment = find_environment(pools, policy);
-    if (!code.data || !policy_wants_full(policy, code))
+    if (!code.data)
         return environment->lean;
+    if (!policy_wants_full(policy, code))
+        return library_pools_choose(&pools->libraries, environment->lean, policy, code);
     timer_start(&environment->retirement, pools->loop, FULL_POOL_IDLE_MS, retire, environment->full);
-    return environment->full;
+    /* Until the full zygote has started, there is no telling what it leaves out. */
+    if (!pool_is_ready(environment->full))
+        return environment->full;
+    return library_pools_choose(&pools->libraries, environment->full, policy, code);
 }
 
 void pools_replenish(struct pools *pools, bool warm) {
@@ -172,4 +191,5 @@ void pools_replenish(struct pools *pools, bool warm) {
         pool_replenish(pools->environments[i].lean, warm);
         pool_replenish(pools->environments[i].full, warm);
     }
+    library_pools_replenish(&pools->libraries, warm);
 }

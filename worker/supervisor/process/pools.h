@@ -2,7 +2,7 @@
  *
  * Policies that share an environment share two pools. The lean one always runs. The full one also holds SciPy
  * and the like, which would make every fork slower, so it starts when a job first needs it and ends when none
- * has for a while. */
+ * has for a while. library_pools.h adds pools for other libraries. */
 #pragma once
 
 #include "queue/redis/endpoint.h"
