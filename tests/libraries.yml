@@ -1,11 +1,10 @@
-# The optional libraries that tests/system/test_libraries.py tries in real cells. They have an environment of their own,
-# since they hold NumPy back and no other test should find them.
+# The optional libraries that tests/system/test_libraries.py tries in real cells. They have an environment of
+# their own, so that no other test finds them. scripts/test adds Python. The lower bounds keep the solver quick.
 name: paddock-libraries
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.13
   - pandas>=3
   - pyarrow-core>=20
   - scipy>=1.15

@@ -4,12 +4,13 @@ import array
 import dataclasses
 import datetime as dt
 import enum
+import functools
 import io
 import numbers
 import pathlib
 import types
 import uuid
-from collections.abc import Callable, Mapping, MappingView, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -114,6 +115,12 @@ def _contents(buffer: io.BytesIO | io.StringIO) -> bytes | str:
     return buffer.getvalue()
 
 
+@functools.lru_cache(256)
+def _drained(iterator: Iterator[Any]) -> list[Any]:
+    """Remembered, since the preview reads a value again after it has been packed."""
+    return list(iterator)
+
+
 # The first match wins: an IntEnum is an int, a timedelta64 an integer, and a str a Sequence.
 _RULES: list[tuple[Any, Callable[[Any], Any]]] = [
     (enum.Enum, lambda value: value.value if issubclass(type(value), int | float | str) else value.name),
@@ -137,6 +144,7 @@ _RULES: list[tuple[Any, Callable[[Any], Any]]] = [
     (np.poly1d, lambda value: value.coeffs),
     (Mapping, lambda value: dict(value.items())),
     ((Sequence, MappingView), list),
+    ((zip, map, filter, enumerate, reversed, type(reversed([]))), _drained),
     (Set, _sorted_if_possible),
     (types.SimpleNamespace, vars),
     ((io.BytesIO, io.StringIO), _contents),

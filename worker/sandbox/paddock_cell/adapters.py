@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from . import fonts, notebook, threaded
+from . import fonts, notebook, startup, threaded
 
 
 def _with_real_builtins(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,19 +66,23 @@ _ADAPTERS: dict[str, Callable[[ModuleType], None]] = {
     "matplotlib.pyplot": notebook.adapt_pyplot,
     "scipy._lib._util": _keep_scipy_in_one_process,
 }
+# What these modules would import unasked. Polars starts threads, so that the cell could not be a checkpoint.
+_KEPT_FROM = {"statsmodels.tools.data": {"polars"}}
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _ADAPTERS[self.name](module)
+        with startup.hidden(_KEPT_FROM.get(self.name, set()) - sys.modules.keys()):
+            super().exec_module(module)
+        if self.name in _ADAPTERS:
+            _ADAPTERS[self.name](module)
 
 
 class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in _ADAPTERS else None
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in _ADAPTERS or name in _KEPT_FROM else None
         if spec and spec.origin and type(spec.loader) is importlib.machinery.SourceFileLoader:
             spec.loader = _Loader(name, spec.origin)
         return spec

@@ -90,14 +90,14 @@ def _missing_folder(error: OSError) -> str | None:
         return None
     called = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
     writes = any(re.match(r"_?(save|write|dump|to_)", name) for name in called[1:]) or re.search(
-        r"""open\(.*['"][wax][bt+]*['"]""", _source_line(error)
+        r"""open\(.*['"][wax][bt+]*['"]""", tracebacks.failing_source(error)
     )
     folder = os.path.dirname(os.fsdecode(error.filename))
     return folder if writes and folder and not os.path.isdir(folder) else None
 
 
 def _bad_syntax(error: SyntaxError) -> str | None:
-    if _source_line(error).startswith(("```", "<think")):
+    if tracebacks.failing_source(error).startswith(("```", "<think")):
         return "No Python was found in that text. Send the code, bare or in a fence that opens with ```python."
     if error.msg == "'await' outside function":
         return "This policy has no event loop. Write plain functions, without `async` and `await`."

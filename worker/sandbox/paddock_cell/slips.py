@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 
 from paddock.codec.advice import comes_from
+from paddock.codec.plain import is_chart
 from paddock.codec.text import shorten
 
 _MOST_LISTED = 10
@@ -11,9 +12,8 @@ _REACH_ANY_NAME = {"globals", "locals", "vars", "eval", "exec"}
 
 
 def dropped_value(last: object) -> str | None:
-    """A call that draws or saves returns something too, which nobody meant as the value."""
-    item = last[0] if type(last) in (list, tuple) and last else last  # type: ignore[index]
-    if comes_from(item, "matplotlib.", "seaborn.", "plotly."):
+    """A call that draws returns something too, which nobody meant as the value."""
+    if is_chart(last) or comes_from(last, "plotly."):
         return None
     return (
         "The value is the variable `result`, and the last expression was dropped. To return that expression, "

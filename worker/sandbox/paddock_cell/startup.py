@@ -38,7 +38,7 @@ def load(
     if chart_cache:
         os.environ["MPLCONFIGDIR"] = chart_cache
 
-    with _hidden(_UNINVITED - {*sys.modules, *required, *optional}):
+    with hidden(_UNINVITED - {*sys.modules, *required, *optional}):
         _import_libraries(required, optional)
 
     import msgpack
@@ -79,12 +79,14 @@ def _import_libraries(required: list[str], optional: list[str]) -> None:
 
 
 @contextlib.contextmanager
-def _hidden(modules: set[str]) -> Iterator[None]:
+def hidden(modules: set[str]) -> Iterator[None]:
     """Make these modules look as if they were not installed. A job can still import them later."""
     sys.modules.update(dict.fromkeys(modules))  # type: ignore[arg-type]
-    yield
-    for name in modules:
-        del sys.modules[name]
+    try:
+        yield
+    finally:
+        for name in modules:
+            del sys.modules[name]
 
 
 def _import_if_present(name: str) -> None:

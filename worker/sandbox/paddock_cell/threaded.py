@@ -125,8 +125,15 @@ def adapt_pool(module: ModuleType) -> None:
         return function if isinstance(self, threads) else functools.partial(_run_apart, function)
 
     @functools.wraps(start)
-    def start_one(self: object, processes: int | None = None, *args: Any, **options: Any) -> None:
-        start(self, processes if isinstance(self, threads) else 1, *args, **options)
+    def start_one(
+        self: object,
+        processes: int | None = None,
+        initializer: object = None,
+        initargs: object = (),
+        maxtasksperchild: int | None = None,  # Nothing would replace a thread that had retired.
+        context: object = None,
+    ) -> None:
+        start(self, processes if isinstance(self, threads) else 1, initializer, initargs)
 
     pool.__init__ = start_one
     pool._guarded_task_generation = lambda self, job, func, tasks: make_tasks(self, job, apart(self, func), tasks)
