@@ -49,7 +49,7 @@ void outcome_free(struct outcome *outcome) {
     struct buf *parts[] = {
         &outcome->value,      &outcome->preview, &outcome->out,       &outcome->err,
         &outcome->error,      &outcome->events,  &outcome->artifacts, &outcome->lookahead,
-        &outcome->provenance, &outcome->dropped, &outcome->notes, &outcome->versions,
+        &outcome->provenance, &outcome->dropped, &outcome->notes,     &outcome->versions,
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         buf_free(parts[i]);

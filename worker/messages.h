@@ -28,9 +28,9 @@ enum cell_message {
      * `preload_on_demand`. Without `tuning`, the zygote skips every optional speed measure. `landlock_abi` is
      * the one to use, 0 for none. No cell may be able to read `private_paths`. */
     ZYGOTE_CONFIGURE = 1,
-    /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}, loadable: [str]}, where `loadable`
-     * has the installed libraries that its policies list and that it has not imported; and what else `doctor` shows
-     * of it. */
+    /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}, loadable: [str]}, where
+     * `loadable` has the installed libraries that its policies list and that it has not imported; and what
+     * else `doctor` shows of it. */
     ZYGOTE_READY,
     /* To a zygote: the path of the new cell's scratch folder, as bare text, with three descriptors: its
      * socket, stdout and stderr. There is no answer. The cell is forked with CLONE_PARENT, as the

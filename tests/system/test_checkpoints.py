@@ -147,7 +147,7 @@ def test_a_checkpoint_whose_files_were_removed_is_rebuilt(small):
 def test_a_lean_chain_can_import_scipy_and_scikit_learn_later(small):
     pytest.importorskip("sklearn")
     first = step(small, "x = np.arange(20.0).reshape(-1, 1)")
-    imports = "from scipy import stats\nfrom sklearn.cluster import KMeans\n"
+    imports = "from scipy import stats\nfrom sklearn.cluster import KMeans\nimport statsmodels.api\n"
     second = step(small, imports + "model = KMeans(2, n_init=1).fit(x)", first)
     reply = step(small, "[len(set(model.fit_predict(x))), float(stats.norm.cdf(0))]", second)
     assert (reply["value"], reply["events"], resumed(reply)) == ([2, 0.5], [], "memory")

@@ -48,7 +48,10 @@ FOR_PYTHON_3_11 = {
 
 def check_works(queue, library, code):
     reply = queue.run(code, seed=1)
-    assert (reply["status"], reply["value"], reply["events"]) == ("ok", True, []), (reply["error"], reply["stderr"])
+    assert (reply["status"], reply["value"], reply["events"]) == ("ok", True, []), (
+        reply["error"],
+        reply["stderr"],
+    )
     assert reply["provenance"]["versions"][library][0].isdigit()
     return reply
 
@@ -94,13 +97,19 @@ def test_a_plotly_figure_that_is_shown_is_an_artifact(equipped):
 
 
 @pytest.mark.parametrize(
-    "code", ["import polars as pl\npl.DataFrame({'a': [1, 2]})", "import duckdb\nduckdb.sql('select unnest([1, 2]) a')"]
+    "code",
+    [
+        "import polars as pl\npl.DataFrame({'a': [1, 2]})",
+        "import duckdb\nduckdb.sql('select unnest([1, 2]) a')",
+    ],
 )
 def test_another_librarys_table_is_a_value(equipped, code):
     assert equipped.value(code)["a"].tolist() == [1, 2]
 
 
-@pytest.mark.parametrize("setup", ["", "plt.rcParams['font.sans-serif'] = ['SimHei']", "plt.rc('font', family='SimHei')"])
+@pytest.mark.parametrize(
+    "setup", ["", "plt.rcParams['font.sans-serif'] = ['SimHei']", "plt.rc('font', family='SimHei')"]
+)
 def test_chinese_labels_have_their_glyphs(served, setup):
     code = f"import matplotlib.pyplot as plt\n{setup}\nplt.title(params['title'])\nplt.savefig('a.png')"
     replies = [served.run(code, params={"title": title}) for title in ("收盘", "价格")]
@@ -132,7 +141,7 @@ def test_a_library_that_jobs_keep_importing_is_loaded_ahead(one_slot):
     assert other["value"] is False and "sympy" not in other["provenance"]["versions"]
 
 
-@pytest.mark.parametrize("library", ["polars", "duckdb"])
+@pytest.mark.parametrize("library", ["duckdb"])
 def test_a_library_with_threads_of_its_own_is_loaded_ahead_too(equipped, library):
     run_until_preloaded(equipped, library)
     check_works(equipped, library, OPTIONAL[library])

@@ -9,7 +9,12 @@ import pytest
 from harness import ROOT
 
 NOT_FOR_JOBS = {"charset", "dev", "msgpack", "redis", "tables", "xlrd"}
-ALIASES = {"sklearn": "scikit-learn", "matplotlib-base": "matplotlib", "seaborn-base": "seaborn", "tz": "pytz"}
+ALIASES = {
+    "sklearn": "scikit-learn",
+    "matplotlib-base": "matplotlib",
+    "seaborn-base": "seaborn",
+    "tz": "pytz",
+}
 
 
 def names(pattern, text):
@@ -18,7 +23,11 @@ def names(pattern, text):
 
 def debian_libraries(path):
     """With NumPy, which pandas brings, and pyarrow and LightGBM, which Debian lacks."""
-    return names(r"python3-(\w+)", (ROOT / path).read_text()) - NOT_FOR_JOBS | {"numpy", "pyarrow", "lightgbm"}
+    return names(r"python3-(\w+)", (ROOT / path).read_text()) - NOT_FOR_JOBS | {
+        "numpy",
+        "pyarrow",
+        "lightgbm",
+    }
 
 
 def test_a_checkout_needs_no_symbolic_link():

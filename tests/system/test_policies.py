@@ -39,7 +39,7 @@ def test_the_built_in_policies():
 
 
 def test_the_schema_knows_every_key():
-    assert {*resolved(), "extends", "threads"} == set(SCHEMA.schema["properties"])
+    assert {*resolved(), "extends", "threads", "allow_unlisted"} == set(SCHEMA.schema["properties"])
     for path in (ROOT / "worker/policies").glob("*.json"):
         SCHEMA.validate(json.loads(path.read_text()))
         SCHEMA.validate(resolved(path.stem))
@@ -54,10 +54,10 @@ def test_the_manuals_example_loads(tmp_path):
 
 
 def test_a_policy_changes_only_what_it_names(tmp_path):
-    path = write(tmp_path, "desk", limits={"wall_s": 0.5}, imports={"add": ["ta"], "remove": ["time"]})
+    path = write(tmp_path, "desk", limits={"wall_s": 0.5}, imports={"add": ["house"], "remove": ["time"]})
     expected = resolved() | {"name": "desk", "description": ""}
     expected["limits"]["wall_s"] = 0.5
-    expected["imports"] = [name for name in expected["imports"] if name != "time"] + ["ta"]
+    expected["imports"] = [name for name in expected["imports"] if name != "time"] + ["house"]
     assert resolved("desk", "--policies", path) == expected
     assert resolved("desk", env={"PADDOCK_POLICIES": str(path)}) == expected
 
@@ -75,7 +75,7 @@ def test_a_folders_files_extend_one_another_in_any_order(tmp_path):
     policy = resolved("a", "--policies", tmp_path)
     assert (policy["scratch_files"], policy["scratch_mb"], policy["limits"]["cpu_s"]) == (7, 3, 9)
     listed = cli("policy", "list", "--json", "--policies", tmp_path).stdout.splitlines()
-    assert sorted(json.loads(line)["name"] for line in listed) == ["a", "research", "strict", "z"]
+    assert sorted(json.loads(line)["name"] for line in listed) == ["a", "research", "script", "strict", "z"]
 
 
 def test_a_parent_is_replaced_before_any_file_extends_it(tmp_path):

@@ -28,7 +28,10 @@ def test_text_as_models_send_it_gives_its_value(served, case):
 
 SQUARE = "import multiprocessing as mp\ndef square(n):\n    return n * n\n"
 SCRIPTS = {
-    "builtins": ("x = 2\nexec('y = x + 1')\n[eval('y'), globals()['x'], __import__('math').floor(1.5)]", [3, 2, 1]),
+    "builtins": (
+        "x = 2\nexec('y = x + 1')\n[eval('y'), globals()['x'], __import__('math').floor(1.5)]",
+        [3, 2, 1],
+    ),
     "attributes": ("import inspect\n[int.__mro__[1].__name__, inspect.isclass(int)]", ["object", True]),
     "shutil": (
         "import os, shutil\nos.mkdir('a')\nopen('a/f', 'w').close()\nshutil.copytree('a', 'b')\n"

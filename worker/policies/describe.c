@@ -74,8 +74,9 @@ static void add_builtins(const struct policy *policy, struct buf *out) {
 
 static void add_imports(const struct policy *policy, const struct names *installed, struct buf *out) {
     if (policy->allow_unlisted)
-        add_point(out, installed ? "You may import any installed module, such as"
-                                 : "You may import any module that is installed, which these may be",
+        add_point(out,
+                  installed ? "You may import any installed module, such as"
+                            : "You may import any module that is installed, which these may be",
                   installed ? installed : &policy->imports);
     else if (installed)
         add_point(out, "You may import only these, with their submodules", installed);

@@ -14,7 +14,7 @@ enum {
 };
 
 static const char *const built_in[] = {"worker/policies/research.json", "worker/policies/strict.json",
- "worker/policies/script.json"};
+                                       "worker/policies/script.json"};
 
 struct file {
     char *path, *folder, *stem;

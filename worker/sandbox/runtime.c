@@ -103,10 +103,11 @@ static int load_libraries(const struct policy *policy, struct wire_item configur
     OWNED PyObject *load = import_from("paddock_cell.startup", "load");
     OWNED PyObject *loaded =
         load ? PyObject_CallFunction(load, "NNNNN", list_of(policy->python_path), list_of(policy->read_paths),
-                                     list_of(policy->preload),
-                                     optional_modules(policy, configuration), listed_imports())
+                                     list_of(policy->preload), optional_modules(policy, configuration),
+                                     listed_imports())
              : NULL;
-    if (!loaded || !PyArg_ParseTuple(loaded, "SSO!", &runtime.versions, &runtime.loadable, &PyList_Type, &runtime.read_paths))
+    if (!loaded || !PyArg_ParseTuple(loaded, "SSO!", &runtime.versions, &runtime.loadable, &PyList_Type,
+                                     &runtime.read_paths))
         return fail_python(err, "cannot load the libraries that jobs use");
     Py_INCREF(runtime.versions);
     Py_INCREF(runtime.loadable);

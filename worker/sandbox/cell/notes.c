@@ -17,17 +17,18 @@ static void send_note(PyObject *note) {
 }
 
 void notes_on_extraction(void) {
-        supervisor_socket_send(CELL_NOTE, span_of("The text was not Python as it stood, so the code in it was "
-                                                  "taken out. Line numbers count in the whole text."));
+    supervisor_socket_send(CELL_NOTE, span_of("The text was not Python as it stood, so the code in it was "
+                                              "taken out. Line numbers count in the whole text."));
 }
 
 void notes_on_frames(PyObject *frames) {
     PyObject *name, *frame;
     for (Py_ssize_t at = 0; PyDict_Next(frames, &at, &name, &frame);) {
         if (!PyDict_Check(frame) && PyObject_Length(frame) == 0)
-            send_note(PyUnicode_FromFormat("The frame `%U` is empty: it has no rows. If it has a window, check "
-                                           "`since` and `until` against the dates that the data covers.",
-                                           name));
+            send_note(
+                PyUnicode_FromFormat("The frame `%U` is empty: it has no rows. If it has a window, check "
+                                     "`since` and `until` against the dates that the data covers.",
+                                     name));
         PyErr_Clear(); /* An array of no dimensions has no length. */
     }
 }
@@ -70,8 +71,9 @@ void notes_mark_modules(void) {
 
 void notes_send_versions(bool always) {
     bool imported = PyDict_Size(PyImport_GetModuleDict()) != inherited_modules;
-    OWNED PyObject *versions = imported ? PyObject_CallFunction(runtime.describe_imports, "n", inherited_modules)
-                                        : Py_XNewRef(always ? runtime.versions : NULL);
+    OWNED PyObject *versions = imported
+                                   ? PyObject_CallFunction(runtime.describe_imports, "n", inherited_modules)
+                                   : Py_XNewRef(always ? runtime.versions : NULL);
     PyErr_Clear();
     if (versions && PyBytes_Check(versions))
         supervisor_socket_send(CELL_VERSIONS, span_of_bytes(versions));

@@ -17,7 +17,7 @@ void notes_on_params(PyObject *tree);
 /* Notes a last expression that lost to `result`. */
 void notes_on_value(PyObject *value);
 
-/* Call the first before any of the job's code runs, and the second after it. Unless `always`, that says nothing
- * where the zygote's own versions hold. */
+/* Call the first before any of the job's code runs, and the second after it. Unless `always`, that says
+ * nothing where the zygote's own versions hold. */
 void notes_mark_modules(void);
 void notes_send_versions(bool always);

@@ -82,7 +82,11 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name in _ADAPTERS or name in _KEPT_FROM else None
+        spec = (
+            importlib.machinery.PathFinder.find_spec(name, path)
+            if name in _ADAPTERS or name in _KEPT_FROM
+            else None
+        )
         if spec and spec.origin and type(spec.loader) is importlib.machinery.SourceFileLoader:
             spec.loader = _Loader(name, spec.origin)
         return spec

@@ -98,7 +98,9 @@ def _missing_folder(error: OSError) -> str | None:
 
 def _bad_syntax(error: SyntaxError) -> str | None:
     if tracebacks.failing_source(error).startswith(("```", "<think")):
-        return "No Python was found in that text. Send the code, bare or in a fence that opens with ```python."
+        return (
+            "No Python was found in that text. Send the code, bare or in a fence that opens with ```python."
+        )
     if error.msg == "'await' outside function":
         return "This policy has no event loop. Write plain functions, without `async` and `await`."
     if re.match(r"%+\w|!\w", tracebacks.failing_source(error)):

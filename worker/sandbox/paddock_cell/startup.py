@@ -24,7 +24,11 @@ _UNINVITED = {
 
 
 def load(
-    python_path: list[str], read_paths: list[str], required: list[str], optional: list[str], allowed: list[str]
+    python_path: list[str],
+    read_paths: list[str],
+    required: list[str],
+    optional: list[str],
+    allowed: list[str],
 ) -> tuple[bytes, bytes, list[bytes]]:
     """Import the libraries.
 

@@ -136,8 +136,12 @@ def adapt_pool(module: ModuleType) -> None:
         start(self, processes if isinstance(self, threads) else 1, initializer, initargs)
 
     pool.__init__ = start_one
-    pool._guarded_task_generation = lambda self, job, func, tasks: make_tasks(self, job, apart(self, func), tasks)
-    pool.apply_async = lambda self, func, *args, **options: apply_async(self, apart(self, func), *args, **options)
+    pool._guarded_task_generation = lambda self, job, func, tasks: make_tasks(
+        self, job, apart(self, func), tasks
+    )
+    pool.apply_async = lambda self, func, *args, **options: apply_async(
+        self, apart(self, func), *args, **options
+    )
 
 
 def adapt_executor(module: ModuleType) -> None:

@@ -41,7 +41,9 @@ static PyObject *bound_names(struct wire_item frames) {
 /* Some syntax errors, such as `return` outside a function, show only when the tree is compiled. */
 static bool compiles(PyObject *tree, const struct policy *policy) {
     OWNED PyObject *compile = import_from("builtins", "compile");
-    OWNED PyObject *code = compile ? PyObject_CallFunction(compile, "Ossi", tree, JOB_FILENAME, "exec", scan_compile_flags(policy)) : NULL;
+    OWNED PyObject *code = compile ? PyObject_CallFunction(compile, "Ossi", tree, JOB_FILENAME, "exec",
+                                                           scan_compile_flags(policy))
+                                   : NULL;
     return code;
 }
 

@@ -90,7 +90,8 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
     wire_put_str(out, "seed");
     wire_put_int(out, job->seed);
     wire_put_str(out, "versions");
-    wire_put_packed(out, slot->outcome.versions.len ? buf_span(&slot->outcome.versions) : pool_versions(pool));
+    wire_put_packed(out,
+                    slot->outcome.versions.len ? buf_span(&slot->outcome.versions) : pool_versions(pool));
     wire_put_str(out, "worker");
     wire_put_str(out, slot->shared->worker);
     wire_put_str(out, "isolation");

@@ -19,8 +19,8 @@ enum {
 
 struct library_pool {
     struct pool *base;
-    struct buf libraries; /* a packed list */
-    struct pool *pool;    /* NULL until it is wanted again */
+    struct buf libraries;    /* a packed list */
+    struct pool *pool;       /* NULL until it is wanted again */
     struct timer retirement; /* runs for as long as the zygote should */
     int64_t wanted_ms;
     bool announced;
@@ -48,7 +48,8 @@ static struct span imported_by(struct span line) {
 
 static bool names_module(struct span text, struct span module) {
     const uint8_t *end = text.data + text.len;
-    for (const uint8_t *at = text.data; (at = memmem(at, (size_t)(end - at), module.data, module.len)); at++) {
+    for (const uint8_t *at = text.data; (at = memmem(at, (size_t)(end - at), module.data, module.len));
+         at++) {
         bool starts = at > text.data && (at[-1] == ' ' || at[-1] == ',');
         if (starts && (at + module.len == end || !is_name_byte(at[module.len])))
             return true;

@@ -74,8 +74,8 @@ static void put_configuration(struct buf *out, const struct pools *pools, const 
     put_real_paths(out, options->secret_files.paths, COUNT_OF(options->secret_files.paths));
 }
 
-static struct pool *make_pool(struct pools *pools, const struct policy *policy, bool full, struct span libraries,
- struct pool *fallback) {
+static struct pool *make_pool(struct pools *pools, const struct policy *policy, bool full,
+                              struct span libraries, struct pool *fallback) {
     CLEANUP(buf_free) struct buf configuration = {0};
     put_configuration(&configuration, pools, policy, full, libraries);
     return pool_new(pools->loop, &(struct pool_options){
