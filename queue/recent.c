@@ -56,14 +56,20 @@ int recent_jobs(struct conn *conn, const char *mark, int64_t most, struct buf *r
     return 0;
 }
 
-int recent_code(struct conn *conn, const char *mark, struct buf *ret, struct error *err) {
+static int read_entry(struct conn *conn, const char *stream, const char *mark, struct buf *ret,
+                      struct error *err) {
     CLEANUP(answer_free) redisReply *entries = NULL;
-    int result = read_range(conn, "recent-code", mark, mark, 1, &entries, err);
-    if (result < 0)
-        return result;
-    if (entries->elements == 0)
-        return fail(err, ENOENT, "the job's code is not kept");
+    int result = read_range(conn, stream, mark, mark, 1, &entries, err);
     ret->len = 0;
-    buf_add_span(ret, value_of(entries->element[0]));
-    return 0;
+    if (result == 0 && entries->elements > 0)
+        buf_add_span(ret, value_of(entries->element[0]));
+    return result;
+}
+
+int recent_job(struct conn *conn, const char *mark, struct buf *ret, struct error *err) {
+    return read_entry(conn, "recent", mark, ret, err);
+}
+
+int recent_code(struct conn *conn, const char *mark, struct buf *ret, struct error *err) {
+    return read_entry(conn, "recent-code", mark, ret, err);
 }

@@ -1,85 +1,70 @@
-"""Draws docs/dashboard.png: scripted jobs on the generated prices, through a real worker, in Chromium.
+"""Draws docs/dashboard.png: a scripted search on the generated prices, through a real worker, in Chromium.
 
 Run it as `PADDOCK_TOOLCHAIN=debian scripts/test tests/screenshot.py`. The suite does not collect it.
 """
-
-import random
-import time
 
 from harness import ROOT, Queue, Worker
 from harness.browser import chromium
 from harness.web import Dashboard
 
-CROSSOVER = (ROOT / "examples/sma_cross.py").read_text()
-SHOWN = """import matplotlib.pyplot as plt
+FEATURES = """close = prices["Close"]
+moves = close.pct_change().fillna(0)
 
-close = prices["Close"]
-try:
-    rates = pd.read_csv(params["rates"])
-except OSError:
-    rates = None
-held = (close > close.rolling(50).mean()).shift(1, fill_value=False)
-equity = (1 + close.pct_change().fillna(0) * held).cumprod()
-plt.figure(figsize=(7, 1.9), layout="tight").gca().plot(equity)
-result = round(equity.iloc[-1], 3)
+def judge(position):
+    returns = position * moves
+    sharpe = returns.mean() / returns.std() * 252**0.5
+    return {"sharpe": sharpe, "returns": returns}
 """
-MISTAKES = [
-    {"code": "import os\nos.listdir()"},
-    {"code": "eval('prices')"},
-    {"code": "prices['close'].mean()"},
-    {"code": "pd.read_csv(params['rates'])"},
-    {"code": "getattr(prices, params['field'])"},
+TREND = """fast, slow = (close.rolling(params[name]).mean() for name in ("fast", "slow"))
+signal = (fast > slow).astype(float)
+judge(signal.shift(1, fill_value=0))
+"""
+BREAKOUT = """signal = (close > close.rolling(params["days"]).max().shift(1)).rolling(10).max().fillna(0)
+judge(signal.shift(1, fill_value=0))
+"""
+CALM = """calm = moves.rolling(20).std() < moves.rolling(params["days"]).std()
+judge((signal * calm).shift(1, fill_value=0))
+"""
+SMOOTH = """import matplotlib.pyplot as plt
+
+smooth = close.rolling(params["days"], center=True).mean()
+rising = smooth.diff() > 0
+result = judge((signal * rising).shift(1, fill_value=0))
+
+equity = (1 + result["returns"]).cumprod()
+plt.figure(figsize=(7, 2), layout="tight").gca().plot(equity)
+"""
+# Each has an iteration, an id, the job that it continues, code and params.
+SEARCH = [
+    (0, "features", None, FEATURES, {}),
+    (1, "trend-5-20", "features", TREND, {"fast": 5, "slow": 20}),
+    (1, "trend-20-100", "features", TREND, {"fast": 20, "slow": 100}),
+    (1, "breakout-20", "features", BREAKOUT, {"days": 20}),
+    (2, "trend-10-50", "features", TREND, {"fast": 10, "slow": 50}),
+    (2, "with-volume", "breakout-20", "judge(signal * (prices['volume'] > 0))", {}),
+    (3, "calm-60", "trend-10-50", CALM, {"days": 60}),
+    (3, "calm-breakout", "breakout-20", CALM, {"days": 120}),
+    (4, "smoothed", "trend-10-50", SMOOTH, {"days": 60}),
+    (4, "load-rates", "calm-60", "import os", {}),
+    (5, "calm-120", "calm-60", CALM, {"days": 120}),
+    (5, "calm-250", "calm-60", CALM, {"days": 250}),
 ]
-FAULTS = {
-    (1, "momentum"): {"code": "np.ones((40_000, 40_000))"},
-    (2, "pairs"): {"code": "while True:\n    pass", "limits": {"wall_s": 0.3}},
-    (3, "volatility"): {"code": "prices['Close'].shift(-1)", "check": ["lookahead"]},
-}
-# Stops the refreshing, and takes this machine's name and folder out of the picture.
-FREEZE = """
-window.fetch = () => new Promise(() => {});
-return new Promise((resolve) => setTimeout(resolve, 1000)).then(() => {
-  document.querySelector("#workers td.name").textContent = "worker-1";
-  document.querySelector(".note code").textContent = "/data/rates.csv";
-});
-"""
 
 
-def run_study(queue, common):
-    chance = random.Random(1)
-    for iteration in range(4):
-        for run in "pairs", "volatility", "momentum":
-            jobs = [
-                chance.choice(MISTAKES) if chance.random() < 0.4 / (1 + iteration) else {"code": CROSSOVER}
-                for _ in range(chance.randint(8, 18))
-            ]
-            jobs += [FAULTS[iteration, run]] if (iteration, run) in FAULTS else []
-            sent = []
-            for number, job in enumerate(jobs):
-                sent.append(
-                    queue.submit(
-                        **job, **common, run=run, iteration=iteration, id=f"try-{iteration}-{number}"
-                    )
-                )
-                time.sleep(chance.expovariate(4))
-            for job in sent:
-                queue.reply(job)
-
-
-def test_screenshot(server, tmp_path):
-    rates = tmp_path / "rates.csv"
-    rates.write_text("rate\n0.01\n")
-    common = {"frames": {"prices": "generated"}, "params": {"rates": str(rates), "field": "__globals__"}}
-    queue = Queue(server, "research")
-    with Worker(queue, slots=4), Dashboard(queue) as dashboard, chromium(1400, 1380) as page:
-        assert (
-            queue.cli("frame", "put", "generated", ROOT / "examples/data/generated_prices.csv").returncode
-            == 0
+def run_search(queue):
+    assert queue.cli("frame", "put", "generated", ROOT / "examples/data/generated_prices.csv").returncode == 0
+    for iteration, job_id, after, code, params in SEARCH:
+        fields = {"after": after, "check": ["lookahead"]} if after else {"frames": {"prices": "generated"}}
+        queue.run(
+            code, run="momentum", iteration=iteration, id=job_id, params=params, checkpoint=True, **fields
         )
-        assert queue.run(SHOWN, **common, run="momentum", iteration=3, id="equity-curve")["status"] == "ok"
-        run_study(queue, common)
-        page.driver.get(dashboard.url)
-        page.open_job("equity-curve")
+
+
+def test_screenshot(server):
+    queue = Queue(server, "research")
+    with Worker(queue), Dashboard(queue) as dashboard, chromium() as page, page.emulating(1400, 900):
+        run_search(queue)
+        page.driver.get(f"{dashboard.url}#run=momentum&job=momentum/smoothed")
+        page.wait("#job img")
         page.image_sizes()
-        page.driver.execute_script(FREEZE)
         page.driver.save_screenshot(str(ROOT / "docs/dashboard.png"))

@@ -104,7 +104,7 @@ static int run(const struct args *args) {
 const struct command command_dashboard = {
     .name = "dashboard",
     .usage = "dashboard [--http ADDR:PORT] [--token TOKEN | --token-file FILE]",
-    .summary = "Serve a page that shows the queue, its jobs and its dead letters",
+    .summary = "Serve a page that shows the queue, its runs and its dead letters",
     .options = {options},
     .run = run,
 };

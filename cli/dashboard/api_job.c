@@ -1,25 +1,34 @@
-/* One job: its code, its reply and its images. */
+/* One job: its code and other inputs, its reply, its images, and what it prints while it runs. */
 #include "cli/dashboard/api.h"
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "queue/dead.h"
-#include "queue/producer.h"
-#include "queue/recent.h"
+#include "cli/dashboard/job_view.h"
+#include "cli/dashboard/plain.h"
+#include "queue/pending.h"
 #include "schemas/job.h"
 
 #include <string.h>
 
 enum {
-    MOST_MORE_BYTES = 64 << 20,
-    MOST_CODE_BYTES = 128 << 10,
     MOST_OUTPUT_BYTES = 32 << 10,
+    MOST_INPUT_BYTES = 4 << 10, /* of each param, and the like */
+    MOST_FILE_BYTES = 64 << 10,
+    MOST_BYTES_OF_ALL_FILES = 1 << 20,
 };
 
-/* Neither the value, which its preview stands for, nor `meta`: they may hold what JSON cannot. */
-static const char *const shown_fields[] = {"id",      "run",       "iteration", "status",
-                                           "attempt", "replay",    "preview",   "error",
-                                           "events",  "lookahead", "usage",     "provenance"};
+/* The value is left out, and its preview stands for it. */
+static const char *const reply_fields[] = {
+    "id",     "run",       "iteration", "status", "attempt", "replay",  "preview", "error",
+    "events", "lookahead", "placebo",   "notes",  "kept",    "dropped", "usage",   "provenance",
+};
+static const char *const message_fields[] = {
+    "params", "meta",       "frames", "seed",  "policy", "limits",
+    "after",  "checkpoint", "check",  "score", "keep",   "live",
+};
+static const char *const letter_fields[] = {
+    "id", "run", "iteration", "entry", "died_ms", "status", "reason", "replayable",
+};
 
 /* A job chooses its files' names, so only their bytes count. SVG is left out, since it can hold scripts. */
 static const struct {
@@ -33,23 +42,6 @@ static const struct {
     {"image/webp", 8, "WEBPVP8"},
 };
 
-struct view {
-    int64_t entry; /* of a dead letter; or 0, and then the next three name the job */
-    const char *run;
-    const char *id;
-    const char *mark;
-    struct buf reply; /* empty where it has expired */
-    struct buf more;
-    struct error missing; /* why `more` could not be read */
-    struct buf code;
-};
-
-static void view_free(struct view *view) {
-    buf_free(&view->reply);
-    buf_free(&view->more);
-    buf_free(&view->code);
-}
-
 static const char *image_type(struct span bytes) {
     for (size_t i = 0; i < COUNT_OF(image_types); i++) {
         size_t len = strlen(image_types[i].magic), offset = image_types[i].offset;
@@ -59,68 +51,13 @@ static const char *image_type(struct span bytes) {
     return NULL;
 }
 
-static int read_query(const struct http_call *call, struct view *view, struct error *err) {
-    if (http_query(call, "entry"))
-        return api_number(call, "entry", INT64_MAX, &view->entry, err);
-    view->run = http_query(call, "run");
-    view->id = http_query(call, "id");
-    if (!job_name_is_valid(span_of(view->run)) || !job_name_is_valid(span_of(view->id)))
-        return fail(err, EINVAL, "`run` and `id` must each be " JOB_NAME_RULE);
-    return api_mark(call, "mark", &view->mark, err);
-}
-
-static int load_reply(struct conn *conn, struct view *view, struct error *err) {
-    if (!view->entry) {
-        int result = producer_get_result(conn, view->run, view->id, &view->reply, err);
-        return result < 0 ? result : 0;
-    }
-    CLEANUP(buf_free) struct buf letter = {0};
-    int result = dead_show(conn, view->entry, &letter, err);
-    buf_add_span(&view->reply, wire_get(wire_read(buf_span(&letter)), "reply").raw);
-    return result;
-}
-
-static int load_view(struct conn *conn, const struct http_call *call, struct view *view, struct error *err) {
-    int result = read_query(call, view, err);
-    if (result == 0)
-        result = load_reply(conn, view, err);
-    if (result == 0)
-        producer_fetch_more(conn, wire_read(buf_span(&view->reply)), MOST_MORE_BYTES, &view->more,
-                            &view->missing);
-    return result;
-}
-
-static int load_dead_code(struct conn *conn, int64_t entry, struct buf *code, struct error *err) {
-    CLEANUP(buf_free) struct buf message = {0};
-    int result = dead_message(conn, entry, &message, err);
-    struct span text = wire_get_str(wire_read(buf_span(&message)), "code");
-    if (text.data)
-        buf_add_span(code, job_unfence(text));
-    return result;
-}
-
-/* Only the latest jobs have their code in `recent-code`, but an older one may be a dead letter. */
-static int load_code(struct conn *conn, struct view *view, struct error *err) {
-    if (view->entry)
-        return load_dead_code(conn, view->entry, &view->code, err);
-    int result = recent_code(conn, view->mark, &view->code, err);
-    if (result != -ENOENT)
-        return result;
-    CLEANUP(dead_page_free) struct dead_page page = {0};
-    result = dead_list(conn, &(struct dead_filter){.id = view->id, .run = view->run}, 1, &page, err);
-    if (result < 0 || page.count == 0)
-        return result;
-    return load_dead_code(conn, wire_get(wire_read(buf_span(&page.letters)), "entry").integer, &view->code,
-                          err);
-}
-
-static struct wire_item bulky_field(const struct view *view, const char *name) {
+static struct wire_item bulky_field(const struct job_view *view, const char *name) {
     struct wire_item field = wire_get(wire_read(buf_span(&view->reply)), name);
     return field.raw.data ? field : wire_get(wire_read(buf_span(&view->more)), name);
 }
 
 static void put_code(struct buf *out, struct span code, struct wire_item reply) {
-    struct span shown = text_cut(code, MOST_CODE_BYTES);
+    struct span shown = text_cut(code, JOB_MAX_CODE);
     struct span whole = wire_get_str(wire_get(reply, "provenance"), "code");
     wire_put_str(out, "code");
     wire_put_text(out, shown);
@@ -128,20 +65,7 @@ static void put_code(struct buf *out, struct span code, struct wire_item reply) 
     wire_put_bool(out, shown.len < code.len || (whole.data && !span_is(whole, hash_of(code).text)));
 }
 
-static void put_reply(struct buf *out, struct wire_item reply) {
-    wire_put_str(out, "reply");
-    if (reply.type != WIRE_MAP) {
-        wire_put_nil(out);
-        return;
-    }
-    wire_put_map(out, COUNT_OF(shown_fields));
-    for (size_t i = 0; i < COUNT_OF(shown_fields); i++) {
-        wire_put_str(out, shown_fields[i]);
-        wire_put_packed(out, wire_get(reply, shown_fields[i]).raw);
-    }
-}
-
-static void put_output(struct buf *out, const struct view *view, const char *name) {
+static void put_output(struct buf *out, const struct job_view *view, const char *name) {
     struct span whole = bulky_field(view, name).body, shown = text_cut(whole, MOST_OUTPUT_BYTES);
     CLEANUP(buf_free) struct buf text = {0};
     buf_add_span(&text, shown);
@@ -165,29 +89,71 @@ static void put_artifacts(struct buf *out, struct wire_item artifacts) {
     }
 }
 
+/* Nil where `map` is none. */
+static void put_fields(struct buf *out, const char *name, struct span map, const char *const *fields,
+                       size_t count, size_t most_bytes) {
+    struct wire_item whole = wire_read(map);
+    wire_put_str(out, name);
+    if (whole.type != WIRE_MAP) {
+        wire_put_nil(out);
+        return;
+    }
+    wire_put_map(out, count);
+    for (size_t i = 0; i < count; i++) {
+        wire_put_str(out, fields[i]);
+        plain_put_members(out, wire_get(whole, fields[i]), most_bytes);
+    }
+}
+
+/* Each has its `text` where that is short, and always an `about` that differs where the files do. */
+static void put_files(struct buf *out, struct wire_item files) {
+    size_t room = MOST_BYTES_OF_ALL_FILES;
+    if (files.type != WIRE_MAP)
+        files = (struct wire_item){0};
+    wire_put_str(out, "files");
+    wire_put_array(out, files.count);
+    for (struct wire_item name, file; wire_next_pair(&files.body, &name, &file);) {
+        bool is_shown = file.type == WIRE_STR && file.body.len <= MOST_FILE_BYTES && file.body.len <= room;
+        room -= is_shown ? file.body.len : 0;
+        wire_put_map(out, 3);
+        wire_put_str(out, "name");
+        wire_put_text(out, name.body);
+        wire_put_str(out, "about");
+        plain_put(out, file, file.type == WIRE_MAP ? MOST_INPUT_BYTES : 0);
+        wire_put_str(out, "text");
+        wire_put_packed(out, is_shown ? file.raw : (struct span){0});
+    }
+}
+
 int api_job(struct conn *conn, struct http_call *call, struct error *err) {
-    CLEANUP(view_free) struct view view = {0};
-    int result = load_view(conn, call, &view, err);
-    if (result == 0)
-        result = load_code(conn, &view, err);
+    CLEANUP(job_view_free) struct job_view view = {0};
+    int result = job_view_load(conn, call, &view, err);
     if (result < 0)
         return result;
-    struct wire_item reply = wire_read(buf_span(&view.reply));
+    struct wire_item message = wire_read(buf_span(&view.message));
+    struct span code = wire_get_str(message, "code");
     CLEANUP(buf_free) struct buf answer = {0};
-    wire_put_map(&answer, 7);
-    put_code(&answer, buf_span(&view.code), reply);
-    put_reply(&answer, reply);
+    wire_put_map(&answer, 12);
+    put_code(&answer, code.data ? job_unfence(code) : buf_span(&view.code), wire_read(buf_span(&view.reply)));
+    put_fields(&answer, "inputs", message.raw, message_fields, COUNT_OF(message_fields), MOST_INPUT_BYTES);
+    put_files(&answer, wire_get(message, "files"));
+    put_fields(&answer, "reply", buf_span(&view.reply), reply_fields, COUNT_OF(reply_fields), SIZE_MAX);
+    put_fields(&answer, "letter", buf_span(&view.letter), letter_fields, COUNT_OF(letter_fields), SIZE_MAX);
     put_output(&answer, &view, "stdout");
     put_output(&answer, &view, "stderr");
     put_artifacts(&answer, bulky_field(&view, "artifacts"));
     wire_put_str(&answer, "missing");
     wire_put_str(&answer, view.missing.text);
+    wire_put_str(&answer, "pending");
+    wire_put_packed(&answer, wire_read(wire_read(buf_span(&view.pending)).body).raw);
+    wire_put_str(&answer, "refused");
+    wire_put_bool(&answer, view.is_refused);
     return api_send(call, &answer, err);
 }
 
 int api_image(struct conn *conn, struct http_call *call, struct error *err) {
-    CLEANUP(view_free) struct view view = {0};
-    int result = load_view(conn, call, &view, err);
+    CLEANUP(job_view_free) struct job_view view = {0};
+    int result = job_view_load(conn, call, &view, err);
     if (result < 0)
         return result;
     struct span bytes =
@@ -197,4 +163,25 @@ int api_image(struct conn *conn, struct http_call *call, struct error *err) {
         return fail(err, ENOENT, "the job has no PNG, JPEG, GIF or WebP image of that name");
     buf_add_span(&call->body, bytes);
     return 0;
+}
+
+int api_live(struct conn *conn, struct http_call *call, struct error *err) {
+    const char *run = NULL, *id = NULL, *after = NULL;
+    if (api_name(call, "run", &run, err) < 0 || api_name(call, "id", &id, err) < 0 ||
+        api_mark(call, "after", &after, err) < 0)
+        return -EINVAL;
+    CLEANUP(buf_free) struct buf pending = {0};
+    CLEANUP(buf_free) struct buf entries = {0};
+    int result = pending_list(conn, run, id, &pending, err);
+    if (result == 0)
+        result = pending_live_text(conn, run, id, after, &entries, err);
+    if (result < 0)
+        return result;
+    CLEANUP(buf_free) struct buf answer = {0};
+    wire_put_map(&answer, 2);
+    wire_put_str(&answer, "pending");
+    wire_put_packed(&answer, wire_read(wire_read(buf_span(&pending)).body).raw);
+    wire_put_str(&answer, "entries");
+    wire_put_packed(&answer, buf_span(&entries));
+    return api_send(call, &answer, err);
 }

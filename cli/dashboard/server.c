@@ -21,7 +21,9 @@ static const struct route {
     const char *path;
     int (*answer)(struct conn *conn, struct http_call *call, struct error *err);
 } routes[] = {
-    {"GET", "/api/overview", api_overview}, {"GET", "/api/job", api_job},
+    {"GET", "/api/overview", api_overview}, {"GET", "/api/letters", api_letters},
+    {"GET", "/api/runs", api_runs},         {"GET", "/api/run", api_run},
+    {"GET", "/api/job", api_job},           {"GET", "/api/live", api_live},
     {"GET", "/api/image", api_image},       {"POST", "/api/replay", api_replay},
     {"GET", "/metrics", api_metrics},
 };

@@ -13,7 +13,6 @@
 enum {
     /* An outcome up to this size is packed on the loop. A larger one could hold up the other slots. */
     PACK_ON_LOOP_BYTES = 64 << 10,
-    RECENT_CODE_BYTES = 16 << 10,
     REASON_BYTES = 1024,
 };
 
@@ -85,7 +84,6 @@ static void add_ending(struct request *request, const struct local_job *local) {
     add_reason(request, &local->outcome);
     request_addf(request, "%.3f", local->outcome.run_ms);
     add_events(request, &local->outcome);
-    request_add(request, text_cut(job->code, RECENT_CODE_BYTES));
     request_add_str(request, local->more.name);
     request_add_int(request, local->more.chunks);
     request_add_str(request, local->kept.text[0] ? job->keep : "");

@@ -8,9 +8,9 @@
 -- before, so the reply must be made `cancelled`.
 --include common frames jobs needs waiting leases dead records recording settle chains stops holders claims memory
 
-local EVENTS_CAP, RECENT_CODE_CAP = 100000, 300
+local EVENTS_CAP = 100000
 
-local name, token, status, reply, reason, run_ms, packed_events, code, upload, chunks, keep, kept_id, size, verdicts,
+local name, token, status, reply, reason, run_ms, packed_events, upload, chunks, keep, kept_id, size, verdicts,
   more_bytes, value_hash, is_held, resumed = unpack(ARGV, OWN_ARGS)
 
 local job = load_job(name)
@@ -43,7 +43,7 @@ ending.more_bytes, ending.value_hash = tonumber(more_bytes), value_hash ~= '' an
 if keep ~= '' then
   ending.keep, ending.kept_id = keep, kept_id
 end
-local _, recent = settle(job, ending, worker.dead_cap)
+settle(job, ending, worker.dead_cap)
 end_lease(job)
 each_chunk('EXPIRE', upload, chunks, job.ttl_s)
 
@@ -81,8 +81,5 @@ for _, event in ipairs(events) do
   redis.pcall('XADD', prefix .. 'events', 'MAXLEN', '~', EVENTS_CAP, '*',
     'run', job.run, 'iteration', job.iteration, 'id', job.id, 'attempt', job.attempt, 'layer', event.layer,
     'rule', event.rule, 'subject', event.subject or '', 'line', event.line or '', 'message', event.message or '')
-end
-if type(recent) == 'string' then
-  redis.pcall('XADD', prefix .. 'recent-code', 'MAXLEN', '~', RECENT_CODE_CAP, recent, 'code', code)
 end
 return fill_slots('done')

@@ -42,5 +42,6 @@ else
   for _, lane in ipairs(run ~= '' and all_lanes() or {}) do
     add_from(lane_key(lane, 'ready:' .. run), run .. ':', MOST_WAITING, most_jobs)
   end
+  add_from(prefix .. 'blocked:' .. run, run .. ':', MOST_WAITING, most_jobs)
 end
 return encode(list(jobs))

@@ -1,15 +1,20 @@
 """paddock's HTTP servers as a client sees them, and a real `paddock dashboard` that belongs to one test."""
 
+import contextlib
 import http.client
 import json
+import re
 import select
+import shutil
+import socket
 import subprocess
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import pytest
 
-from harness.machine import PADDOCK, PATIENCE_S, environment
+from harness.deployments import Certificates
+from harness.machine import PADDOCK, PATIENCE_S, ROOT, environment, free_port, program, wait_for
 
 
 class Answer(NamedTuple):
@@ -83,3 +88,41 @@ class Dashboard:
                 assert self.process.wait(PATIENCE_S) == 0
             finally:
                 self.process.kill()
+
+
+@contextlib.contextmanager
+def behind_nginx(dashboard, folder):
+    """Puts nginx in front of the dashboard as docs/dashboard.md says to, and gives the page's address."""
+    port = free_port()
+    certificate, key = Certificates(folder).sign("proxy", "DNS:paddock.test")
+    (location,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/dashboard.md").read_text(), re.S)
+    temporary = "".join(
+        f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid {folder}/pid; events {{}}
+        http {{
+            access_log off; {temporary}
+            server {{
+                listen 127.0.0.1:{port} ssl; ssl_certificate {certificate}; ssl_certificate_key {key};
+                {location.replace("http://127.0.0.1:8470/", dashboard.url)}
+            }}
+        }}""")
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    command = [
+        shutil.which("/usr/sbin/nginx") or program("nginx"),
+        "-e",
+        folder / "log",
+        "-c",
+        folder / "nginx.conf",
+    ]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as nginx:
+        try:
+            wait_for(listens, "nginx to listen")
+            yield f"https://paddock.test:{port}/paddock/"
+        finally:
+            nginx.kill()

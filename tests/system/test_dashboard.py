@@ -4,9 +4,10 @@ import secrets
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
+import msgpack
 import pytest
 
-from harness import Queue, RedisServer
+from harness import Queue, RedisServer, release
 from harness.operations import FOREVER, cancel, dead_letters, wait_until
 from harness.web import Dashboard, Metrics
 
@@ -61,13 +62,68 @@ def test_a_job_with_a_frame_for_a_value_and_odd_meta(served, dashboard):
 
 
 def test_what_is_no_longer_kept_is_said_to_be(served, dashboard):
-    reply = served.run("print('x' * 300_000)\n" + "# padding\n" * 3000)
+    code = "print('x' * 300_000)\n" + "# padding\n" * 30_000
+    reply = served.run(code)
     served.redis.delete(*reply["more"])
     view = view_of(dashboard, reply)
-    assert view["code_is_cut"] and "deleted" in view["missing"]
-    served.redis.delete(served.key(f"result:test:{reply['id']}"), served.key("recent-code"))
+    assert view["code"] == code and "deleted" in view["missing"]
+    served.redis.delete(served.key(f"result:test:{reply['id']}"))
     view = view_of(dashboard, reply)
     assert (view["reply"], view["code"]) == (None, "")
+
+
+def test_inputs_that_json_cannot_hold_are_described(served, dashboard):
+    params = {
+        "nan": float("nan"),
+        "huge": 2**63,
+        "keys": {1: "a", None: "b"},
+        "time": msgpack.Timestamp(86400, 5),
+        "bytes": b"\xff",
+        "long": list(range(10_000)),
+    }
+    shown = view_of(dashboard, served.run("1", params=params))["inputs"]["params"]
+    other = view_of(dashboard, served.run("1", params={"long": [*range(9_999), 10_000]}))["inputs"]["params"]
+    assert shown.pop("long") != other["long"] and "29616 bytes" in other["long"]
+    assert "1 bytes" in shown.pop("bytes")
+    assert shown == {
+        "nan": "nan",
+        "huge": str(2**63),
+        "keys": {"1": "a", "null": "b"},
+        "time": "1970-01-02T00:00:00.000000005Z",
+    }
+
+
+def test_a_runs_rows_have_the_numbers_of_each_value(served, dashboard):
+    values = {
+        "3": {"value": 3},
+        "{'a': 1.5, 'b': {'c': 2}, 'flag': True, 'nan': np.nan, 'list': [1]}": {"a": 1.5, "b.c": 2},
+        "{5: 0.5, 10: 0.25}": {"5": 0.5, "10": 0.25},
+        "pd.Series([1.0], pd.to_datetime(['2020']))": {},
+        "1 / 0": {},
+    }
+    cursor = "0-0"
+    for code, numbers in values.items():
+        served.run(code, run="numbered")
+        page = dashboard.fetch(f"api/run?run=numbered&after={cursor}").json()
+        assert [row["numbers"] for row in page["jobs"]] == [numbers]
+        cursor = page["cursor"]
+    assert page["jobs"][0]["error"] == "ZeroDivisionError: division by zero"
+    (listed,) = dashboard.fetch("api/runs?most=5&name=umbere").json()["runs"]
+    assert (listed["run"], listed["jobs"]) == ("numbered", 5)
+
+
+def test_jobs_that_the_release_ended(queue):
+    with release.worker(queue), Dashboard(queue) as dashboard:
+        queue.run("{'sharpe': 2}", id="same")
+        queue.run("'another'", id="same")
+        owner, refused = (
+            dashboard.fetch(f"api/job?run=test&id=same&mark={job['mark']}").json()
+            for job in dashboard.fetch(OVERVIEW).json()["recent"]
+        )
+        (row,) = dashboard.fetch("api/run?run=test").json()["jobs"]
+    assert (owner["code"], owner["reply"]["status"], owner["refused"]) == ("{'sharpe': 2}", "ok", False)
+    assert (refused["code"], refused["reply"]["status"], refused["refused"]) == ("'another'", "invalid", True)
+    assert (row["numbers"], row["recorded"]) == ({"sharpe": 2}, False)
 
 
 def test_an_invalid_job_has_its_code_from_its_dead_letter(served, dashboard):
@@ -158,6 +214,11 @@ def test_without_a_token_only_loopback_names_are_answered(dashboard, status, hos
         (400, "api/job"),
         (400, "api/job?run=a:b&id=c"),
         (400, "api/job?entry=-1"),
+        (400, "api/run?run=a:b"),
+        (400, "api/run?run=a&after=%2B"),
+        (400, "api/runs"),
+        (400, "api/live?run=a"),
+        (400, "api/letters?most=1&run=*"),
         (404, "api/job?entry=999999"),
         (404, "../../../queue/lua/status.lua"),
         (404, "api"),
@@ -175,7 +236,8 @@ def test_a_token_guards_all_data(queue, tmp_path, source):
     )
     with Dashboard(queue, env=setting) as dashboard:
         assert TOKEN not in Path(f"/proc/{dashboard.process.pid}/cmdline").read_text()
-        for path in OVERVIEW, "api/job?entry=1", "api/image?entry=1", "metrics", f"{OVERVIEW}&token={TOKEN}":
+        routes = [f"api/{name}" for name in ("job", "image", "live", "run", "runs", "letters")]
+        for path in OVERVIEW, *routes, "metrics", f"{OVERVIEW}&token={TOKEN}":
             assert dashboard.fetch(path).status == 401
         assert dashboard.fetch("api/replay?entry=1", "POST", OURS).status == 401
         for wrong in "", TOKEN[:-1], TOKEN + "0":

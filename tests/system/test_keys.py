@@ -13,7 +13,7 @@ from paddock.codec import layout
 
 ROW = re.compile(r"^\| `([^`]+)` \| (list|string|stream|hash|zset|set) \|", re.M)
 DOCUMENTED = dict(ROW.findall((ROOT / "schemas" / "keys.md").read_text()))
-FOR_GOOD = {"events", "recent", "recent-code", "counters", "layout"}
+FOR_GOOD = {"events", "recent", "counters", "layout"}
 
 
 @pytest.fixture(scope="module")

@@ -108,7 +108,7 @@ def test_the_manual_lists_every_metric_and_no_other(watched):
 
 
 def test_the_manual_lists_every_setting(watched):
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/operations.md").read_text() + (ROOT / "docs/dashboard.md").read_text()
     rows = re.findall(r"^\| `--([a-z-]+)[^`]*` \| `(PADDOCK_\w+)` \| `([a-z-]+)` \|", manual, re.M)
     helps = watched.cli("worker", "--help").stdout + watched.cli("dashboard", "--help").stdout
     assert {flag for flag, _, _ in rows} == set(re.findall(r"^  --([a-z-]+)(?: \S+)? \*", helps, re.M))

@@ -89,12 +89,9 @@ def test_follow_prints_new_events_as_text_and_rides_out_a_restart(tmp_path):
         assert ["\x1b" in line for line in (tmp_path / "out").read_text().splitlines()] == [False, False]
 
 
-def test_recent_jobs_are_recorded_with_their_code(worked):
-    code = "import os\n#" + "é" * 20_000
-    reply = worked.run(code, id="recent")
-    ((entry, fields),) = worked.redis.xrevrange(worked.key("recent"), count=1)
+def test_recent_jobs_are_recorded(worked):
+    reply = worked.run("import os", id="recent")
+    ((_, fields),) = worked.redis.xrevrange(worked.key("recent"), count=1)
     job = msgpack.unpackb(fields[b"job"])
     assert (job["id"], job["status"], job["layers"]) == ("recent", "rejected", ["scan"])
     assert job["run_ms"] == pytest.approx(reply["usage"]["run_ms"], abs=0.001)
-    ((_, fields),) = worked.redis.xrange(worked.key("recent-code"), entry, entry)
-    assert code.startswith(fields[b"code"].decode()) and 16_380 < len(fields[b"code"]) <= 16_384

@@ -27,6 +27,7 @@ function roundUp(value) {
 // `height` maps a value to a share of the plot's height, and `draw` gets the two functions to pixels.
 function plot(box, line, { name, ticks, label, height, legend, draw, describe }) {
   const width = box.clientWidth;
+  if (!width) return; // It is hidden.
   const floor = HEIGHT - MARGIN.bottom;
   const x = (step) => MARGIN.left + (step / STEPS) * (width - MARGIN.left - MARGIN.right);
   const y = (value) => floor - height(value) * (floor - MARGIN.top);

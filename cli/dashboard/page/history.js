@@ -34,11 +34,14 @@ export class History {
     return this.#ended > this.jobs.length && this.jobs.length ? this.jobs[0].ended_ms : 0;
   }
 
+  hasLostData(status) {
+    return total(status.ended) < this.#ended;
+  }
+
   add({ status, recent }) {
-    const ended = total(status.ended);
     // Redis has lost its data, or may have dropped records while this tab was hidden, which would show as a lull.
-    if (ended < this.#ended || recent.length >= FULL_ANSWER) this.jobs = [];
-    this.#ended = ended;
+    if (this.hasLostData(status) || recent.length >= FULL_ANSWER) this.jobs = [];
+    this.#ended = total(status.ended);
     this.jobs = this.jobs.concat(recent).slice(-MOST_JOBS);
   }
 

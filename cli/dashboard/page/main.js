@@ -1,128 +1,202 @@
-// Asks the server how the queue stands, once a second, and handles the user's clicks.
+// Keeps the page in step with the address and the queue, and handles what the user does.
 
-import { ask, hasToken, keepToken } from "./api.js";
+import { address, closeLink, homeLink, jobLink, letterKey, link } from "./address.js";
+import { asProblem, hasToken, keepToken } from "./api.js";
 import { showLatency, showThroughput, timeline } from "./charts.js";
 import { byId, show } from "./dom.js";
-import { History } from "./history.js";
-import { closeJob, openJob } from "./job.js";
-import { showLayers, showLetters, showTiles, showWorkers } from "./panels.js";
-import { showMore, showRuns } from "./runs.js";
+import { choosePanel, notePanelProblem, panelJob, panelLetter, refreshPanel, showPanel } from "./job.js";
+import { placeTabStops } from "./keyboard.js";
+import { fillLimits, findLetter, holdRows, lettersWanted, replay, settleReplays, showLetters, typeLimit } from "./letters.js";
+import { jump } from "./listing.js";
+import { follow, forgetAllBut } from "./live.js";
+import { showMore } from "./paging.js";
+import { showLayers, showTiles, showWorkers } from "./panels.js";
+import { followedJobs, showRun } from "./run.js";
+import { showRuns } from "./runs.js";
+import { Store } from "./store.js";
+import { showWarnings } from "./warnings.js";
 
 const REFRESH_MS = 1000;
-const TOAST_MS = 6000;
-const MOST_LETTERS = 1000;
+// The list of runs reads the record of a run up to this size by itself. A larger one is read when it is opened.
+const LARGEST_UNASKED_RUN = 2000;
 
-const past = new History();
+const store = new Store();
 const main = document.querySelector("main");
-let overview = null;
-let chosen = null;
-let letterCount = 20;
-let toastTimer = null;
+let problem = null;
+let shownRuns = [];
+let firstPeriod = null;
+let lastRun = address().run;
+let lastOpened = null;
+let wake = () => {};
+let isRefreshDue = false;
 
-function render() {
-  if (!overview) return;
-  const { status, letters } = overview;
-  const line = timeline(past, status.now_ms, byId("period").value * 1000);
-  document.title = `${status.queue} · paddock`;
-  show(byId("queue"), status.queue);
-  showTiles(status, line);
+// The address's, or else the shortest that had the latest job in it when the page opened.
+function period() {
+  const periods = [...byId("period").options].map((option) => option.value);
+  const ageS = (store.status.now_ms - (store.history.jobs.at(-1)?.ended_ms ?? Infinity)) / 1000;
+  firstPeriod ??= periods.find((seconds) => seconds > ageS * 1.1) ?? periods.at(-1);
+  return periods.includes(address().period) ? address().period : firstPeriod;
+}
+
+function showQueue() {
+  const line = timeline(store.history, store.status.now_ms, period() * 1000);
+  if (byId("period").value !== period()) byId("period").value = period();
+  showTiles(store.status, line);
   showThroughput(byId("throughput"), line);
   showLatency(byId("latency"), line);
   showLayers(line.jobs);
-  showRuns(byId("runs"), status, past, byId("filter").value, chosen?.mark);
-  showWorkers(status);
-  showLetters(status, letters, letterCount < MOST_LETTERS);
+  shownRuns = showRuns(store);
+  showWorkers(store.status);
 }
 
-// On opening, the shortest period that has the latest job in it.
-function choosePeriod({ status, recent }) {
-  const ageS = recent.length ? (status.now_ms - recent.at(-1).ended_ms) / 1000 : 0;
-  const options = [...byId("period").options];
-  (options.find((option) => option.value > ageS * 1.1) ?? options.at(-1)).selected = true;
+function render() {
+  const { run, job, letter } = address();
+  const isLocked = problem?.status === 401;
+  showWarnings(store.status, problem);
+  byId("login").hidden = !isLocked;
+  show(byId("login-problem"), isLocked && hasToken() && "That token is wrong.");
+  byId("filter").hidden = main.hidden = isLocked || !store.status;
+  byId("period").hidden = main.hidden || Boolean(run);
+  if (main.hidden) return;
+
+  main.classList.toggle("stale", Boolean(problem));
+  document.body.dataset.shows = run ? "run" : "queue";
+  document.body.classList.toggle("has-job", Boolean(job ?? letter));
+  document.title = [panelJob()?.id, run, store.status.queue, "paddock"].filter(Boolean).join(" · ");
+  byId("home").href = homeLink();
+  show(byId("queue"), store.status.queue);
+  if (run) showRun(store);
+  else showQueue();
+  showLetters(store);
+  showPanel(store);
+  fillLimits();
+  placeTabStops();
 }
 
-function showHealth(problem) {
-  const locked = problem?.status === 401;
-  const isDown = Boolean(problem) && !locked;
-  const what = problem?.status === 503 ? "Redis is unavailable" : "No answer";
-  byId("login").hidden = !locked;
-  byId("banner").hidden = !isDown;
-  byId("period").hidden = main.hidden = locked || !overview;
-  main.classList.toggle("stale", isDown);
-  byId("health").dataset.tone = problem ? "error" : "ok";
-  show(byId("health"), locked ? "Locked" : problem ? what : "Live");
-  show(byId("login-problem"), locked && hasToken() && "That token is wrong.");
-  show(byId("banner"), isDown && `${what}: ${problem.message}. Trying again${overview ? "; below is what was last seen" : ""}.`);
+// The record of the run in view and of the chosen job's, and then of listed runs with jobs that are no longer recent.
+async function readRecords() {
+  const { run } = address();
+  const deadline = performance.now() + REFRESH_MS;
+  const isBehind = (listed) => listed.isPartial && listed.recorded <= LARGEST_UNASKED_RUN;
+  const chosen = store.runs.has(panelJob()?.run) ? panelJob().run : null;
+  for (const name of new Set([run, chosen, ...(run ? [] : shownRuns.filter(isBehind).map((listed) => listed.name))].filter(Boolean))) {
+    do await store.readRecord(name);
+    while (!store.records.get(name).isWhole && performance.now() < deadline);
+    isRefreshDue ||= !store.records.get(name).isWhole;
+    if (performance.now() >= deadline) return;
+  }
 }
 
 async function refresh() {
+  const { run, q } = address();
   try {
-    const fresh = await ask("overview", { after: past.mark, letters: letterCount });
-    if (!overview) choosePeriod(fresh);
-    overview = fresh;
-    past.add(fresh);
-  } catch (problem) {
-    return showHealth(problem);
+    await store.refresh({ run, name: q?.split(/\s+/).sort((a, b) => b.length - a.length)[0], letterCount: lettersWanted() });
+    problem = null;
+    if (!run) render();
+    await readRecords();
+    await refreshPanel(store, render);
+    const followed = followedJobs(store.runs.get(run));
+    forgetAllBut([...followed, panelJob()].filter(Boolean));
+    for (const job of followed) await follow(job);
+    await settleReplays();
+  } catch (error) {
+    problem = asProblem(error);
+    notePanelProblem(problem);
   }
-  showHealth(null);
   render();
 }
 
-// One call at a time, or two would bring the same jobs. A hidden tab costs Redis nothing.
+// One round of calls at a time, or two would bring the same jobs. A hidden tab costs Redis nothing.
 async function keepFresh() {
-  try {
-    if (!document.hidden) await refresh();
-  } finally {
-    setTimeout(keepFresh, REFRESH_MS);
+  for (;;) {
+    isRefreshDue = false;
+    if (!document.hidden) await refresh().catch(reportError);
+    if (isRefreshDue) continue;
+    await new Promise((resolve) => {
+      wake = resolve;
+      setTimeout(resolve, REFRESH_MS);
+    });
   }
 }
 
-function toast(tone, text) {
-  const box = byId("toast");
-  box.dataset.tone = tone;
-  box.hidden = false;
-  show(box, text);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (box.hidden = true), TOAST_MS);
+function refreshNow() {
+  isRefreshDue = true;
+  wake();
 }
 
-async function replay(entry, limit) {
-  try {
-    const job = await ask("replay", { entry, limit }, "POST");
-    toast("ok", `${job.id} of ${job.run} is queued again.`);
-    if (String(chosen?.entry) === entry) closeJob();
-  } catch (problem) {
-    toast("error", `It was not replayed: ${problem.message}.`);
+// A link may end in "token=…". That part reaches no server, and is taken out of the address bar.
+function takeTokenFromLink() {
+  const [, rest, token] = location.hash.match(/^(.*?)[#&]token=(.*)$/) ?? [];
+  if (token === undefined) return;
+  keepToken(new URLSearchParams(`token=${token.replaceAll("+", "%2B").replaceAll("&", "%26")}`).get("token"));
+  history.replaceState(null, "", location.pathname + rest);
+}
+
+// Opening a job moves the focus into its panel, and closing it moves the focus back to its link.
+function followAddress() {
+  takeTokenFromLink();
+  const { run, job, letter, q } = address();
+  const isOtherJob = choosePanel();
+  const isOtherRun = run !== lastRun;
+  const wasInPanel = byId("job").contains(document.activeElement);
+  lastRun = run;
+  if (isOtherRun) holdRows(false);
+  byId("filter").value = q ?? "";
+  render();
+  if (job ?? letter) lastOpened = byId("lists").querySelector(":is(.square, .named, .letter a)[aria-current]") ?? lastOpened;
+  if (isOtherRun) {
+    scrollTo(0, 0);
+    (byId("run-name")?.checkVisibility() ? byId("run-name") : byId("home")).focus();
+  } else if (isOtherJob && !(job ?? letter)) {
+    lastOpened?.focus();
+  } else if (isOtherJob && !(wasInPanel && byId("job").contains(document.activeElement))) {
+    byId("job").focus({ preventScroll: true });
+    byId("job-head").scrollIntoView({ block: "nearest" });
   }
-}
-
-function choose(summary) {
-  chosen = summary;
-  openJob(summary);
+  refreshNow();
 }
 
 const ACTIONS = {
-  job: ({ key }) => choose(past.jobs.findLast((job) => job.mark === key)),
-  letter: ({ entry }) => choose(overview.letters.find((letter) => String(letter.entry) === entry)),
-  replay: ({ entry }) => replay(entry, ""),
-  "replay-changed": ({ entry }) => replay(entry, byId("limit").value.trim()),
-  more: ({ key, length }) => showMore(key, length),
-  "more-letters": () => (letterCount = Math.min(letterCount * 4, MOST_LETTERS)),
+  more: (button) => showMore(button.dataset),
+  "more-letters": (button) => {
+    showMore(button.dataset);
+    holdRows(false);
+    refreshNow();
+  },
+  jump,
 };
 
-// A link may carry the token after "#token=". That part reaches no server, and is taken out of the address bar.
-function takeTokenFromLink() {
-  if (!location.hash.startsWith("#token=")) return;
-  const token = location.hash.slice("#token=".length);
-  keepToken(new URLSearchParams(`token=${token.replaceAll("+", "%2B").replaceAll("&", "%26")}`).get("token"));
-  history.replaceState(null, "", location.pathname);
-}
-
-main.addEventListener("click", (event) => {
-  const button = event.target.closest("[data-action]");
-  // The second click of a double click would land on whichever dead letter has moved up.
-  if (!button || (event.detail > 1 && button.dataset.entry)) return;
-  ACTIONS[button.dataset.action](button.dataset);
+main.addEventListener("click", ({ target }) => {
+  const href = target.closest("[data-href]")?.dataset.href;
+  const button = target.closest("[data-action]");
+  if (href) location.hash = href;
+  if (!button) return;
+  ACTIONS[button.dataset.action](button);
+  render();
+});
+main.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const { key } = event.target.dataset;
+  const isInPanel = (letter) => letter && letterKey(letter) === key;
+  const letter = isInPanel(panelLetter()) ? panelLetter() : findLetter(key);
+  const isQueued = await replay(letter, render);
+  if (isQueued && isInPanel(panelLetter())) location.hash = jobLink(letter);
+  refreshNow();
+});
+main.addEventListener("input", ({ target }) => {
+  if (target.name !== "limit") return;
+  typeLimit(target);
+  fillLimits();
+});
+main.addEventListener("change", ({ target }) => {
+  if (target.matches("select")) location.hash = link({ [target.name]: target.value });
+});
+byId("dead").addEventListener("pointerenter", () => holdRows(true));
+byId("dead").addEventListener("pointerleave", () => holdRows(false));
+byId("period").addEventListener("change", ({ target }) => (location.hash = link({ period: target.value })));
+byId("filter").addEventListener("input", ({ target }) => {
+  history.replaceState(null, "", link({ q: target.value }));
+  holdRows(false);
   render();
 });
 byId("login").addEventListener("submit", (event) => {
@@ -130,12 +204,18 @@ byId("login").addEventListener("submit", (event) => {
   keepToken(byId("token").value);
   byId("token").value = "";
   show(byId("login-problem"));
+  refreshNow();
 });
-byId("period").addEventListener("change", render);
-byId("filter").addEventListener("input", render);
+document.addEventListener("keydown", ({ key, target }) => {
+  if (key === "Escape" && !target.matches("input, select") && (address().job ?? address().letter)) location.hash = closeLink();
+});
+document.addEventListener("visibilitychange", refreshNow);
+window.addEventListener("hashchange", followAddress);
 window.addEventListener("resize", render);
-window.addEventListener("hashchange", takeTokenFromLink);
 
-takeTokenFromLink();
-closeJob();
+// The header grows with its warnings, and what sticks or scrolls below it must leave room.
+new ResizeObserver(([{ target }]) => document.documentElement.style.setProperty("--header", `${target.offsetHeight}px`))
+  .observe(document.querySelector("header"));
+
+followAddress();
 keepFresh();

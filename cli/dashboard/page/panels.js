@@ -1,15 +1,16 @@
-// The figures, the layers, the workers and the dead letters.
+// The figures, the layers and the workers.
 
 import { badge, byId, empty, h, meter, show, table } from "./dom.js";
-import { ago, count, duration, figure, plural } from "./format.js";
+import { ago, bytes, count, duration, figure, plural } from "./format.js";
 import { groupBy, latency, quantile, total } from "./history.js";
+import { abandonedJobs, isSilent } from "./warnings.js";
 
 const LAYERS = [
   ["scan", "Rejected before any of it ran"],
   ["runtime", "Denied by the guarded builtins and imports"],
   ["resource", "Hit a memory, CPU, time or output limit"],
   ["kernel", "Denied by Landlock or seccomp"],
-  ["lookahead", "Ran to the end, but its value used later rows"],
+  ["lookahead", "Ran to the end, but a check found a leak"],
 ];
 
 function tile(id, name, value, note, isBad) {
@@ -23,12 +24,16 @@ export function showTiles(status, line) {
   const ended = total(status.ended);
   const stranded = depth > 0 && !status.workers.length;
   const waitNote = status.waiting ? `the oldest for ${duration(status.oldest_wait_ms)}` : depth ? "not yet read" : "none";
+  const abandoned = abandonedJobs(status);
+  const runNote = abandoned
+    ? `${count(abandoned)} with no sign of life`
+    : `${plural(status.slots, "slot")} on ${plural(status.workers.length, "worker")}`;
   show(
     byId("tiles"),
     tile("rate", "Jobs a second", figure((line.jobs.length * 1000) / knownMs), `${count(line.jobs.length)} in this period`),
     tile("median", "Median latency", times.length ? duration(quantile(times, 0.5)) : "–",
       times.length ? `95% within ${duration(quantile(times, 0.95))}` : "no jobs"),
-    tile("running", "Running", count(status.running), `${plural(status.slots, "slot")} on ${plural(status.workers.length, "worker")}`),
+    tile("running", "Running", count(status.running - abandoned), runNote, abandoned > 0),
     tile("waiting", "Waiting", count(depth), stranded ? "and no worker is alive" : waitNote, stranded),
     tile("ended", "Ended in all", count(ended), ended ? `${Math.floor((100 * (status.ended.ok ?? 0)) / ended)}% ok` : "none yet"),
     tile("letters", "Dead letters", count(status.dead_letters),
@@ -62,7 +67,7 @@ export function showWorkers(status) {
   const row = (worker) =>
     h("tr", { "data-key": worker.name },
       h("td.name", worker.name),
-      h("td", badge(worker.state)),
+      h("td", badge(isSilent(worker, status) ? "silent" : worker.state)),
       h("td.slots", meter(worker.busy / worker.slots, "median"), `${worker.busy} of ${worker.slots}`),
       h("td", Object.keys(worker.offer).join(", ")),
       h("td.tight", ago(status.now_ms - worker.seen_ms)));
@@ -71,28 +76,7 @@ export function showWorkers(status) {
     status.workers.length
       ? table(["Name", "State", "Busy slots", "Policies", "Heard"], status.workers.map(row))
       : empty("No worker is alive. Start one with ", h("code", "paddock worker"), "."),
-    !status.workers_agree && h("p.bad", "These workers differ in their policies or limits."),
   );
-}
-
-export function showLetters(status, letters, canListMore) {
-  const isPartial = letters.length < status.dead_letters;
-  const row = (letter) =>
-    h("tr", { "data-key": letter.entry },
-      h("td.name", h("button.link", { "data-action": "letter", "data-entry": letter.entry }, letter.id)),
-      h("td.name", letter.run === null ? "–" : `${letter.run} / ${letter.iteration}`),
-      h("td", badge(letter.status)),
-      h("td.reason", letter.reason),
-      h("td.tight", ago(status.now_ms - letter.died_ms)),
-      h("td.tight", letter.replayable
-        ? h("button", { "data-action": "replay", "data-entry": letter.entry }, "Replay")
-        : h("small", "not replayable")));
-  show(byId("dead-basis"), isPartial && `the newest ${count(letters.length)} of ${count(status.dead_letters)}`);
-  show(
-    byId("dead"),
-    letters.length
-      ? table(["Job", "Run / iteration", "Status", "Reason", "Died", ""], letters.map(row))
-      : empty("None. Jobs that hit a limit, crash, are invalid or lose their workers wait here for a replay."),
-    isPartial && canListMore && h("button.link", { "data-action": "more-letters" }, "Show more"),
-  );
+  const { used, max } = status.memory ?? {};
+  show(byId("memory"), used && `Redis uses ${bytes(used)}${max ? ` of ${bytes(max)}` : ""}`);
 }

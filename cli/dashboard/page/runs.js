@@ -1,80 +1,69 @@
-// Runs, their iterations, and a square for each ended job.
+// The list of runs, each with its latest iterations and a square for each job.
 
-import { empty, h, show } from "./dom.js";
-import { ago, count, duration, plural } from "./format.js";
+import { runLink } from "./address.js";
+import { byId, dotted, empty, h, show } from "./dom.js";
+import { ago, byName, count, plural } from "./format.js";
 import { groupBy } from "./history.js";
+import { paged } from "./paging.js";
+import { filterWords, matches, showKey, square, tally } from "./squares.js";
 
-const PAGE = { runs: 20, iterations: 5, jobs: 40 };
+const FIRST = { runs: 20, iterations: 4, jobs: 40 };
 
-// So that a status does not rest on colour alone.
-const LETTERS = { error: "E", rejected: "R", denied: "D", limit: "L", crashed: "C", invalid: "I", failed: "F", cancelled: "×" };
+// When each run was last active, as of its first showing. An order by present activity would shuffle the list
+// under the pointer.
+const places = new Map();
 
-// How many items each list shows, where the user has asked for more.
-const lengths = new Map();
-
-export function showMore(list, length) {
-  lengths.set(list, Number(length));
+function placeOf(run) {
+  if (!places.has(run.name)) places.set(run.name, run.lastMs);
+  return places.get(run.name);
 }
 
-// The first items of a list, and a button for the rest.
-function paged(list, items, noun) {
-  const length = lengths.get(list) ?? PAGE[noun];
-  const attributes = { "data-action": "more", "data-key": list, "data-length": length * 4 };
-  const button = items.length > length && h("button.link", attributes, `${count(items.length - length)} more ${noun}`);
-  return [items.slice(0, length), button];
-}
-
-function square(job, chosenMark) {
-  const leaks = job.layers.includes("lookahead");
-  const label = `${job.id}: ${job.status}${leaks ? ", looks ahead" : ""}, ${duration(job.run_ms)}`;
-  const attributes = {
-    "data-key": job.mark,
-    "data-action": "job",
-    "data-tone": leaks ? "lookahead" : job.status,
-    "aria-pressed": job.mark === chosenMark,
-    "aria-label": label,
-    title: label,
-  };
-  return h("button.square", attributes, leaks ? "A" : LETTERS[job.status]);
-}
-
-function iterationRow(run, iteration, jobs, chosenMark) {
-  const [shown, more] = paged(`${run}:${iteration}`, jobs, "jobs");
-  const good = jobs.filter((job) => job.status === "ok").length;
+// The totals are of all the iteration's jobs, whatever the filter hides.
+export function iterationRow(run, iteration, jobs, words) {
+  const [shown, more] = paged(`${run.name}:${iteration}`, jobs.filter((job) => matches(words, job)), FIRST.jobs, "jobs");
   return h("div.iteration", { "data-key": iteration },
-    h("span", `#${iteration}`),
-    h("div.squares", shown.map((job) => square(job, chosenMark)), more),
-    h("small", `${count(good)} of ${count(jobs.length)} ok`));
+    h("span", `#${iteration}`), h("div.squares", shown.map(square), more), h("small", tally(jobs)));
 }
 
-function runBlock(run, jobs, pending, nowMs, chosenMark) {
-  const iterations = [...groupBy(jobs, (job) => job.iteration)].sort(([a], [b]) => b - a);
-  const [shown, more] = paged(`${run}:`, iterations, "iterations");
-  const facts = [
-    pending?.running && `${count(pending.running)} running`,
-    pending?.waiting && `${count(pending.waiting)} waiting`,
-    jobs.length && plural(iterations.length, "iteration"),
-    jobs.length && ago(nowMs - jobs.at(-1).ended_ms),
-  ];
-  return h("div.run", { "data-key": run },
-    h("h3", h("span.name", run), h("small", facts.filter(Boolean).join(" · "))),
-    shown.map(([iteration, group]) => iterationRow(run, iteration, group, chosenMark)),
+function runBlock(run, nowMs, words) {
+  const iterations = [...groupBy(run.jobs, (job) => job.iteration)].reverse();
+  const found = iterations.filter(([, jobs]) => jobs.some((job) => matches(words, job)));
+  const [shown, more] = paged(`${run.name}:`, found, FIRST.iterations, "iterations");
+  const facts = dotted(
+    run.busy?.running > 0 && `${count(run.busy.running)} running`,
+    run.busy?.waiting > 0 && `${count(run.busy.waiting)} waiting`,
+    run.isPartial
+      ? `${count(run.byKey.size)} of ${plural(run.recorded, "job")} shown`
+      : iterations.length > 0 && plural(iterations.length, "iteration"),
+    run.lastMs > 0 && ago(nowMs - run.lastMs),
+  );
+  return h("div.run", { "data-key": run.name },
+    h("h3", h("a.name", { href: runLink(run.name), tabindex: -1 }, run.name), h("small", facts)),
+    shown.map(([iteration, jobs]) => iterationRow(run, iteration, jobs, words)),
     more);
 }
 
-export function showRuns(box, status, history, filter, chosenMark) {
-  const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
-  const matches = (...texts) => words.every((word) => texts.some((text) => text.toLowerCase().includes(word)));
-  const ended = groupBy(
-    history.jobs.filter((job) => job.run !== null && matches(job.run, job.id, job.status, ...job.layers)),
-    (job) => job.run,
-  );
-  const pending = new Map(status.runs.filter(({ run }) => ended.has(run) || matches(run)).map((run) => [run.run, run]));
-  // The run that began last comes first. An order by activity would shuffle the list under the pointer.
-  const [shown, more] = paged(":", [...new Set([...ended.keys(), ...pending.keys()])].reverse(), "runs");
+// Runs that a word names come first, in the order of their names, which puts "study-1" before "study-10".
+function ranked(runs, words) {
+  const rank = ({ name }) =>
+    (words.includes(name.toLowerCase()) ? 0 : words.some((word) => name.toLowerCase().includes(word)) ? 1 : 2);
+  return runs.sort((a, b) => rank(a) - rank(b) || (rank(a) < 2 ? byName(a.name, b.name) : placeOf(b) - placeOf(a)));
+}
+
+// Gives the runs that it shows.
+export function showRuns(store) {
+  const words = filterWords();
+  const isFound = (run) =>
+    words.every((word) => run.name.toLowerCase().includes(word)) || [...run.byKey.values()].some((job) => matches(words, job));
+  const found = ranked([...store.runs.values()].filter(isFound), words);
+  const [shown, more] = paged(":", found, FIRST.runs, "runs");
+  const isPartial = !store.listsAllRuns || [...store.runs.values()].some((run) => run.isPartial);
   const nothing = words.length
     ? empty("No job matches.")
     : empty("No job yet. Send one with ", h("code", "paddock submit FILE --run R --iteration 0"), ".");
-  show(box, shown.map((run) => runBlock(run, ended.get(run) ?? [], pending.get(run), status.now_ms, chosenMark)),
-    more, !shown.length && nothing);
+  show(byId("runs"), shown.map((run) => runBlock(run, store.status.now_ms, words)), more, !shown.length && nothing,
+    words.length > 0 && isPartial && h("p.aside", "Older jobs were not searched. Open a run to search all of its jobs."));
+  show(byId("runs-basis"), words.length > 0 ? `${count(found.length)} of ${count(store.runs.size)} match` : "open one to study it");
+  showKey(byId("runs"));
+  return shown;
 }

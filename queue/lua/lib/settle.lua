@@ -66,7 +66,7 @@ local function tell_watchers(job)
   end
 end
 
--- For the dashboard. Gives the record's id, or an error, which must not stop the job's end.
+-- For the dashboard. An error here must not stop the job's end.
 local function note_recent(job, ending)
   count('status:' .. ending.status, 1)
   count('settled', 1)
@@ -76,21 +76,26 @@ local function note_recent(job, ending)
   for _, layer in ipairs(ending.layers or {}) do
     count('layer:' .. layer, 1)
   end
-  return redis.pcall('XADD', prefix .. 'recent', 'MAXLEN', '~', RECENT_CAP, '*', 'job', encode(record({
+  local fields = {
     'v', 2,
     'seq', tonumber(job.seq) or false,
-    'refused', boolean(job.intruder),
-    'verdicts', ending.verdicts and {ending.verdicts} or false,
     'status', ending.status,
     'ended_ms', now,
     'queue_ms', waited_ms(job),
     'run_ms', ending.run_ms or 0,
     'layers', list(ending.layers or {}),
-  }, job)))
+  }
+  local has_verdicts = ending.verdicts and ending.verdicts ~= '\128' -- That byte is an empty map.
+  for name, value in pairs({refused = job.intruder and boolean(true), verdicts = has_verdicts and {ending.verdicts}}) do
+    if value then
+      fields[#fields + 1], fields[#fields + 2] = name, value
+    end
+  end
+  redis.pcall('XADD', prefix .. 'recent', 'MAXLEN', '~', RECENT_CAP, '*', 'job', encode(record(fields, job)))
 end
 
 -- `ending` has the status, the packed reply and a reason in a line. Gives the dead letter's entry, if one was
--- made, and the id in `recent`. The caller takes the job out of the lists that it was in, afterwards.
+-- made. The caller takes the job out of the lists that it was in, afterwards.
 local function settle(job, ending, dead_cap)
   local reply_key = job.run ~= '' and 'reply:' .. job.run .. ':' .. job.iteration
   local blocked = reply_key and misfit(reply_key, 'list')
@@ -121,15 +126,14 @@ local function settle(job, ending, dead_cap)
     call('EXPIRE', prefix .. 'live:' .. job.name, math.min(LIVE_AFTER_END_S, job.ttl_s))
   end
   tell_watchers(job)
-  local recent = note_recent(job, ending)
+  note_recent(job, ending)
   if dead then
-    return bury(job, ending, dead_cap), recent
+    return bury(job, ending, dead_cap)
   end
   if job.stored then
     call('UNLINK', prefix .. 'job:' .. job.name)
     ref_frames(job.frames, -1)
   end
-  return nil, recent
 end
 
 -- The ending of a job that no cell finished. Its reply has the fields of schemas/reply_pack.c.
