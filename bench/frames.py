@@ -1,12 +1,14 @@
 """Suites on market data: what a frame's size costs a job, the host and the other slots."""
 
 import pickle
+import statistics
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from bench import workloads
 from bench.measure import Row, at_most, medians, proc_kb, samples_ms, timed_ms
@@ -130,6 +132,36 @@ def ingest(field: Field) -> Iterator[Row]:
     )
 
 
+def appends(field: Field) -> Iterator[Row]:
+    paddock, count = field.paddock, 1000
+    table = workloads.table_of(40)
+    paddock.client.put_frame("one-piece", table)
+    paddock.client.put_frame("grown", table[:-count])
+
+    def bytes_received() -> int:
+        stats: Any = paddock.redis.info("stats")
+        return stats["total_net_input_bytes"]
+
+    before, times = bytes_received(), []
+    for row in range(len(table) - count, len(table)):
+        times.append(timed_ms(partial(paddock.client.append_frame, "grown", table[row : row + 1])))
+    sent = (bytes_received() - before) / count
+    yield at_most(
+        "One row appended to a 40 MB frame",
+        f"{sent:,.0f} bytes sent, in {statistics.median(times):.1f} ms",
+        sent / paddock.client.frame_info("one-piece").size,
+        0.001,
+        "× the bytes of a put",
+    )
+
+    calls = {"put whole": on_frame(paddock, "one-piece"), "1,000 appends": on_frame(paddock, "grown")}
+    yield Row("A host's first job on it (ms)", {name: timed_ms(call) for name, call in calls.items()}, "")
+    later = medians(samples_ms(calls, 50))
+    yield at_most(
+        "Its later jobs (ms)", later, later["1,000 appends"] / later["put whole"], 1.1, "× the whole put"
+    )
+
+
 def frames(field: Field) -> Iterator[Row]:
-    for part in (transfer, sizes, against_pickle, sharing, ingest):
+    for part in (transfer, sizes, against_pickle, sharing, ingest, appends):
         yield from part(field)

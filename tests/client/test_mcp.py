@@ -148,7 +148,7 @@ def fenced(market):
 
 def test_the_description_has_the_policy_and_the_operators_choices(private):
     tools = private.tools()
-    assert list(tools) == ["run-code", "list-frames", "describe-frame"]
+    assert list(tools) == ["run-code", "list-frames", "describe-frame", "read-result"]
     description = tools["run-code"].description
     assert cli("policy", "show", "--prompt").stdout.replace("300 s in all", "77 s in all") in description
     assert "always bound: prices" in description and "until 2020" in description

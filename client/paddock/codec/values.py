@@ -19,7 +19,7 @@ import msgpack
 from .advice import ANYTHING_PLAIN
 from .text import shorten, valid_utf8
 
-EXT_TABLE, EXT_NDARRAY, EXT_PAIRS, EXT_INTEGER = 1, 2, 3, 4
+EXT_TABLE, EXT_NDARRAY, EXT_PAIRS, EXT_INTEGER, EXT_ARROW = 1, 2, 3, 4, 5
 EXT_UNDEFINED = 0  # how msgpackr sends JavaScript's `undefined` in a job
 MAX_DEPTH = 64
 MAX_DIGITS = 100_000  # converting between an integer and its text takes quadratic time
@@ -64,8 +64,9 @@ class _Refusal(Exception):
 
 
 class _Output:
-    def __init__(self, packer: msgpack.Packer) -> None:
+    def __init__(self, packer: msgpack.Packer, tables: str = "native") -> None:
         self._packer = packer
+        self._tables = tables
         self._tail = bytearray()
         self.pieces: list[Piece] = [self._tail]
 
@@ -118,7 +119,7 @@ class _Output:
         if flat and self._at_once(items):
             return
         as_map = all(isinstance(key, str) for key in items)
-        body = self if as_map else _Output(self._packer)
+        body = self if as_map else _Output(self._packer, self._tables)
         body._tail += (self._packer.pack_map_header if as_map else self._packer.pack_array_header)(len(items))
         seen = set()
         for key, item in items.items():
@@ -142,15 +143,13 @@ class _Output:
         return b"".join(output.pieces)
 
     def _other(self, value: Any, depth: int) -> None:
-        layout, plain = _pandas_modules()
+        layout, plain, _ = _pandas_modules()
         try:
             if isinstance(value, plain.TABLES) and not isinstance(value, plain.np.ma.MaskedArray):
                 if plain.is_chart(value):
                     self._scalar(None)
                 else:
-                    self._extension(
-                        EXT_TABLE if hasattr(value, "iloc") else EXT_NDARRAY, layout.encode(value)
-                    )
+                    self._table(value, depth)
                 return
             simpler = plain.simplify(value)
         except (plain.NoPlainForm, layout.LayoutError) as error:
@@ -159,6 +158,15 @@ class _Output:
             self._container(simpler, value, depth)
         else:
             self.write(simpler, depth)
+
+    def _table(self, table: Any, depth: int) -> None:
+        layout, _, tables = _pandas_modules()
+        if self._tables == "plain":
+            self._container(tables.to_plain(table), table, depth)
+        elif self._tables == "arrow":
+            self._extension(EXT_ARROW, [tables.to_arrow(table)])
+        else:
+            self._extension(EXT_TABLE if hasattr(table, "iloc") else EXT_NDARRAY, layout.encode(table))
 
     def _extension(self, code: int, pieces: list[Piece]) -> None:
         size = sum(map(len, pieces))
@@ -174,11 +182,11 @@ class _Output:
 
 
 @functools.cache
-def _pandas_modules() -> tuple[Any, Any]:
+def _pandas_modules() -> tuple[Any, Any, Any]:
     """The modules that import pandas. They load on first use, so that plain values need no pandas."""
-    from . import layout, plain
+    from . import layout, plain, tables
 
-    return layout, plain
+    return layout, plain, tables
 
 
 def _is_of_a_library(value: Any) -> bool:
@@ -186,15 +194,18 @@ def _is_of_a_library(value: Any) -> bool:
     return package != "__main__" and package not in sys.stdlib_module_names
 
 
-def pack(value: Any, lenient: bool = False) -> list[Piece]:
+def pack(value: Any, lenient: bool = False, tables: str = "native", with_native: bool = False) -> list[Piece]:
     """Give byte buffers that, joined, are one msgpack value. Large ones share the value's memory.
 
     `lenient` is for a last expression. If that is a library's own object, such as `model.fit()` gives, it is
-    then sent as nil instead of being refused.
+    then sent as nil instead of being refused. `tables` is the job's field. `with_native` is for `keep`, which
+    stores the native form, and gives an array of that and the form asked for.
     """
+    if with_native:
+        return [b"\x92", *pack(value, lenient), *pack(value, lenient, tables)]
     if "matplotlib" in sys.modules and type(value) in (list, tuple) and _pandas_modules()[1].is_chart(value):
         value = None  # a plotting call was the last expression
-    output = _Output(msgpack.Packer())
+    output = _Output(msgpack.Packer(), tables)
     try:
         output.write(value, 0)
     except _Refusal as refusal:
@@ -219,15 +230,14 @@ def unpacker_options(depth: int = 0) -> dict[str, Any]:
 
 def open_table(data: Piece) -> Any:
     """The body of a table's or an array's extension. Raises ImportError where pandas is absent."""
-    layout, _ = _pandas_modules()
-    return layout.decode(data)
+    return _pandas_modules()[0].decode(data)
 
 
 def ext_hook(code: int, data: bytes, depth: int = 0) -> Any:
-    """For msgpack's unpackers. An unknown type, or a table where pandas is absent, stays an ExtType."""
-    if code in (EXT_TABLE, EXT_NDARRAY):
+    """For msgpack's unpackers. An unknown type, or a table whose library is absent, stays an ExtType."""
+    if code in (EXT_TABLE, EXT_NDARRAY, EXT_ARROW):
         try:
-            return open_table(data)
+            return _pandas_modules()[2].from_arrow(data) if code == EXT_ARROW else open_table(data)
         except ImportError:
             return msgpack.ExtType(code, data)
     if code == EXT_PAIRS:
@@ -279,7 +289,7 @@ def to_jsonable(value: Any) -> Any:
         return value.isoformat()
     if kind is msgpack.ExtType:
         return {"type": "extension", "code": value.code, "data": to_jsonable(value.data)}
-    _, plain = _pandas_modules()
+    _, plain, _ = _pandas_modules()
     return _json_table(value) if isinstance(value, plain.TABLES) else to_jsonable(plain.simplify(value))
 
 

@@ -1,10 +1,9 @@
-"""The three tools: what the model is told of them, and what they do."""
+"""The tools: what the model is told of them, and what they do."""
 
 import base64
 import contextlib
 import itertools
 import secrets
-import struct
 from typing import Any
 
 import anyio
@@ -12,18 +11,20 @@ import jsonschema
 from mcp import types
 
 from ..aio import AsyncClient
-from ..codec.text import shorten
+from ..codec.text import printable, shorten
 from ..errors import Error
 from ..live import OnOutput
 from ..reply import Reply
 from ..session import AsyncSession
+from . import results
 from .frames import OfferedFrames
 from .plan import Plan
 
 _MOST_TEXT = 8000
-_NOTES_ROOM = 600  # of that, for what follows a reply's feedback
+_NOTES_ROOM = 800  # of that, for what follows a reply's feedback
 _MOST_LISTED = 30
-_MOST_CHARTS, _MOST_CHART_BYTES, _MOST_CHART_SIDE = 4, 2 << 20, 8000
+_MOST_INLINE = 2000  # characters of text files that a run's own result shows
+_MOST_CHARTS = 4
 _REPLY_TTL_S, _KEPT_TTL_S = 3600, 86400
 _CANCEL_S = 1.5  # the SDK's client gives a server 2 s to exit
 
@@ -91,6 +92,17 @@ def _declare(plan: Plan) -> list[types.Tool]:
             ["name"],
             name={"type": "string", "description": "A name from list-frames"},
         ),
+        _tool(
+            "read-result",
+            "Reads more of an earlier run-code's result, a page at a time: a text file that it wrote, or "
+            "else the rows of the table that it returned, as CSV.",
+            ["call"],
+            call={"type": "integer", "minimum": 0, "description": "The number that run-code gave"},
+            file={"type": "string", "description": "The name of a text file"},
+            key={"type": "string", "description": "Which table, where the value is a dict or a list"},
+            columns={"type": "array", "items": {"type": "string"}, "description": "Only these columns"},
+            offset={"type": "integer", "minimum": 0, "description": "The rows or characters to skip"},
+        ),
     ]
 
 
@@ -103,11 +115,32 @@ def _result(text: str, *charts: bytes, failed: bool = False) -> types.CallToolRe
     return types.CallToolResult(content=content, isError=failed)
 
 
-def _can_show(png: bytes) -> bool:
-    """A model's API refuses the whole conversation for one image that is too large."""
-    if len(png) > _MOST_CHART_BYTES or len(png) < 24 or png[12:16] != b"IHDR":
-        return False
-    return max(struct.unpack(">II", png[16:24])) <= _MOST_CHART_SIDE
+def _reading_notes(reply: Reply, room: int) -> list[str]:
+    """Small text files in full, and how to read what else there is."""
+    lines, unread = [], []
+    for name, text in results.text_files(reply).items():
+        shown = printable(f"file {name}:\n{text[:room]}").rstrip("\n")
+        if len(text) < room and len(shown) < room:
+            lines.append(shown)
+            room -= len(shown) + 1
+        else:
+            unread.append(name)
+    if unread:
+        lines.append(
+            f'To read a text file: read-result(call={reply.iteration}, file="{shorten(unread[0], 100)}")'
+        )
+    value = reply.fields.get("value")
+    if results.is_table(value):
+        lines.append(f"To read all rows: read-result(call={reply.iteration})")
+    elif key := next(iter(results.tables_in(value)), None):
+        lines.append(f'To read all rows: read-result(call={reply.iteration}, key="{shorten(key, 100)}")')
+    return [printable(line) for line in lines]
+
+
+def _charts_to_show(reply: Reply) -> list[bytes]:
+    return list(
+        itertools.islice(filter(None, map(results.chart_to_show, reply.charts.values())), _MOST_CHARTS)
+    )
 
 
 class Tools:
@@ -128,6 +161,8 @@ class Tools:
             arguments = self._checked(name, arguments)
             if name == "run-code":
                 return await self._run_code(on_output, **arguments)
+            if name == "read-result":
+                return _result(await self._read_result(**arguments))
             if name == "list-frames":
                 return _result(await self._list_frames(**arguments))
             return _result(await self._frames.describe(**arguments))
@@ -194,13 +229,29 @@ class Tools:
         lines = [reply.feedback(_MOST_TEXT - _NOTES_ROOM)]
         if keep and reply.kept:
             lines.append(self._keep(keep, reply.kept, reply))
-        charts = [chart for chart in reply.charts.values() if _can_show(chart)][:_MOST_CHARTS]
+        lines += _reading_notes(reply, min(_MOST_INLINE, _MOST_TEXT - _NOTES_ROOM - len(lines[0])))
+        charts = await anyio.to_thread.run_sync(_charts_to_show, reply) if reply.charts else []
         if left_out := len(reply.charts) - len(charts):
             lines.append(
-                f"charts not shown: {left_out}. A run shows {_MOST_CHARTS}, each of at most "
-                f"{_MOST_CHART_BYTES >> 20} MiB and {_MOST_CHART_SIDE} pixels a side."
+                f"charts not shown: {left_out}. A run shows {_MOST_CHARTS}, and none that is broken or vast."
             )
         return _result("\n".join(lines), *charts, failed=not reply.ok)
+
+    async def _read_result(
+        self,
+        call: int,
+        file: str | None = None,
+        key: str | None = None,
+        columns: list[str] | None = None,
+        offset: int = 0,
+    ) -> str:
+        # JSON Schema counts 3.0 as an integer.
+        reply = await self._client.result(f"call-{int(call)}", run=self._run)
+        if reply is None:
+            raise ValueError(f"call {call} has no result, or it has expired; run the code again")
+        if file is not None:
+            return results.read_file(reply, file, int(offset), _MOST_TEXT)
+        return await anyio.to_thread.run_sync(results.read_rows, reply, key, columns, int(offset), _MOST_TEXT)
 
     def _keep(self, name: str, id: str, reply: Reply) -> str:
         # Code that read the kept frame would pass the check, with the leak inside its data.
