@@ -27,6 +27,7 @@ enum field {
     FIELD_SEED,
     FIELD_KEEP,
     FIELD_CHECK,
+    FIELD_SCORE,
     FIELD_FILES,
     FIELD_LIVE,
     FIELD_CHECKPOINT,
@@ -35,13 +36,12 @@ enum field {
 };
 
 static const char *const field_names[FIELD_COUNT] = {
-    "run",  "iteration", "id",     "meta",   "ttl_s",      "dead_letter", "code",
-    "v",    "frames",    "params", "policy", "limits",     "priority",    "seed",
-    "keep", "check",     "files",  "live",   "checkpoint", "after",
+    "run",  "iteration", "id",     "meta",   "ttl_s",  "dead_letter", "code",
+    "v",    "frames",    "params", "policy", "limits", "priority",    "seed",
+    "keep", "check",     "score",  "files",  "live",   "checkpoint",  "after",
 };
 static const char *const priority_names[] = {"high", "normal", "low"};
 static const char *const dead_letter_names[] = {"faults", "all", "none"};
-static const char *const check_names[] = {"lookahead"};
 
 bool job_name_is_valid(struct span name) {
     for (size_t i = 0; i < name.len; i++) {
@@ -112,10 +112,18 @@ static int read_checks(struct wire_item value, struct job *job, struct error *er
     if (value.type != WIRE_ARRAY)
         return field_refuse("check", "a list, such as [\"lookahead\"]", value, err);
     for (struct span rest = value.body; wire_next(&rest, &check);) {
-        if (field_choice(check, "check[]", check_names, COUNT_OF(check_names), err) < 0)
+        int choice = field_choice(check, "check[]", check_names, CHECK_COUNT, err);
+        if (choice < 0)
             return -EINVAL;
-        job->check_lookahead = true;
+        job->checks[choice] = true;
     }
+    return 0;
+}
+
+static int read_score(struct wire_item value, struct job *job, struct error *err) {
+    if (value.type != WIRE_STR || value.body.len == 0 || value.body.len > JOB_MAX_SCORE)
+        return field_refuse("score", "the name of a key or a variable, of 1 to 256 bytes", value, err);
+    job->score = value.body;
     return 0;
 }
 
@@ -183,6 +191,8 @@ static int read_field(enum field field, struct wire_item value, struct job *job,
         return 0;
     case FIELD_CHECK:
         return read_checks(value, job, err);
+    case FIELD_SCORE:
+        return read_score(value, job, err);
     default:
         return check_version(value, err);
     }
@@ -249,6 +259,13 @@ int job_parse(struct span message, struct job *job, struct error *err) {
     if (job->iteration < 0)
         job->iteration = 0;
     return result;
+}
+
+size_t job_check_count(const struct job *job) {
+    size_t count = 0;
+    for (enum check check = 0; check < CHECK_COUNT; check++)
+        count += job->checks[check];
+    return count;
 }
 
 void job_free(struct job *job) {

@@ -1,6 +1,7 @@
 /* A job, as the orchestrator sends it. docs/protocol.md describes the fields. */
 #pragma once
 
+#include "schemas/check.h"
 #include "schemas/limits.h"
 
 enum {
@@ -9,6 +10,7 @@ enum {
     JOB_MAX_CODE = 1 << 20,
     JOB_MAX_META = 16 << 10,
     JOB_MAX_NAME = 128,
+    JOB_MAX_SCORE = 256,
     JOB_MAX_TTL_S = INT32_MAX,
     JOB_DEFAULT_TTL_S = 86400,
     JOB_TIME_TEXT = sizeof "2024-01-31T16:00:00.000000000Z",
@@ -52,12 +54,13 @@ struct job {
     size_t stored_file_count;
     struct span packed_files; /* the field as it came, or absent */
     struct span params;       /* a packed map, or absent */
+    struct span score;        /* the key or variable that the placebo check judges, or absent */
     char policy[JOB_MAX_NAME + 1];
     struct limits limits;
     enum priority priority;
     int64_t seed;                /* -1 where absent */
     char keep[JOB_MAX_NAME + 1]; /* "" where absent */
-    bool check_lookahead;
+    bool checks[CHECK_COUNT];
     bool checkpoint;
     bool has_checkpoint;          /* Older workers refuse the field even where it is false. */
     char after[JOB_MAX_NAME + 1]; /* "" where absent */
@@ -73,6 +76,9 @@ struct job {
  * told, also for a message that is too large, too deep or broken further on. Call job_free either way. */
 int job_parse(struct span message, struct job *job, struct error *err);
 void job_free(struct job *job);
+
+/* How many checks it asks for. */
+size_t job_check_count(const struct job *job);
 
 /* The alphabet of runs, ids, queues, policies and frame names. */
 #define JOB_NAME_RULE "1 to 128 of A-Z a-z 0-9 . _ -"

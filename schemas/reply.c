@@ -47,11 +47,13 @@ void outcome_cancel(struct outcome *outcome) {
 
 void outcome_free(struct outcome *outcome) {
     struct buf *parts[] = {
-        &outcome->value,      &outcome->preview, &outcome->out,       &outcome->err,
-        &outcome->error,      &outcome->events,  &outcome->artifacts, &outcome->lookahead,
-        &outcome->provenance, &outcome->dropped, &outcome->notes,     &outcome->versions,
+        &outcome->value,   &outcome->preview, &outcome->out,       &outcome->err,
+        &outcome->error,   &outcome->events,  &outcome->artifacts, &outcome->provenance,
+        &outcome->dropped, &outcome->notes,   &outcome->versions,
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         buf_free(parts[i]);
+    for (enum check check = 0; check < CHECK_COUNT; check++)
+        buf_free(&outcome->verdicts[check]);
     *outcome = (struct outcome){0};
 }

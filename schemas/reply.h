@@ -1,6 +1,7 @@
 /* A reply: what came of a job. docs/protocol.md describes the fields. */
 #pragma once
 
+#include "schemas/check.h"
 #include "schemas/event.h"
 
 enum {
@@ -46,11 +47,11 @@ struct outcome {
     size_t event_count;
     struct buf artifacts; /* `artifact_count` packed pairs of a name and bytes */
     size_t artifact_count;
-    struct buf lookahead;  /* packed; empty where it was not asked for */
-    struct buf provenance; /* packed */
-    struct buf versions;   /* packed, for the provenance; empty where they are just the zygote's */
-    struct buf dropped;    /* packed; empty unless outcome_drop_bulk has taken something */
-    struct buf notes;      /* `note_count` packed texts, one after another */
+    struct buf verdicts[CHECK_COUNT]; /* packed; each is empty where it was not asked for */
+    struct buf provenance;            /* packed */
+    struct buf versions;              /* packed, for the provenance; empty where they are just the zygote's */
+    struct buf dropped;               /* packed; empty unless outcome_drop_bulk has taken something */
+    struct buf notes;                 /* `note_count` packed texts, one after another */
     size_t note_count;
     bool checkpoint_held; /* The job's own state has stayed in this worker's memory. */
     enum resumed resumed;

@@ -83,7 +83,9 @@ static void put_small_fields(struct buf *out, const struct reply_facts *facts,
     wire_put_str(out, "events");
     wire_put_array(out, outcome->event_count);
     buf_add_span(out, buf_span(&outcome->events));
-    put_packed(out, "lookahead", buf_span(&outcome->lookahead));
+    put_packed(out, "lookahead", buf_span(&outcome->verdicts[CHECK_LOOKAHEAD]));
+    if (outcome->verdicts[CHECK_PLACEBO].len > 0)
+        put_packed(out, "placebo", buf_span(&outcome->verdicts[CHECK_PLACEBO]));
     if (outcome->note_count > 0) {
         wire_put_str(out, "notes");
         wire_put_array(out, outcome->note_count);
@@ -150,7 +152,8 @@ void reply_pack(const struct reply_facts *facts, struct outcome *outcome, struct
     size_t moved = move_until_fit(fields, small.len, facts, &more_keys);
 
     *ret = (struct packed_reply){0};
-    wire_put_map(&ret->bytes, SMALL_FIELDS + (outcome->note_count > 0) + (outcome->dropped.len > 0) +
+    wire_put_map(&ret->bytes, SMALL_FIELDS + (outcome->verdicts[CHECK_PLACEBO].len > 0) +
+                                  (outcome->note_count > 0) + (outcome->dropped.len > 0) +
                                   REPLY_BULKY_FIELDS - moved + (moved > 0));
     buf_add_span(&ret->bytes, buf_span(&small));
     for (size_t i = 0; i < REPLY_BULKY_FIELDS; i++) {

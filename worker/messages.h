@@ -47,9 +47,10 @@ enum cell_message {
     CELL_WARMED,
 
     /* To a cell: {code, policy, seed, params: map or nil, frames: [variable], limits: {all four}, threads:
-     * int, quiet: bool}, with one read-only descriptor per frame. `quiet` marks a look-ahead rerun: no
+     * int, quiet: bool}, with one read-only descriptor per frame. `quiet` marks a replay: no
      * preview, no artifacts. The cell scans and compiles the code, and runs it only after CELL_GO.
-     * `files` is the job's field or nil, and the descriptors of its stored files follow the frames'.
+     * `files` is the job's field or nil, and the descriptors of its stored files follow the frames'. `pick`
+     * is nil, or asks for CELL_PICK.
      */
     CELL_JOB,
     /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
@@ -100,7 +101,15 @@ enum cell_message {
     CELL_NOTE,
     /* From a cell whose job has run: {library: version or nil}, in place of ZYGOTE_READY's `versions`. */
     CELL_VERSIONS,
+    /* From a cell whose job's code has run, at most once: what the checks are to judge. */
+    CELL_PICK,
 };
+
+/* A pick does not count as output. It may hold the value for each check, and some variables besides. */
+static inline uint64_t cell_most_pick_bytes(double output_limit) {
+    double most = 2 * output_limit + (64 << 20);
+    return most < UINT32_MAX ? (uint64_t)most : UINT32_MAX;
+}
 
 /* What a chain cell does after a step that ended ok. */
 enum step_end {

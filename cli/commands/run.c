@@ -92,7 +92,7 @@ static const struct option run_options[] = {
 
 const struct command command_run = {
     .name = "run",
-    .usage = "run FILE [--frame NAME=FILE_OR_REF]... [--param K=V]... [--policy NAME] [--check lookahead]\n"
+    .usage = "run FILE [--frame NAME=FILE_OR_REF]... [--param K=V]... [--policy NAME] [--check NAME]...\n"
              "run -c CODE [OPTIONS]",
     .summary = "Run one job and show its reply; with no Redis given, on a private worker",
     .options = {job_options, run_options, private_options, ingest_options},

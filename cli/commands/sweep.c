@@ -7,6 +7,7 @@
 #include "cli/render/reply.h"
 #include "cli/render/sweep_trials.h"
 #include "cli/render/sweep_values.h"
+#include "schemas/check.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -16,7 +17,7 @@ struct sweep {
     struct grid grid;
     struct draft draft;
     struct sweep_table table;
-    bool checks_lookahead;
+    bool checks[CHECK_COUNT];
     size_t answered, failed;
 };
 
@@ -61,8 +62,9 @@ static void receive(void *context, size_t point, struct buf *bytes) {
     for (size_t i = 0; i < COUNT_OF(copied); i++)
         copy_field(&row, reply, copied[i]);
     copy_field(&row, wire_get(reply, "provenance"), "seed");
-    if (sweep->checks_lookahead)
-        copy_field(&row, reply, "lookahead");
+    for (enum check check = 0; check < CHECK_COUNT; check++)
+        if (sweep->checks[check])
+            copy_field(&row, reply, check_names[check]);
     if (!span_is(wire_get_str(reply, "status"), "ok")) {
         CLEANUP(buf_free) struct buf fault = {0};
         reply_add_fault(&fault, reply);
@@ -131,7 +133,11 @@ static int read_sweep(struct sweep *sweep, const struct args *args, struct error
     if (grid_read(&sweep->grid, args, err) < 0 ||
         draft_read(&sweep->draft, args, batch_is_private(args), err) < 0)
         return -EINVAL;
-    sweep->checks_lookahead = args_text(args, "check");
+    size_t count;
+    const char *const *names = args_all(args, "check", &count);
+    for (size_t i = 0; i < count; i++)
+        for (enum check check = 0; check < CHECK_COUNT; check++)
+            sweep->checks[check] |= strcmp(names[i], check_names[check]) == 0;
     sweep->table.row_count = sweep->grid.points;
     sweep->table.rows = xcalloc(sweep->grid.points, sizeof *sweep->table.rows);
     return 0;

@@ -20,7 +20,8 @@ const struct option job_options[] = {
      .repeats = true},
     {"param", "K=V", "an entry of `params`: a JSON value, or else text", .repeats = true},
     {"policy", "NAME", "research (default), strict, or another that the worker offers"},
-    {"check", "lookahead", "run the look-ahead check", .repeats = true},
+    {"check", "NAME", "run a check: lookahead or placebo", .repeats = true},
+    {"score", "NAME", "the key of the value, or the variable, that the placebo check judges"},
     {"limit", "K=V", "memory_mb, cpu_s, wall_s or output_mb", .repeats = true},
     {"seed", "N", "fix the random generators"},
     {"keep", "NAME", "store the value as a frame for this run's later jobs"},
@@ -89,11 +90,8 @@ static int read_maps(struct draft *draft, const struct args *args, struct error 
 static void read_texts(struct draft *draft, const struct args *args) {
     static const struct {
         const char *option, *field;
-    } texts[] = {{"policy", "policy"},
-                 {"keep", "keep"},
-                 {"after", "after"},
-                 {"priority", "priority"},
-                 {"dead-letter", "dead_letter"}};
+    } texts[] = {{"policy", "policy"}, {"keep", "keep"},         {"after", "after"},
+                 {"score", "score"},   {"priority", "priority"}, {"dead-letter", "dead_letter"}};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (args_text(args, texts[i].option))
             wire_put_str(pairs_at(&draft->fields, texts[i].field), args_text(args, texts[i].option));

@@ -40,6 +40,19 @@ static void print_error(struct wire_item reply) {
     print_text(stdout, buf_span(&text));
 }
 
+static void print_placebo(struct wire_item placebo) {
+    CLEANUP(buf_free) struct buf text = {0};
+    struct span verdict = wire_get_str(placebo, "verdict");
+    add_labelled(&text, "placebo: ", verdict);
+    if (span_is(verdict, "clean"))
+        buf_printf(&text, ", p-value %.2g", wire_get(placebo, "p_value").real);
+    if (wire_get(placebo, "runs").integer > 0)
+        buf_printf(&text, " (%" PRId64 " reruns)", wire_get(placebo, "runs").integer);
+    if (!span_is(verdict, "leak")) /* a leak's reason is among the findings */
+        add_labelled(&text, "\n  ", wire_get_str(placebo, "reason"));
+    print_text(stdout, buf_span(&text));
+}
+
 static void print_lookahead(struct wire_item lookahead) {
     CLEANUP(buf_free) struct buf text = {0};
     int64_t count = wire_get(lookahead, "cuts").integer;
@@ -87,6 +100,7 @@ int reply_show(struct wire_item reply, struct span code, const char *filename, s
     if (!span_is(wire_get_str(reply, "status"), "rejected")) /* its error only repeats the findings */
         print_error(reply);
     print_lookahead(wire_get(reply, "lookahead"));
+    print_placebo(wire_get(reply, "placebo"));
     print_notes(wire_get(reply, "notes"));
     print_usage(reply);
     return result;

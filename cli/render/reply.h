@@ -4,7 +4,7 @@
 #include "schemas/wire.h"
 
 /* All but what the job printed, which goes through printed.h. Its value, its error, its events and the
- * look-ahead verdict go to stdout, and a last line of status and usage to stderr. `code` is the source as it
+ * checks' verdicts go to stdout, and a last line of status and usage to stderr. `code` is the source as it
  * ran. */
 int reply_show(struct wire_item reply, struct span code, const char *filename, struct error *err);
 

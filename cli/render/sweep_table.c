@@ -5,6 +5,7 @@
 #include "cli/options/suggest.h"
 #include "cli/render/json.h"
 #include "cli/render/output.h"
+#include "schemas/check.h"
 #include "schemas/value.h"
 
 #include <math.h>
@@ -66,8 +67,9 @@ void sweep_table_lay_out(struct sweep_table *table) {
     add_columns_of(table, "params", NULL);
     add_columns_of(table, "status", "status");
     add_columns_of(table, "value", "value");
-    if (field_of(&table->rows[0], "lookahead").raw.data)
-        add_column(table, "lookahead", span_of("verdict"), span_of("lookahead"));
+    for (enum check check = 0; check < CHECK_COUNT; check++)
+        if (field_of(&table->rows[0], check_names[check]).raw.data)
+            add_column(table, check_names[check], span_of("verdict"), span_of(check_names[check]));
     add_columns_of(table, "fault", "error");
 }
 

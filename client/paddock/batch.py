@@ -57,7 +57,7 @@ class Replies(list[Reply]):
         return [reply.value for reply in self]
 
     def table(self) -> Any:
-        """A DataFrame with a row for each job: its params, status, value and error.
+        """A DataFrame with a row for each job: its params, status, value, verdicts and error.
 
         A dict spreads over columns.
         """
@@ -73,6 +73,9 @@ class Replies(list[Reply]):
                 row |= {_apart(name, "value", (*row, "error")): item for name, item in reply.value.items()}
             elif reply.ok:
                 row["value"] = reply.value
+            for name, check in (("lookahead", reply.lookahead), ("placebo", reply.placebo)):
+                if check:
+                    row[_apart(name, "check", tuple(row))] = check.verdict
             if reply.error:
                 row["error"] = f"{reply.error.type}: {reply.error.message}"
             rows.append(row)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from . import repeats
 from .codec.text import printable, shorten
-from .records import Event, JobError, Lookahead, ReplyData
+from .records import Event, JobError, Lookahead, Placebo, ReplyData
 
 _MOST_EVENTS = 12
 _MOST_COVERED = 6
 _LEAST_LIMIT = 100
 _HTML_ROOM = 10_000  # characters for each part
+_NOTHING_MORE = "found nothing more"  # A model must not read "clean" beside the other check's leak.
 _CUT = "\n[…]\n"
 
 
@@ -45,23 +46,42 @@ def _events_text(events: list[Event]) -> str:
     return "\n".join(lines)
 
 
-def _lookahead_text(check: Lookahead) -> str:
-    if check.verdict == "clean" and check.uncovered:
-        return f"clean in part: {check.reason}"  # the reason names what was and was not covered
-    if check.verdict == "clean" and check.covered and not check.reason:
-        more = ", …" if len(check.covered) > _MOST_COVERED else ""
-        return f"clean: this covers {', '.join(check.covered[:_MOST_COVERED])}{more}"
-    where = (f" from {check.first}" if check.first else "") + (f" in {check.column}" if check.column else "")
-    return f"{check.verdict}{where}" + (f": {check.reason}" if check.reason else "")
+def _lookahead_text(check: Lookahead, reply: ReplyData) -> str:
+    if check.verdict != "clean":
+        where = (f" from {check.first}" if check.first else "") + (
+            f" in {check.column}" if check.column else ""
+        )
+        return f"{check.verdict}{where}" + (f": {check.reason}" if check.reason else "")
+    if reply.leaks:
+        return _NOTHING_MORE
+    covered = check.covered or []
+    names = ", ".join(covered[:_MOST_COVERED]) + (", …" if len(covered) > _MOST_COVERED else "")
+    parts = [
+        check.reason or (names and f"this covers {names}")
+    ]  # a reason names what was and was not covered
+    if not reply.placebo or reply.placebo.verdict != "clean":
+        parts.append("only the placebo check sees a trade on its own bar's close")
+    word = "clean in part" if check.uncovered or len(parts) > 1 else "clean"
+    return ": ".join(filter(None, [word, "; ".join(filter(None, parts))]))
+
+
+def _placebo_text(check: Placebo, reply: ReplyData) -> str:
+    if check.verdict != "clean":
+        return f"{check.verdict}: {check.reason}"
+    if reply.leaks:
+        return _NOTHING_MORE
+    skill = f"; the p-value of the score is {check.p_value:.2g}" if check.p_value else ""
+    return f"clean: {check.reason}{skill}"
 
 
 def _parts(reply: ReplyData) -> list[_Part]:
     """What there is to tell, the most useful first."""
-    error, check = reply.error, reply.lookahead
+    error = reply.error
     # A rejection's error is its events joined. Elsewhere an event may say what the error or the verdict does.
     problem = _error_text(error) if error and not (reply.status == "rejected" and reply.events) else ""
-    verdict = _lookahead_text(check) if check else ""
-    told = problem + verdict
+    lookahead = _lookahead_text(reply.lookahead, reply) if reply.lookahead else ""
+    placebo = _placebo_text(reply.placebo, reply) if reply.placebo else ""
+    told = problem + lookahead + placebo
     events = _events_text([event for event in reply.events if not event.message or event.message not in told])
     told += events
     hints = [line for line in ((error and error.hint) or "").splitlines()[:_MOST_EVENTS] if line not in told]
@@ -71,7 +91,8 @@ def _parts(reply: ReplyData) -> list[_Part]:
     parts = [
         _Part("error", problem),
         _Part("hint", "\n".join(hints)),
-        _Part("look-ahead check", verdict),
+        _Part("look-ahead check", lookahead),
+        _Part("placebo check", placebo),
         _Part("events", events),
         _Part("notes", "\n".join(reply.notes)),
         _Part("value", reply.preview),

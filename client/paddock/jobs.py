@@ -45,6 +45,7 @@ class JobOptions(TypedDict, total=False):
     seed: int | None
     keep: str | None
     check: Sequence[str] | None
+    score: str | None
     dead_letter: Literal["faults", "all", "none"] | None
     ttl_s: int | None
     meta: Mapping[str, Any] | None

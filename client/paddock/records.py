@@ -38,6 +38,15 @@ class Lookahead(Record):
     reason: str | None
 
 
+class Placebo(Record):
+    verdict: str
+    score: float | None
+    noise: float | None
+    p_value: float | None
+    runs: int
+    reason: str
+
+
 class Usage(Record):
     queue_ms: float
     run_ms: float
@@ -65,6 +74,7 @@ class ReplyData:
         self.events = [Event(event) for event in fields.get("events") or ()]
         self.artifacts: dict[str, bytes] = fields.get("artifacts") or {}
         self.lookahead = Lookahead(fields["lookahead"]) if fields.get("lookahead") else None
+        self.placebo = Placebo(fields["placebo"]) if fields.get("placebo") else None
         self.notes: list[str] = fields.get("notes") or []
         self.kept: str | None = fields.get("kept")
         self.dropped: dict[str, int] = fields.get("dropped") or {}  # bytes that a full Redis could not take
@@ -74,6 +84,11 @@ class ReplyData:
     @property
     def ok(self) -> bool:
         return self.status == "ok"
+
+    @property
+    def leaks(self) -> bool:
+        """Whether a check found a leak. False is no proof of none: see each check's verdict."""
+        return any(check and check.verdict == "leak" for check in (self.lookahead, self.placebo))
 
     @property
     def value(self) -> Any:

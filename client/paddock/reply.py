@@ -2,9 +2,9 @@
 
 from . import display
 from .codec.replies import unpack
-from .records import Event, JobError, Lookahead, Record, ReplyData, Usage
+from .records import Event, JobError, Lookahead, Placebo, Record, ReplyData, Usage
 
-__all__ = ["Event", "JobError", "Lookahead", "Record", "Reply", "Usage", "unpack"]
+__all__ = ["Event", "JobError", "Lookahead", "Placebo", "Record", "Reply", "Usage", "unpack"]
 
 
 class Reply(ReplyData):

@@ -36,6 +36,9 @@ TASK = (
     f"bound, and this has run:\n{FEATURES}\nSet `position` and `result` to a Series indexed like `prices`: "
     "the position, from -1 to 1, taken at each close. Answer with code alone. The idea: "
 )
+# The placebo check judges what a position earns, so this line is added to every attempt.
+EARNED = '\nearned = result.astype(float).shift() * prices["Close"].pct_change()'
+CHECKS = ["lookahead", "placebo"]
 COST_OF_A_TRY = 0.1  # of Sharpe ratio, so that the search leaves a step that it has tried to improve in vain
 
 Messages = list[dict[str, str]]
@@ -75,6 +78,10 @@ def evaluate(reply: paddock.Reply, close: pd.Series) -> tuple[str, float | None,
     value = reply.value
     if not (isinstance(value, pd.Series) and value.dtype.kind in "biuf" and value.index.equals(close.index)):
         return "unusable", None, "`result` must be a Series of numbers, indexed like `prices`."
+    if reply.leaks:
+        return "leak", None, reply.feedback()
+    if not all(check and check.verdict == "clean" for check in (reply.lookahead, reply.placebo)):
+        return "unchecked", None, reply.feedback()
     score = sharpe(value, close)
     return "scored", score, f"Sharpe ratio: {score:.4f}."
 
@@ -94,7 +101,9 @@ async def search(root: paddock.AsyncSession, name: str, close: pd.Series, iterat
         parent.tries += 1
         code = await ask_model(parent.messages)
         branch = parent.session.branch()
-        reply = await branch.run(code, iteration=iteration + 1, meta={"idea": name})
+        reply = await branch.run(
+            code + EARNED, iteration=iteration + 1, meta={"idea": name}, check=CHECKS, score="earned"
+        )
         outcome, score, feedback = evaluate(reply, close)
         where = f"depth {len(parent.steps) + 1}"
         print(
@@ -112,7 +121,7 @@ async def judge(root: paddock.AsyncSession, name: str, best: Node, close: pd.Ser
     if not best.steps:
         return f"{name}: no usable strategy"
     code = "\n".join(best.steps)
-    reply = await root.run(code, checkpoint=False)
+    reply = await root.run(code + EARNED, checkpoint=False, check=CHECKS, score="earned")
     outcome, score, _ = evaluate(reply, close)
     if score is None:
         return f"{name}: its best strategy ended as {outcome} on the later rows"

@@ -18,6 +18,10 @@ static bool uses_checkpoints(const struct job *job) {
     return job->has_checkpoint || job->after[0];
 }
 
+static bool uses_placebo(const struct job *job) {
+    return job->checks[CHECK_PLACEBO] || job->score.data;
+}
+
 /* What a job may use that some version of the worker lacks. A row here is all that it takes to keep such jobs
  * from those workers. The names are stored in Redis, so they never change, and they have no "," or "=". */
 static const struct feature {
@@ -29,6 +33,7 @@ static const struct feature {
     {"append", NULL}, /* Only Redis knows that a frame was appended to, so bind_frames adds this one. */
     {"live", uses_live},
     {"checkpoints", uses_checkpoints},
+    {"placebo", uses_placebo},
 };
 
 void needs_add(struct request *request, const struct job *job) {

@@ -27,7 +27,7 @@ def run(code, stored, request, names):
     namespace = {"pd": pd, "np": np, **names, **{name: layout.decode(data) for name, data in stored.items()}}
     with warnings.catch_warnings(action="ignore"):
         exec(code, namespace)
-    return calls.pick(as_sent(request), namespace.get("result"), namespace)
+    return b"".join(calls.pick(as_sent(request), namespace.get("result"), namespace, 1 << 30))
 
 
 def store(frames):

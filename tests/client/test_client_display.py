@@ -128,8 +128,11 @@ def test_dropped_is_empty_unless_the_reply_lost_something():
     ],
 )
 def test_a_clean_verdict_says_what_it_covers(check, shown):
-    reply = Reply(WHO | {"status": "ok", "lookahead": {"verdict": "clean"} | check})
-    assert reply.feedback() == f"status: ok\nlook-ahead check: {shown}"
+    fields = WHO | {"status": "ok", "lookahead": {"verdict": "clean"} | check}
+    both = Reply(fields | {"placebo": {"verdict": "clean", "reason": "no profit", "p_value": 0.25}})
+    placebo = "placebo check: clean: no profit; the p-value of the score is 0.25"
+    assert both.feedback() == f"status: ok\nlook-ahead check: {shown}\n{placebo}"
+    assert "look-ahead check: clean in part: " in Reply(fields).feedback()
 
 
 def test_notes_reach_the_feedback():

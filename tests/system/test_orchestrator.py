@@ -24,20 +24,22 @@ def orchestrate(*flags):
     return done.stdout
 
 
-def test_the_search_recovers_from_rejections_and_builds_on_its_best_steps(queue):
+def test_the_search_recovers_from_rejections_and_leaks_and_builds_on_its_best_steps(queue):
     with Worker(queue):
-        output = orchestrate("--redis", queue.url, "--queue", queue.name, "--iterations", "4")
+        output = orchestrate("--redis", queue.url, "--queue", queue.name, "--iterations", "3")
     steps = re.findall(r"^(\w+) +\d (\w+), depth (\d)", output, re.MULTILINE)
     assert {run: [step[1:] for step in steps if step[0] == run][:2] for run, *_ in steps} == {
         "trend": [("rejected", "1"), ("scored", "1")],
-        "momentum": [("scored", "1"), ("scored", "2")],
+        "momentum": [("leak", "1"), ("scored", "1")],
         "reversion": [("rejected", "1"), ("scored", "1")],
     }
+    assert ("scored", "2") in [step[1:] for step in steps]
 
     # The features were built once for the search and once for the judging, and all else continued them.
     replies = [msgpack.unpackb(queue.redis.get(key)) for key in queue.redis.keys(queue.key("result:*"))]
-    assert len(replies) == 2 + 3 * 4 + 3
+    assert len(replies) == 2 + 3 * 3 + 3
     assert sum(not reply["provenance"].get("after") for reply in replies) == 2
+    assert sum("placebo" in reply for reply in replies) == len(replies) - 2
 
     # The code that it reports, run as one script, has the scores that it reports.
     prices = pd.read_csv(ROOT / "examples/data/generated_prices.csv", index_col="Date", parse_dates=True)
@@ -53,13 +55,14 @@ def test_the_search_recovers_from_rejections_and_builds_on_its_best_steps(queue)
 
 def test_with_no_url_it_starts_its_own_worker_and_scores_nothing_that_failed():
     output = orchestrate("--iterations", "1")
-    assert "scripted stand-in" in output and output.count("no usable strategy") == 2
+    assert "scripted stand-in" in output and output.count("no usable strategy") == 3
 
 
 @pytest.mark.parametrize(
     ("turns", "expected"),
     [
         (["a\nb\nc", "status: rejected\nevents:\n- line 2: no"], "a\nc"),
+        (["x.shift(-1)", "status: ok\nplacebo check: leak"], "x"),
         (["a", "Sharpe ratio: 0.1"], STAND_IN["REFINEMENTS"][0]),
         (["a", "Sharpe ratio: 0.1", STAND_IN["REFINEMENTS"][0], "undone"], STAND_IN["REFINEMENTS"][1]),
     ],

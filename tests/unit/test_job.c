@@ -68,7 +68,7 @@ static void test_nil_means_absent_and_defaults_apply(void **state) {
                            "'limits': {'cpu_s': null}, 'priority': null, 'seed': null, 'keep': null, "
                            "'check': null, 'dead_letter': null, 'ttl_s': null, 'meta': null"),
                      0);
-    assert_true(job.answerable && !job.id[0] && !job.keep[0] && !job.check_lookahead);
+    assert_true(job.answerable && !job.id[0] && !job.keep[0] && job_check_count(&job) == 0);
     assert_true(!job.params.data && !job.meta.data && job.frame_count == 0 &&
                 job.limits.of[LIMIT_CPU_S] == 0);
     assert_string_equal(job.policy, "research");
@@ -88,7 +88,8 @@ static void test_every_field_is_read(void **state) {
     assert_string_equal(job.id, "a.B_9-");
     assert_string_equal(job.policy, "strict");
     assert_string_equal(job.keep, "k");
-    assert_true(job.iteration == 3 && job.seed == UINT32_MAX && job.ttl_s == 9 && job.check_lookahead);
+    assert_true(job.iteration == 3 && job.seed == UINT32_MAX && job.ttl_s == 9 &&
+                job.checks[CHECK_LOOKAHEAD]);
     assert_true(job.priority == PRIORITY_LOW && job.dead_letter == DEAD_LETTER_NONE);
     assert_true(job.limits.of[LIMIT_WALL_S] == 0.5 && job.limits.of[LIMIT_MEMORY_MB] == 64);
     assert_int_equal(wire_get(wire_read(job.params), "n").integer, 1);
@@ -119,7 +120,8 @@ static void test_a_wrong_field_is_named_and_the_sender_can_be_told(void **state)
         {"'seed': 1.5", "not the float 1.5"},
         {"'ttl_s': 0", "`ttl_s` must be an integer from 1"},
         {"'check': 'lookahead'", "`check` must be a list"},
-        {"'check': ['look']", "must be \"lookahead\", not \"look\""},
+        {"'check': ['look']", "\"placebo\", not \"look\""},
+        {"'score': ''", "`score` must be the name of a key or a variable"},
         {"'limits': 3", "`limits` must be a map"},
         {"'limits': {'wall': 1}", "\"wall\" in `limits`; did you mean `wall_s`?"},
         {"'limits': {'cpu_s': 0}", "`limits.cpu_s` must be a number above 0"},

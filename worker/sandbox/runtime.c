@@ -39,6 +39,7 @@ static const struct {
     {&runtime.store, "paddock_cell.startup", "STORE"},
     {&runtime.decode_frame, "paddock_cell.inputs", "decode_frame"},
     {&runtime.run_call, "paddock_cell.inputs", "run_call"},
+    {&runtime.pick, "paddock_cell.calls", "pick"},
     {&runtime.declare_modules, "paddock_cell.modules", "declare"},
     {&runtime.provide_module, "paddock_cell.modules", "provide"},
     {&runtime.write_files, "paddock_cell.files", "write"},

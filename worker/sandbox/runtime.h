@@ -25,7 +25,7 @@ struct runtime {
     PyObject *assign_type, *expr_type, *name_type, *store; /* from `ast` */
 
     PyObject *decode_frame, *pack, *unpack, *preview; /* from the codec */
-    PyObject *fix_seed, *describe_failure, *flush_files, *draw_charts, *run_call, *end_step;
+    PyObject *fix_seed, *describe_failure, *flush_files, *draw_charts, *run_call, *pick, *end_step;
     PyObject *declare_modules, *provide_module, *write_files;
     PyObject *run_coroutine, *unused_params, *dropped_value, *describe_imports;
 };

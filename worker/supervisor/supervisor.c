@@ -38,6 +38,7 @@ struct supervisor {
     struct slot_context shared;
     struct slot *slots;
     int busy;
+    struct lender lender;
     bool announced;
     enum phase phase;
     struct watch signals;
@@ -58,6 +59,7 @@ static void replenish(void *context) {
 
 static void count_busy(struct supervisor *self, int change) {
     self->busy += change;
+    lender_set_idle(&self->lender, self->options->slots - self->busy);
     timer_start(&self->replenish, self->loop,
                 change > 0 ? REPLENISH_AFTER_START_MS : REPLENISH_AFTER_FINISH_MS, replenish, self);
 }
@@ -292,6 +294,7 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         .loop = self->loop,
         .policies = options->policies,
         .loader = &self->loader,
+        .lender = &self->lender,
         .worker = self->name,
         .landlock_abi = options->landlock_abi,
         .host_threads = find_host_threads(options),

@@ -28,8 +28,7 @@ static bool pack_scalar(PyObject *value, struct buf *out) {
     return out->len > 0;
 }
 
-/* The bytes stay put for as long as the list holds the piece and this thread has the GIL. */
-static struct iovec piece_at(PyObject *pieces, Py_ssize_t index) {
+struct iovec ending_piece_at(PyObject *pieces, Py_ssize_t index) {
     Py_buffer view;
     if (PyObject_GetBuffer(PyList_GET_ITEM(pieces, index), &view, PyBUF_SIMPLE) < 0)
         supervisor_socket_give_up("a piece of the packed value is not contiguous bytes");
@@ -85,7 +84,7 @@ static void write_ending(const struct ending *ending, bool with_result) {
     struct iovec *pieces = piece_count ? xcalloc((size_t)piece_count + COUNT_OF(few), sizeof *pieces) : few;
     size_t value_len = ending->scalar.len;
     for (Py_ssize_t i = 0; i < piece_count; i++) {
-        pieces[2 + i] = piece_at(ending->pieces, i);
+        pieces[2 + i] = ending_piece_at(ending->pieces, i);
         value_len += pieces[2 + i].iov_len;
     }
     if (value_len > UINT32_MAX)

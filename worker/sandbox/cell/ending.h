@@ -6,6 +6,8 @@
 #include "schemas/event.h"
 #include "worker/messages.h"
 
+#include <sys/uio.h>
+
 struct ending {
     const char *name;       /* one of those that CELL_RESULT lists */
     struct job_error error; /* absent where it has no type */
@@ -29,3 +31,6 @@ _Noreturn void ending_send(const struct ending *ending);
  * keeps the socket's lock, and returns. */
 void ending_send_value(struct ending *ending);
 void ending_send_result(struct ending *ending);
+
+/* One of a list of packed pieces. Its bytes stay put while the list holds it and this thread has the GIL. */
+struct iovec ending_piece_at(PyObject *pieces, Py_ssize_t index);

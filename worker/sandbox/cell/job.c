@@ -8,6 +8,7 @@
 #include "worker/sandbox/cell/files.h"
 #include "worker/sandbox/cell/inputs.h"
 #include "worker/sandbox/cell/notes.h"
+#include "worker/sandbox/cell/pick.h"
 #include "worker/sandbox/cell/rejection.h"
 #include "worker/sandbox/guards/audit.h"
 #include "worker/sandbox/guards/builtins.h"
@@ -158,8 +159,12 @@ void job_run(const struct message *message, struct job_run *run) {
     run->value = execute(run->code, runtime.globals, frames);
     builtins_explain_missing(ready->policy);
     run->ending.lenient = run->value != PyDict_GetItemString(runtime.globals, "result");
-    if (!run->value || ending_set_value(&run->ending, run->value, !quiet) < 0)
+    bool picks = wire_get(job, "pick").type == WIRE_MAP;
+    /* A check's rerun gives only its pick. */
+    if (!run->value || ending_set_value(&run->ending, picks && quiet ? Py_None : run->value, !quiet) < 0)
         run->ending = failure_describe(frames);
+    else if (picks)
+        pick_send(job, run->value);
     flush_replaced_streams();
     if (quiet)
         return;

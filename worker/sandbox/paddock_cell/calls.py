@@ -6,15 +6,15 @@ A check runs a job again on *variants* of its *root frames*: those that no job m
 checks follow one protocol, in which the supervisor understands neither. It passes on `state`, each variant
 and each *pick* as they are.
 
-1. When the job's code has run, its cell calls `pick({checks, score}, value, namespace)`. The bytes that this
-   gives are the real pick: what the checks are to judge.
+1. When the job's code has run, its cell calls `pick` with the request `{checks, score}`. The bytes that
+   this gives are the real pick: what the checks are to judge.
 2. For each check, the supervisor calls `check_step` with no `state`. The answer is `{verdict}`, the map for
    the reply, or `{variants, state, written}`, with at most `MOST_VARIANTS` variants.
 3. `written` has an entry for each of the first variants, as many as fit in `most_bytes` and at least one. An
    entry lists, for each root frame, `[offset, length]` in `out`, or nil where the frame is unchanged. Offsets
    are multiples of the page size. `check_vary` writes the variants that are left, and answers `{written}`.
 4. The supervisor reruns the job on each variant, in any order or at once, with the job's own seed. The cell
-   calls `pick(variant["pick"], value, namespace)`.
+   calls `pick` with the request `variant["pick"]`.
 5. It calls `check_step` again with `state` and that batch's picks and failures, until there is a verdict.
 """
 
@@ -26,12 +26,10 @@ import numpy as np
 
 from paddock.codec import additions, layout, values, window
 from paddock.codec.container import Piece
+from paddock.codec.text import shorten
 from paddock.codec.window import Refused
 
 from .checks.lookahead import check as lookahead
-from .checks.lookahead import judge, plan
-from .checks.lookahead.items import items_of
-from .checks.lookahead.timeline import Timeline
 from .checks.placebo import check as placebo
 from .checks.rerun import Batch, Rerun, RootFrame, Variant
 
@@ -42,20 +40,21 @@ _MOST_BYTES = 32 << 20
 _CHECKS = {"lookahead": lookahead, "placebo": placebo}
 
 
-def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any]) -> bytes:
+def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any], most_bytes: int) -> list[Piece]:
     """Pack what the checks judge. This runs in the job's own cell, and no fault in it may fail the job."""
     pieces: list[Piece] = [bytes([0x80 | len(request["checks"])])]  # the head of a small msgpack map
+    room = most_bytes // len(request["checks"]) - 100  # less the heads and the names
     for name in request["checks"]:
         try:
             with np.errstate(all="ignore"):
-                picked = _CHECKS[name].pick(request, value, namespace)
-            packed = values.pack(picked)
+                packed = values.pack(_CHECKS[name].pick(request, value, namespace))
+            if sum(map(len, packed)) > room:
+                packed = values.pack({"problem": f"what there is to judge is larger than {room >> 20} MB"})
         except Exception as error:
-            packed = values.pack(
-                {"problem": f"the result could not be read: {type(error).__name__}: {error}"}
-            )
+            problem = f"the result could not be read: {type(error).__name__}: {error}"
+            packed = values.pack({"problem": shorten(problem, 500)})
         pieces += [*values.pack(name), *packed]
-    return b"".join(pieces)
+    return pieces
 
 
 def _write(pieces: list[Piece], out: BinaryIO) -> int:
@@ -74,11 +73,11 @@ def _frame(data: memoryview) -> Any:
 
 
 def _window(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> None:
-    """args: since, until, lag_s, columns, cut_ns, each optional. inputs: the frame. out: the window."""
+    """args: since, until, lag_s, columns, each optional. inputs: the frame. out: the window."""
     table = _frame(inputs[0])
     if isinstance(table, np.ndarray):
         raise Refused("since, until and columns need a DataFrame or a Series, and this frame is an ndarray")
-    bounds = {name: args.get(name) for name in ("since", "until", "lag_s", "columns", "cut_ns")}
+    bounds = {name: args.get(name) for name in ("since", "until", "lag_s", "columns")}
     _write(layout.encode(window.cut(table, **bounds)), out)
 
 
@@ -115,19 +114,36 @@ def _write_variants(check: Any, variants: list[Variant], args: dict[str, Any], o
     return written
 
 
+def _allowing_for(blind_spot: str | None, verdict: dict[str, Any]) -> dict[str, Any]:
+    """Data that the reruns could not change may hold any leak, so only a leak that was seen still stands."""
+    if blind_spot is None:
+        return verdict
+    if verdict["verdict"] == "leak":
+        return verdict | {"reason": f"{verdict['reason']}; note that {blind_spot}"}
+    if verdict["verdict"] == "unchecked":
+        return verdict | {"reason": f"{blind_spot}; {verdict['reason']}"}
+    blanks: dict[str, Any] = {"covered": [], "uncovered": [], "noise": None, "p_value": None}
+    withdrawn = {name: blank for name, blank in blanks.items() if name in verdict}
+    return verdict | withdrawn | {"verdict": "unchecked", "reason": blind_spot}
+
+
 @np.errstate(all="ignore")
 def _check_step(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
-    """args: check, seed, frames: [{name, lag_s}], and optionally most_bytes. After a batch also state, and
-    failures: for each variant nil, or why its rerun failed.
+    """args: check, seed, frames: [{name, lag_s}], and optionally most_bytes, and blind_spot, which names
+    data that no variant changes. After a batch also state, and failures: for each variant nil, or why its
+    rerun failed.
 
     inputs: the real pick, the root frames, and then a pick for each rerun that did not fail, in order.
     """
     count = len(args["frames"])
     check, picks = _check(args, inputs[1 : 1 + count]), iter(inputs[1 + count :])
     reruns = [Rerun(next(picks) if why is None else None, why) for why in args.get("failures") or ()]
-    answer = check.step(values.unpack(inputs[0])[args["check"]], args.get("state"), reruns)
+    real = (
+        values.unpack(inputs[0])[args["check"]] if inputs[0] else {"problem": "the result could not be read"}
+    )
+    answer = check.step(real, args.get("state"), reruns)
     if not isinstance(answer, Batch):
-        return {"verdict": answer}
+        return {"verdict": _allowing_for(args.get("blind_spot"), answer)}
     written = _write_variants(check, answer.variants, args, out)
     return {"variants": answer.variants, "state": answer.state, "written": written}
 
@@ -138,38 +154,9 @@ def _check_vary(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -
     return {"written": _write_variants(_check(args, inputs), args["variants"], args, out)}
 
 
-def _timeline(args: dict[str, Any], frames: list[memoryview]) -> Timeline:
-    return Timeline(
-        [(_frame(data), about.get("lag_s")) for about, data in zip(args["frames"], frames, strict=True)]
-    )
-
-
-def _lookahead_plan(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
-    """args: frames. inputs: the job's packed value, then its frames. Gives {cuts, timed} or {reason}."""
-    timeline = _timeline(args, inputs[1:])
-    items, _ = items_of({"value": values.unpack(inputs[0])}, timeline)
-    return plan.choose_cuts([item.output for item in items], timeline)
-
-
-def _lookahead_judge(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
-    """args: frames, cuts, failures. inputs: the value, a same-data rerun's, one per cut, then the frames."""
-    cuts = args["cuts"]
-    failures = args.get("failures") or [None] * len(cuts)
-    # A generator, so that only one rerun's value is in memory at a time.
-    reruns = (
-        judge.CutRerun(cut, {"value": values.unpack(data)}, failure)
-        for cut, failure, data in zip(cuts, failures, inputs[2 : 2 + len(cuts)], strict=True)
-    )
-    timeline = _timeline(args, inputs[2 + len(cuts) :])
-    items, others = items_of({"value": values.unpack(inputs[0])}, timeline)
-    return judge.verdict(items, others, {"value": values.unpack(inputs[1])}, reruns, timeline)
-
-
 CALLS: dict[str, Callable[[dict[str, Any], list[memoryview], BinaryIO], object]] = {
     "window": _window,
     "join": _join,
     "check_step": _check_step,
     "check_vary": _check_vary,
-    "lookahead_plan": _lookahead_plan,
-    "lookahead_judge": _lookahead_judge,
 }

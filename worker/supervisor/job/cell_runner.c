@@ -11,6 +11,17 @@ enum {
     CALL_LEAST_S = 300,
 };
 
+struct cell_runner cell_runner_like(const struct cell_runner *model) {
+    return (struct cell_runner){
+        .loop = model->loop,
+        .pools = model->pools,
+        .policy = model->policy,
+        .host_threads = model->host_threads,
+        .requeue = model->requeue,
+        .owner = model->owner,
+    };
+}
+
 bool cell_runner_requeue(struct cell_runner *runner, const struct host_fault *fault) {
     return runner->requeue && runner->requeue(runner->owner, fault);
 }
@@ -47,6 +58,23 @@ struct pool *cell_runner_choose_pool(const struct cell_runner *runner, const str
     return pools_choose(runner->pools, runner->policy, all.len > 0 ? buf_span(&all) : job->code);
 }
 
+static void put_real_pick(struct buf *out, const struct job *job) {
+    if (job_check_count(job) == 0) {
+        wire_put_nil(out);
+        return;
+    }
+    wire_put_map(out, 1 + (job->score.len > 0));
+    wire_put_str(out, "checks");
+    wire_put_array(out, job_check_count(job));
+    for (enum check check = 0; check < CHECK_COUNT; check++)
+        if (job->checks[check])
+            wire_put_str(out, check_names[check]);
+    if (job->score.len > 0) {
+        wire_put_str(out, "score");
+        wire_put_text(out, job->score);
+    }
+}
+
 static struct assignment pack_job(struct cell_runner *runner, const int *frames, bool quiet,
                                   enum step_end then) {
     const struct job *job = runner->job;
@@ -55,7 +83,7 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     int64_t threads = runner->policy->threads;
     if (runner->host_threads > 0 && runner->host_threads < threads)
         threads = runner->host_threads;
-    wire_put_map(out, 11);
+    wire_put_map(out, 12);
     wire_put_str(out, "id");
     wire_put_str(out, job->id);
     wire_put_str(out, "then");
@@ -76,6 +104,11 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     wire_put_int(out, threads);
     wire_put_str(out, "quiet");
     wire_put_bool(out, quiet);
+    wire_put_str(out, "pick");
+    if (quiet)
+        wire_put_packed(out, runner->pick);
+    else
+        put_real_pick(out, job);
     wire_put_str(out, "params");
     wire_put_packed(out, job->params);
     wire_put_str(out, "files");

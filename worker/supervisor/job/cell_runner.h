@@ -18,6 +18,7 @@ struct cell_runner {
      * runner, so no `done` runs. It may be NULL. */
     bool (*requeue)(void *owner, const struct host_fault *fault);
     void *owner;
+    struct span pick; /* packed: what a quiet run is to pick for a check, or absent */
 
     struct pool *pool; /* that the job's code last ran in */
     struct execution *execution;
@@ -28,6 +29,9 @@ struct cell_runner {
 };
 
 typedef void cell_runner_callback(void *context, struct report *report);
+
+/* A runner with no job yet, which has the loop, the pools, the policy and `requeue` of `model`. */
+struct cell_runner cell_runner_like(const struct cell_runner *model);
 
 /* The pool whose zygote has the libraries that `job` seems to need. */
 struct pool *cell_runner_choose_pool(const struct cell_runner *runner, const struct job *job);

@@ -86,7 +86,7 @@ static void on_whole_loaded(void *context, int fd, const struct load_failure *fa
         error_set(&no_file.why, "cannot make a file for a window: %s", strerror(-inputs->cut));
         fail_load(inputs, LOAD_WORKERS_FAULT, &no_file);
     } else {
-        window_cut(inputs->runner, current(inputs), NULL, fd, inputs->cut, on_cut, inputs);
+        window_cut(inputs->runner, current(inputs), fd, inputs->cut, on_cut, inputs);
     }
 }
 

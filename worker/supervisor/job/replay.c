@@ -43,6 +43,7 @@ static void begin_step(void *context) {
     const struct replay_step *step = &replay->steps[replay->index];
     struct cell_runner *runner = &replay->runner;
     runner->job = step->job;
+    runner->pick = step->pick;
     /* A step gets no more than this worker's policy gives, whatever it had on another. */
     runner->limits = limits_overlay(runner->policy->limits, step->job->limits);
     for (size_t i = 0; i < LIMIT_COUNT; i++)
@@ -78,14 +79,7 @@ static struct pool *choose_pool(const struct replay *replay) {
 
 void replay_start(struct replay *replay) {
     const struct cell_runner *model = replay->model;
-    replay->runner = (struct cell_runner){
-        .loop = model->loop,
-        .pools = model->pools,
-        .policy = model->policy,
-        .host_threads = model->host_threads,
-        .requeue = model->requeue,
-        .owner = model->owner,
-    };
+    replay->runner = cell_runner_like(model);
     if (replay->chain)
         replay->chain->hooks.changed = ignore_change;
     /* A lone job needs no chain cell, and a spare is quicker. */

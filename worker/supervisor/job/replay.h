@@ -10,8 +10,9 @@
 struct replay_step {
     const struct job *job;
     const struct hash *frame_ids; /* the recorded frames, which are fetched and cut as for any job */
-    const int
-        *frames; /* or else, unless this is NULL, the descriptors of all its inputs. They stay the owner's. */
+    /* Or else, unless this is NULL, the descriptors of all its inputs. They stay the owner's. */
+    const int *frames;
+    struct span pick; /* as in `struct cell_runner` */
 };
 
 /* The owner sets the members above the gap, and leaves the rest zero. All that they point at must outlive the

@@ -13,6 +13,7 @@ enum {
     LONGEST_ARTIFACT_NAME = 4096,
     LONGEST_VERSIONS = 16 << 10,
     LONGEST_REASON = 1024,
+    LONGEST_QUOTE = 500,
     PRINTED_END = 16 << 10, /* what is kept at each end of a flood */
     DEEPEST_NOTE = 4,
     DEEPEST_VALUE = 80,
@@ -82,6 +83,13 @@ static int take_value(struct report *report, struct span payload, struct error *
     if (payload.len == 0 || report->outcome.value.len > 0)
         return fail(err, EBADMSG, "a value is empty, or is the second");
     report->outcome.value = buf_take(&report->inbox.payload);
+    return 0;
+}
+
+static int take_pick(struct report *report, struct span payload, struct error *err) {
+    if (report->pick.len > 0)
+        return fail(err, EBADMSG, "a pick is the second");
+    report->pick = buf_take(&report->inbox.payload);
     return 0;
 }
 
@@ -189,6 +197,7 @@ static const struct handler {
     {CELL_SNAPSHOT, false, take_snapshot},
     {CELL_NOTE, false, take_note},
     {CELL_VERSIONS, false, take_versions},
+    {CELL_PICK, false, take_pick},
 };
 
 static const struct handler *find_handler(uint32_t kind) {
@@ -207,7 +216,9 @@ int report_feed(struct report *report, struct span bytes, struct error *err) {
         if (handler->is_output && inbox->header.len > report_room(report))
             return fail(err, EFBIG, "%s of %.1f MB", handler->kind == CELL_VALUE ? "a value" : "an artifact",
                         inbox->header.len / BYTES_PER_MB);
-        if (!handler->is_output && inbox->header.len > LONGEST_NOTE)
+        uint64_t longest =
+            handler->kind == CELL_PICK ? cell_most_pick_bytes((double)report->output_limit) : LONGEST_NOTE;
+        if (!handler->is_output && inbox->header.len > longest)
             return fail(err, EBADMSG, "a message of kind %u has %u bytes", handler->kind, inbox->header.len);
         if (step == INBOX_WHOLE && handler->take(report, buf_span(&inbox->payload), err) < 0)
             return -EBADMSG;
@@ -250,7 +261,14 @@ void report_shorten_printed(struct report *report, size_t longest) {
     shorten(&report->outcome.err, longest);
 }
 
+char *report_describe_failure(const struct report *report) {
+    struct wire_item error = wire_read(buf_span(&report->outcome.error));
+    return xasprintf("%.*s: %.*s", SPAN_ARGS(wire_get_str(error, "type")),
+                     SPAN_ARGS(text_cut(wire_get_str(error, "message"), LONGEST_QUOTE)));
+}
+
 void report_free(struct report *report) {
+    buf_free(&report->pick);
     inbox_free(&report->inbox);
     buf_free(&report->snapshot);
     outcome_free(&report->outcome);

@@ -17,6 +17,7 @@ struct report {
     int64_t suspect_line;  /* where the scan saw what looks like look-ahead, or 0 */
     int64_t private_bytes; /* of CELL_FRAMES_OPEN or the start of a chain, or 0 */
     bool lacked_thread;    /* it says that it ended because it could not start a thread */
+    struct buf pick;       /* of CELL_PICK, unchecked: only another cell reads it */
     struct buf snapshot;   /* of CELL_SNAPSHOT */
     bool has_snapshot;
     enum fork_obstacle obstacle;  /* that a chain cell says it has */
@@ -36,5 +37,8 @@ uint64_t report_room(const struct report *report);
 /* Keeps only the start and the end of stdout and stderr, each where it is longer than `longest` bytes, with a
  * line between them that says how much was left out. */
 void report_shorten_printed(struct report *report, size_t longest);
+
+/* "Type: message", of a report that is not ok. To be freed. */
+char *report_describe_failure(const struct report *report);
 
 void report_free(struct report *report);

@@ -1,14 +1,9 @@
 #include "worker/supervisor/job/resume.h"
 
-#include "base/text.h"
 #include "worker/supervisor/job/stop_reason.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-    LONGEST_QUOTE = 500,
-};
 
 static struct resume *started; /* in all slots */
 
@@ -87,21 +82,21 @@ static void on_step_replayed(void *context, size_t index, const struct report *r
         resume->first_differing = index;
 }
 
-static void give_up_on_step(struct resume *resume, size_t index, const struct outcome *outcome) {
-    struct wire_item error = wire_read(buf_span(&outcome->error));
+static void give_up_on_step(struct resume *resume, size_t index, const struct report *report) {
+    enum status status = report->outcome.status;
+    CLEANUP(free_pointer) char *failure = report_describe_failure(report);
     CLEANUP(free_pointer)
-    char *why = xasprintf("its step \"%s\" now ends %s: %.*s: %.*s", resume->steps[index].job->id,
-                          status_names[outcome->status], SPAN_ARGS(wire_get_str(error, "type")),
-                          SPAN_ARGS(text_cut(wire_get_str(error, "message"), LONGEST_QUOTE)));
+    char *why = xasprintf("its step \"%s\" now ends %s: %s", resume->steps[index].job->id,
+                          status_names[status], failure);
     /* A limit or a crash may be the host's doing, and `crashed` leaves a dead letter to try again. */
-    bool may_pass = outcome->status == STATUS_LIMIT || outcome->status == STATUS_CRASHED;
+    bool may_pass = status == STATUS_LIMIT || status == STATUS_CRASHED;
     give_up(resume, may_pass ? STATUS_CRASHED : STATUS_INVALID, why);
 }
 
 static void on_replayed(void *context, size_t index, struct report *report) {
     struct resume *resume = context;
     if (report->outcome.status != STATUS_OK) {
-        give_up_on_step(resume, index, &report->outcome);
+        give_up_on_step(resume, index, report);
         return;
     }
     note_differences(resume);

@@ -4,6 +4,7 @@
 #include "schemas/frame.h"
 #include "schemas/job_files.h"
 #include "schemas/value.h"
+#include "worker/supervisor/checks/verdict.h"
 #include "worker/supervisor/job/stop_reason.h"
 #include "worker/supervisor/job/window.h"
 
@@ -126,8 +127,8 @@ static void finish(void *context) {
         outcome_add_note(&slot->outcome, slot->resume.note);
     if (slot->chain && slot->outcome.status == STATUS_OK)
         hold_checkpoint(slot);
-    if (lease->job.check_lookahead && slot->outcome.lookahead.len == 0)
-        lookahead_skip(&slot->outcome, span_of("the job did not end ok, so there is no value to compare"));
+    verdicts_set_unchecked(&slot->outcome, &lease->job,
+                           "the job did not end ok, so there is no value to compare");
     if (slot->runner.policy)
         put_provenance(&slot->outcome.provenance, slot);
     CLEANUP(outcome_free) struct outcome outcome = slot->outcome;
@@ -173,6 +174,23 @@ static void end_step(struct slot *slot, enum fork_obstacle obstacle) {
     }
 }
 
+static void start_checks(struct slot *slot, struct report *report) {
+    const struct slot_context *shared = slot->shared;
+    struct checker_options options = {
+        .consumer = shared->consumer,
+        .loader = shared->loader,
+        .policies = shared->policies,
+        .lender = shared->lender,
+        .lease = slot->lease,
+        .model = &slot->runner,
+        .outcome = &slot->outcome,
+        .done = finish,
+        .context = slot,
+    };
+    set_state(slot, SLOT_CHECKING);
+    slot->checker = checker_start(&options, report);
+}
+
 static void on_ran(void *context, struct report *report) {
     struct slot *slot = context;
     const struct job *job = &slot->lease->job;
@@ -187,10 +205,8 @@ static void on_ran(void *context, struct report *report) {
         check_keepable(&slot->outcome);
     if (slot->chain)
         end_step(slot, report->obstacle);
-    if (slot->outcome.status == STATUS_OK && job->check_lookahead) {
-        set_state(slot, SLOT_CHECKING);
-        slot->lookahead = lookahead_start(&slot->runner, slot->inputs.fds, &slot->outcome,
-                                          report->suspect_line, finish, slot);
+    if (slot->outcome.status == STATUS_OK && job_check_count(job) > 0) {
+        start_checks(slot, report);
     } else {
         finish(slot);
     }
@@ -319,8 +335,8 @@ void slot_clear(struct slot *slot) {
     cell_runner_free(&slot->runner);
     chain_cell_discard(slot->chain);
     slot->chain = NULL;
-    lookahead_free(slot->lookahead);
-    slot->lookahead = NULL;
+    checker_free(slot->checker);
+    slot->checker = NULL;
     inputs_free(&slot->inputs);
     outcome_free(&slot->outcome);
     slot->outcome = (struct outcome){0};

@@ -1,11 +1,11 @@
-/* One job on its way through a worker: its frames, its cell, the look-ahead check, its outcome. */
+/* One job on its way through a worker: its frames, its cell, its checks, its outcome. */
 #pragma once
 
 #include "queue/consumer.h"
+#include "worker/supervisor/checks/checker.h"
 #include "worker/supervisor/health.h"
 #include "worker/supervisor/job/inputs.h"
 #include "worker/supervisor/job/live.h"
-#include "worker/supervisor/job/lookahead.h"
 #include "worker/supervisor/job/resume.h"
 
 /* What all the slots of a worker share. */
@@ -19,6 +19,7 @@ struct slot_context {
     int landlock_abi;
     struct health *health;
     struct checkpoints *checkpoints;
+    struct lender *lender;
     int64_t host_threads; /* as in `struct cell_runner` */
 
     /* The job is over. The slot is already free again; `outcome` may be taken. */
@@ -37,7 +38,7 @@ enum slot_state {
     SLOT_GATHERING,   /* The job is claimed, and its frames are being fetched or cut. */
     SLOT_RESUMING,    /* It is a step of a chain, and its cell is being forked or its checkpoint rebuilt. */
     SLOT_RUNNING,     /* Its code runs. */
-    SLOT_CHECKING,    /* It ended ok, and the look-ahead check runs. */
+    SLOT_CHECKING,    /* It ended ok, and its checks run. */
 };
 
 /* Starts as {.shared = …}. */
@@ -49,7 +50,7 @@ struct slot {
     struct inputs inputs;
     struct resume resume;
     struct chain_cell *chain; /* where a step runs, and where its state waits until the job has finished */
-    struct lookahead *lookahead;
+    struct checker *checker;
     struct live live;
     struct outcome outcome;
 };

@@ -43,15 +43,10 @@ struct hash window_key(const struct hash *id, const struct job_frame *frame) {
     return hash_of(buf_span(&text));
 }
 
-void window_cut(struct cell_runner *runner, const struct job_frame *frame, const int64_t *cut_ns, int whole,
-                int out, cell_runner_callback *done, void *context) {
+void window_cut(struct cell_runner *runner, const struct job_frame *frame, int whole, int out,
+                cell_runner_callback *done, void *context) {
     CLEANUP(buf_free) struct buf args = {0};
-    wire_put_map(&args, BOUND_FIELDS + 1);
+    wire_put_map(&args, BOUND_FIELDS);
     put_bounds(&args, frame);
-    wire_put_str(&args, "cut_ns");
-    if (cut_ns)
-        wire_put_int(&args, *cut_ns);
-    else
-        wire_put_nil(&args);
     cell_runner_call(runner, "window", buf_span(&args), &whole, 1, out, done, context);
 }

@@ -12,6 +12,6 @@ struct hash window_key(const struct hash *id, const struct job_frame *frame);
 /* The frame as a job would name it to get the same data: an id, or a map with the id as `ref`. */
 void window_put_reference(struct buf *out, const struct hash *id, const struct job_frame *frame);
 
-/* Cuts `frame`'s window out of `whole`, into `out`. With `cut_ns`, it also drops what became known later. */
-void window_cut(struct cell_runner *runner, const struct job_frame *frame, const int64_t *cut_ns, int whole,
-                int out, cell_runner_callback *done, void *context);
+/* Cuts `frame`'s window out of `whole`, into `out`. */
+void window_cut(struct cell_runner *runner, const struct job_frame *frame, int whole, int out,
+                cell_runner_callback *done, void *context);

@@ -28,7 +28,7 @@ class Rerun:
 
     def picked(self) -> dict[str, Any]:
         """Unpack on demand, so that only one rerun's tables are in memory at a time."""
-        return {} if self.packed is None else values.unpack(self.packed)
+        return values.unpack(self.packed) if self.packed else {}
 
 
 @dataclass

@@ -55,7 +55,7 @@ def choose_cuts(outputs: list[Output], timeline: Timeline) -> dict[str, Any]:
         targets += _extreme_targets(data, values)
         of_signals = _signal_targets(moments, data, values)
     cuts = _pick(moments, targets + of_signals, timeline, CUTS_OF_A_SIGNAL if of_signals else CUTS)
-    return {"cuts": cuts, "timed": timeline.timed}
+    return {"cuts": cuts}
 
 
 def _extreme_targets(data: list[History], values: list[History]) -> list[Target]:
