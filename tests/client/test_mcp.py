@@ -193,6 +193,12 @@ def test_a_kept_frame_serves_later_runs_unless_it_looks_ahead(private):
     assert "no frame" in private.run("t", frames={"t": "tomorrow"}, failed=True)
 
 
+def test_the_placebo_check_is_offered(private):
+    code = "change = prices.Close.pct_change()\nmine = np.sign(change) * change\nmine"
+    text = private.run(code, check_placebo=True, score="mine", keep="cheat")
+    assert "placebo check: leak: the Sharpe ratio of mine" in text and "not kept" in text
+
+
 def test_printed_text_comes_as_progress(fenced, market):
     messages = []
 

@@ -53,6 +53,8 @@ def test_the_python_snippet():
     claimed = re.findall(r"  # (ok leak|[\d.]+)$", block("python"), re.M)
     lines = done.stdout.splitlines()
     assert [lines[0], lines[-1]] == claimed
+    quoted = re.findall(r'"(.*?)"', " ".join(re.search(r"(?s)\*\*Two checks.*?\n\n", README)[0].split()))
+    assert quoted and all(words in done.stdout for words in quoted)
 
 
 def anchors(page):

@@ -44,8 +44,10 @@ def _run_description(plan: Plan) -> str:
     for name, window in (plan.frames or {"every frame": plan.queue_window or {}}).items():
         if bounds := [f"{bound} {window[bound]}" for bound in ("since", "until") if bound in window]:
             lines += [f"The data of {name} is fixed to what was known {' '.join(bounds)}."]
-    if plan.fixed["check"]:
+    if "lookahead" in plan.fixed["check"]:
         lines += ["Every run is checked for look-ahead: return signals or positions indexed by time."]
+    if "placebo" in plan.fixed["check"]:
+        lines += ["Every run gets the placebo check: return the strategy's Series of returns as `returns`."]
     if plan.session:
         lines += [
             "Calls build on one another, like the cells of a notebook: variables, functions, imports, frames "
@@ -77,6 +79,16 @@ def _declare(plan: Plan) -> list[types.Tool]:
                 "type": "boolean",
                 "description": "Rerun on shortened data, to find rows of a time-indexed value that depend on "
                 "later rows",
+            },
+            check_placebo={
+                "type": "boolean",
+                "description": "Rerun on prices that cannot be predicted. A backtest that still profits is "
+                "cheating, as by trading a bar on its own close. It also gives the score's p-value",
+            },
+            score={
+                "type": "string",
+                "description": "The key of the value, or the variable, that the placebo check judges: "
+                "returns, an equity curve or a Sharpe ratio. Default: `returns`, `equity` or `sharpe`",
             },
             **({"restart": restart} if plan.session else {}),
         ),
@@ -203,6 +215,8 @@ class Tools:
         keep: str | None = None,
         check_lookahead: bool = False,
         restart: bool = False,
+        check_placebo: bool = False,
+        score: str | None = None,
     ) -> types.CallToolResult:
         if keep is not None:
             self._frames.check_keep(keep)
@@ -220,10 +234,12 @@ class Tools:
             "seed": seed,
             "keep": keep,
             "ttl_s": _KEPT_TTL_S if keep or self._session else _REPLY_TTL_S,
+            "score": score,
             **self._plan.fixed,
         }
-        if check_lookahead and "lookahead" not in fields["check"]:
-            fields["check"] = [*fields["check"], "lookahead"]
+        for check, is_asked in (("lookahead", check_lookahead), ("placebo", check_placebo)):
+            if is_asked and check not in fields["check"]:
+                fields["check"] = [*fields["check"], check]
         reply = await self._reply(code, fields | {"on_output": on_output})
 
         lines = [reply.feedback(_MOST_TEXT - _NOTES_ROOM)]
@@ -254,8 +270,8 @@ class Tools:
         return await anyio.to_thread.run_sync(results.read_rows, reply, key, columns, int(offset), _MOST_TEXT)
 
     def _keep(self, name: str, id: str, reply: Reply) -> str:
-        # Code that read the kept frame would pass the check, with the leak inside its data.
-        if reply.lookahead and reply.lookahead.verdict == "leak":
+        # Code that read the kept frame, and asked for no check, would have the leak inside its data.
+        if reply.leaks:
             return "not kept, since it looks ahead"
         self._frames.keep(name, id)
         return f'kept: to use it, pass frames={{"VARIABLE": "{name}"}}'
