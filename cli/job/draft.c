@@ -19,7 +19,7 @@ const struct option job_options[] = {
     {"file", "PATH[=SOURCE]", "put a local file or folder, or a --frame by its NAME, in the job's folder",
      .repeats = true},
     {"param", "K=V", "an entry of `params`: a JSON value, or else text", .repeats = true},
-    {"policy", "NAME", "research (default), strict, or another that the worker offers"},
+    {"policy", "NAME", "research (default), strict, script, or another that the worker offers"},
     {"check", "NAME", "run a check: lookahead or placebo", .repeats = true},
     {"score", "NAME", "the key of the value, or the variable, that the placebo check judges"},
     {"limit", "K=V", "memory_mb, cpu_s, wall_s or output_mb", .repeats = true},

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -111,7 +112,7 @@ def test_another_librarys_table_is_a_value(equipped, code):
     "setup", ["", "plt.rcParams['font.sans-serif'] = ['SimHei']", "plt.rc('font', family='SimHei')"]
 )
 def test_chinese_labels_have_their_glyphs(served, setup):
-    code = f"import matplotlib.pyplot as plt\n{setup}\nplt.title(params['title'])\nplt.savefig('a.png')"
+    code = f"import matplotlib.pyplot as plt\n{setup}\nplt.title(params['title'])\nplt.savefig('a.png')\nplt.savefig('a.pdf')"
     replies = [served.run(code, params={"title": title}) for title in ("收盘", "价格")]
     assert [(reply["stderr"], reply["events"]) for reply in replies] == [("", [])] * 2
     assert replies[0]["artifacts"]["a.png"] != replies[1]["artifacts"]["a.png"]  # Empty boxes would be alike.
@@ -141,10 +142,16 @@ def test_a_library_that_jobs_keep_importing_is_loaded_ahead(one_slot):
     assert other["value"] is False and "sympy" not in other["provenance"]["versions"]
 
 
-@pytest.mark.parametrize("library", ["duckdb"])
+@pytest.mark.parametrize("library", ["polars", "duckdb"])
 def test_a_library_with_threads_of_its_own_is_loaded_ahead_too(equipped, library):
     run_until_preloaded(equipped, library)
     check_works(equipped, library, OPTIONAL[library])
+
+
+def test_a_library_that_no_policy_lists_is_reported_once_a_script_imports_it(served):
+    assert "six" not in served.run("1", policy="script")["provenance"]["versions"]
+    versions = served.run("import jinja2, six", policy="script")["provenance"]["versions"]
+    assert (versions["jinja2"], versions["six"]) == tuple(map(metadata.version, ("jinja2", "six")))
 
 
 def test_a_later_step_reports_what_an_earlier_one_imported(served):

@@ -47,6 +47,7 @@ static const struct {
     {&runtime.unused_params, "paddock_cell.slips", "unused_params"},
     {&runtime.dropped_value, "paddock_cell.slips", "dropped_value"},
     {&runtime.describe_imports, "paddock_cell.libraries", "describe_cell"},
+    {&runtime.postponed, "paddock_cell.adapters", "postponed"},
     {&runtime.pack, "paddock.codec.values", "pack"},
     {&runtime.unpack, "paddock.codec.values", "unpack"},
     {&runtime.preview, "paddock.codec.preview", "preview"},

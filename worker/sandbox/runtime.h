@@ -19,6 +19,7 @@ struct runtime {
     PyObject *line_cache; /* linecache.cache */
     PyObject *versions;   /* packed, as bytes */
     PyObject *loadable;   /* the same: the libraries that jobs may import, and that are not loaded yet */
+    PyObject *postponed;  /* a list of functions, for a cell to call before its job */
     PyObject *read_paths; /* a list of bytes */
 
     PyObject *compile;

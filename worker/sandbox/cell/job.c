@@ -86,6 +86,17 @@ static void flush_replaced_streams(void) {
     }
 }
 
+/* Takes the steps of libraries' imports that a zygote could not, since they start threads. */
+static int finish_imports(void) {
+    while (PyList_GET_SIZE(runtime.postponed) > 0) {
+        OWNED PyObject *step = PyObject_CallMethod(runtime.postponed, "pop", NULL);
+        OWNED PyObject *done = step ? PyObject_CallNoArgs(step) : NULL;
+        if (!done)
+            return -1;
+    }
+    return 0;
+}
+
 static int fix_seed(int64_t seed) {
     OWNED PyObject *done = PyObject_CallFunction(runtime.fix_seed, "L", (long long)seed);
     return done ? 0 : -1;
@@ -152,6 +163,8 @@ void job_run(const struct message *message, struct job_run *run) {
     if (!quiet && !run->is_step) /* The steps of a chain often get the same params, and each reads some. */
         notes_on_params(run->tree);
     notes_mark_modules();
+    if (finish_imports() < 0)
+        failure_end(frames);
 
     supervisor_socket_await(CELL_GO);
     audit_start();
@@ -171,7 +184,8 @@ void job_run(const struct message *message, struct job_run *run) {
     if (run->value)
         notes_on_value(run->value);
     artifacts_send(run->value ? run->value : Py_None);
-    notes_send_versions(run->is_step); /* The supervisor does not know which zygote a chain came from. */
+    /* The supervisor does not know which zygote a chain came from, and a zygote reports only listed libraries. */
+    notes_send_versions(run->is_step || (ready->policy->allow_unlisted && source_mentions("import")));
 }
 
 void job_rehearse(struct span source) {

@@ -70,10 +70,9 @@ void notes_mark_modules(void) {
 }
 
 void notes_send_versions(bool always) {
-    bool imported = PyDict_Size(PyImport_GetModuleDict()) != inherited_modules;
-    OWNED PyObject *versions = imported
-                                   ? PyObject_CallFunction(runtime.describe_imports, "n", inherited_modules)
-                                   : Py_XNewRef(always ? runtime.versions : NULL);
+    if (!always && PyDict_Size(PyImport_GetModuleDict()) == inherited_modules)
+        return;
+    OWNED PyObject *versions = PyObject_CallFunction(runtime.describe_imports, "n", inherited_modules);
     PyErr_Clear();
     if (versions && PyBytes_Check(versions))
         supervisor_socket_send(CELL_VERSIONS, span_of_bytes(versions));

@@ -13,6 +13,9 @@ import numpy as np
 
 from . import fonts, notebook, startup, threaded
 
+postponed: list[Callable[[], object]] = []  # job.c calls these in a cell
+_preloading = True
+
 
 def _with_real_builtins(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
@@ -55,6 +58,14 @@ def _keep_tqdm_in_one_thread(std: ModuleType) -> None:
     std.tqdm.monitor_interval = 0
 
 
+def _postpone_polars_thread(stand_in: ModuleType) -> None:
+    """Polars starts a thread in this one step of its import, and a zygote with a thread cannot fork."""
+    native = vars(sys.modules[stand_in.__name__])  # The module has put the compiled one in its place.
+    start = native.get("__register_startup_deps")
+    if start and _preloading:
+        native["__register_startup_deps"] = lambda *args: postponed.append(functools.partial(start, *args))
+
+
 _ADAPTERS: dict[str, Callable[[ModuleType], None]] = {
     "concurrent.futures.process": threaded.adapt_executor,
     "matplotlib.font_manager": fonts.adapt_font_manager,
@@ -62,6 +73,7 @@ _ADAPTERS: dict[str, Callable[[ModuleType], None]] = {
     "multiprocessing.pool": threaded.adapt_pool,
     "numba.core.caching": _keep_numba_from_caching,
     "plotly.io._renderers": notebook.adapt_plotly,
+    "polars._plr": _postpone_polars_thread,
     "tqdm.std": _keep_tqdm_in_one_thread,
     "matplotlib.pyplot": notebook.adapt_pyplot,
     "scipy._lib._util": _keep_scipy_in_one_process,
@@ -90,6 +102,11 @@ class _Finder:
         if spec and spec.origin and type(spec.loader) is importlib.machinery.SourceFileLoader:
             spec.loader = _Loader(name, spec.origin)
         return spec
+
+
+def end_preloading() -> None:
+    global _preloading
+    _preloading = False
 
 
 def install() -> None:

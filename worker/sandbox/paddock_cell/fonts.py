@@ -12,6 +12,8 @@ _PLACES = (
     "/usr/share/fonts/*/noto/NotoSansCJK-Regular.ttc",
     "/usr/share/fonts/*/wqy/wqy-*.ttc",
 )
+# A variable Noto font is hair-thin by default. FreeType takes a named weight in the face index's upper half.
+_REGULAR = 4 << 16
 
 
 def adapt_font_manager(module: ModuleType) -> None:
@@ -20,6 +22,8 @@ def adapt_font_manager(module: ModuleType) -> None:
     find = getattr(module.FontManager, "_find_fonts_by_props", None)  # from matplotlib 3.6
     if not fallback or not find:
         return
+    if fallback.endswith("-VF.ttf") and hasattr(module, "FontPath"):  # from matplotlib 3.11
+        fallback = module.FontPath(fallback, _REGULAR)
 
     @functools.wraps(find)
     def find_with_fallback(*args: Any, **options: Any) -> list[Any]:

@@ -3,25 +3,35 @@
 import hashlib
 import importlib.machinery
 import itertools
+import linecache
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 
 import msgpack
 
+from . import modules, steps
+
 _OWN = {"paddock", "paddock_cell", "msgpack", "sitecustomize"}
 
 _folders: list[str] = []  # the policy's python_path, each with a final slash
 _digests: dict[tuple[object, ...], bytes] = {}  # of their files, by path and by what stat says
+_listed: set[str] = set()  # the packages that the policies name
 _at_start: dict[str, str | None] = {}
 _preloaded_from_folders = False
 
 
-def describe_zygote(python_path: list[str]) -> bytes:
-    """The packed versions of all that is loaded."""
+def describe_zygote(python_path: list[str], listed: list[str]) -> bytes:
+    """The packed versions of those of the `listed` libraries that are loaded.
+
+    What they load in turn would double the size. Only a house library's needs are unknown, so with a
+    `python_path` every library counts.
+    """
     global _preloaded_from_folders
     _folders.extend(os.path.join(folder, "") for folder in python_path)
-    loaded = _libraries_among(sys.modules)
+    _listed.update(name.partition(".")[0] for name in listed)
+    loaded = _libraries_among(filter(_counts, list(sys.modules)))
     _preloaded_from_folders = any(map(_is_from_folders, loaded.values()))
     _at_start.update({"python": sys.version.split()[0]}, **{name: _version(name) for name in loaded})
     if _folders:
@@ -30,20 +40,32 @@ def describe_zygote(python_path: list[str]) -> bytes:
 
 
 def describe_cell(inherited: int) -> bytes:
-    """The same, with what a cell has added to its first `inherited` modules."""
-    loaded = _libraries_among(itertools.islice(list(sys.modules), inherited, None))
-    versions = {name: _version(name) for name in loaded if name not in _at_start}
-    if any(map(_is_from_folders, loaded.values())):
+    """The same, with what a cell has added to its first `inherited` modules, and what its code names."""
+    added = _libraries_among(filter(_counts, itertools.islice(list(sys.modules), inherited, None)))
+    loaded = added | _libraries_among(_imported_by_name())
+    versions = {name: _version(name) for name in sorted(loaded) if name not in _at_start}
+    if any(map(_is_from_folders, added.values())):
         before, now = _at_start["python_path"], _hash_folders()
         # What the zygote has imported stays as it was, so the job may have run a mixture.
         versions["python_path"] = f"{before}+{now}" if _preloaded_from_folders and now != before else now
     return bytes(msgpack.packb(_at_start | versions))
 
 
-def loadable(modules: Iterable[str]) -> list[str]:
+def _counts(module: str) -> bool:
+    return bool(_folders) or module.partition(".")[0] in _listed
+
+
+def _imported_by_name() -> set[str]:
+    """The loaded modules that are named on a line of the job's that imports."""
+    own = [name for name in list(linecache.cache) if steps.is_step(name) or name in modules.sources]
+    lines = [line for name in own for line in linecache.getlines(name) if "import" in line]
+    return {word for word in re.findall(r"\w+", "".join(lines)) if word in sys.modules}
+
+
+def loadable(names: Iterable[str]) -> list[str]:
     """Those that are installed and not loaded yet. Code in python_path may be edited, so it is left out."""
     found = []
-    for name in dict.fromkeys(modules):
+    for name in dict.fromkeys(names):
         package = name.partition(".")[0]
         if name not in sys.modules and package not in sys.stdlib_module_names:
             spec = importlib.machinery.PathFinder.find_spec(package)
@@ -52,10 +74,10 @@ def loadable(modules: Iterable[str]) -> list[str]:
     return found
 
 
-def _libraries_among(modules: Iterable[str]) -> dict[str, str]:
+def _libraries_among(names: Iterable[str]) -> dict[str, str]:
     """Where each top-level package lies. A job's own modules have relative paths, and are left out."""
     places = {}
-    for name in sorted({name.partition(".")[0] for name in list(modules)} - sys.stdlib_module_names - _OWN):
+    for name in sorted({name.partition(".")[0] for name in names} - sys.stdlib_module_names - _OWN):
         members = getattr(sys.modules.get(name), "__dict__", {})
         place = members.get("__file__") or next(iter(members.get("__path__") or ()), None)
         if not isinstance(place, str) or not os.path.isabs(place):

@@ -53,7 +53,8 @@ def load(
 
     from . import libraries
 
-    versions, loadable = libraries.describe_zygote(python_path), libraries.loadable(allowed)
+    versions = libraries.describe_zygote(python_path, [*allowed, *required, *optional, "numpy", "pandas"])
+    loadable = libraries.loadable(allowed)
 
     # OpenBLAS maps a large buffer on first use, which should not count against a job's memory.
     np.ones((128, 128)) @ np.ones((128, 128))
@@ -80,6 +81,7 @@ def _import_libraries(required: list[str], optional: list[str]) -> None:
         importlib.import_module(name)
     for name in optional:
         _import_if_present(name)
+    adapters.end_preloading()
 
 
 @contextlib.contextmanager
