@@ -8,12 +8,11 @@ from types import ModuleType
 from typing import Any
 
 _PLACES = (
-    f"{glob.escape(sys.prefix)}/fonts/NotoSansCJKsc-*",
     "/usr/share/fonts/*/noto/NotoSansCJK-Regular.ttc",
     "/usr/share/fonts/*/wqy/wqy-*.ttc",
+    # This comes last, since it is a variable font, of which matplotlib can draw only the thinnest weight.
+    f"{glob.escape(sys.prefix)}/fonts/NotoSansCJKsc-*",
 )
-# A variable Noto font is hair-thin by default. FreeType takes a named weight in the face index's upper half.
-_REGULAR = 4 << 16
 
 
 def adapt_font_manager(module: ModuleType) -> None:
@@ -22,8 +21,6 @@ def adapt_font_manager(module: ModuleType) -> None:
     find = getattr(module.FontManager, "_find_fonts_by_props", None)  # from matplotlib 3.6
     if not fallback or not find:
         return
-    if fallback.endswith("-VF.ttf") and hasattr(module, "FontPath"):  # from matplotlib 3.11
-        fallback = module.FontPath(fallback, _REGULAR)
 
     @functools.wraps(find)
     def find_with_fallback(*args: Any, **options: Any) -> list[Any]:
