@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Queue, Worker, wait_for
+from harness import Queue, Worker, shared, wait_for
 
 XY = "X = np.arange(200.0).reshape(-1, 1)\ny = (X[:, 0] > 99) * 1.0\n"
 CLOSES = "close = pd.Series(np.arange(1.0, 41), pd.date_range('2020', periods=40))\n"
@@ -23,10 +23,16 @@ INSTALLED = {
     "openpyxl": "import openpyxl\nopenpyxl.Workbook().save('a.xlsx')\npd.read_excel('a.xlsx').empty",
 }
 OPTIONAL = {
-    "polars": "import polars as pl\npl.from_pandas(pd.DataFrame({'a': [1, 2]})).lazy().sum().collect().item() == 3",
-    "duckdb": "import duckdb\nt = pd.DataFrame({'a': [1, 2]})\nduckdb.sql('select sum(a) s from t').df().s[0] == 3",
+    "polars": (
+        "import polars as pl\nt = pl.from_pandas(pd.DataFrame({'a': [1, 2]}))\n"
+        "t.lazy().select(pl.col('a').map_batches(abs, pl.Int64).sum()).collect().item() == 3"
+    ),
+    "duckdb": (
+        "import duckdb\nt = pd.DataFrame({'a': [1, 2]})\nduckdb.sql('select sum(a) s from t').df().s[0] == 3"
+    ),
     "numba": (
-        "from numba import njit, prange, vectorize\n@njit(cache=True, parallel=True)\ndef total(a):\n    s = 0.0\n"
+        "from numba import njit, prange, vectorize\n"
+        "@njit(cache=True, parallel=True)\ndef total(a):\n    s = 0.0\n"
         "    for i in prange(len(a)):\n        s += a[i]\n    return s\n"
         "@vectorize(['f8(f8)'], cache=True)\ndef twice(x):\n    return 2 * x\ntotal(twice(np.ones(3))) == 6"
     ),
@@ -80,6 +86,14 @@ def test_an_optional_library_works(equipped, library):
     check_works(equipped, library, OPTIONAL[library])
 
 
+def test_the_shared_cases_that_need_plotly_give_their_values(equipped):
+    cases = map(json.loads, shared("cases/as-written.jsonl").read_text().splitlines())
+    wanted = [case for case in cases if "plotly" in case["needs"]]
+    assert wanted
+    for case in wanted:
+        assert equipped.value(case["code"], policy="script") == case["value"]
+
+
 def test_libraries_for_python_3_11_work(queue, tmp_path):
     prefix = Path(setting("PADDOCK_TEST_LIBRARIES"))
     for name in ("talib", "arch", "property_cached"):
@@ -112,7 +126,8 @@ def test_another_librarys_table_is_a_value(equipped, code):
     "setup", ["", "plt.rcParams['font.sans-serif'] = ['SimHei']", "plt.rc('font', family='SimHei')"]
 )
 def test_chinese_labels_have_their_glyphs(served, setup):
-    code = f"import matplotlib.pyplot as plt\n{setup}\nplt.title(params['title'])\nplt.savefig('a.png')\nplt.savefig('a.pdf')"
+    code = f"import matplotlib.pyplot as plt\n{setup}\nplt.title(params['title'])\n"
+    code += "plt.savefig('a.png')\nplt.savefig('a.pdf')"
     replies = [served.run(code, params={"title": title}) for title in ("收盘", "价格")]
     assert [(reply["stderr"], reply["events"]) for reply in replies] == [("", [])] * 2
     assert replies[0]["artifacts"]["a.png"] != replies[1]["artifacts"]["a.png"]  # Empty boxes would be alike.

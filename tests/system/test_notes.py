@@ -42,7 +42,7 @@ def test_text_that_parses_is_left_alone(served):
     [
         ("Here it is:\n\n```python\nx = 1\nx / 0\n```", "ZeroDivisionError", 5),
         ("Here it is:\n\n```python\nx = 1\nx +\n```", "SyntaxError", 5),
-        ("Here it is:\n\n```python\nimport os\n```", "Rejected", 4),
+        ("Here it is:\n\n```python\nimport os\n```", "rejected", 4),
         ('"""Use:\n```python\nresult = 1\n```\n"""\nx +', "SyntaxError", 6),
         ("<think>\n```python\nresult = 1\n```\nBut wait", "SyntaxError", 1),
         ("I cannot do that.", "SyntaxError", 1),
@@ -50,7 +50,7 @@ def test_text_that_parses_is_left_alone(served):
 )
 def test_an_error_has_its_line_in_the_text_as_sent(served, code, kind, line):
     reply = served.run(code)
-    assert (reply["status"] == "rejected" and "Rejected" or reply["error"]["type"]) == kind
+    assert kind in (reply["status"], reply["error"]["type"])
     assert reply["error"]["line"] == line
 
 

@@ -184,7 +184,8 @@ void job_run(const struct message *message, struct job_run *run) {
     if (run->value)
         notes_on_value(run->value);
     artifacts_send(run->value ? run->value : Py_None);
-    /* The supervisor does not know which zygote a chain came from, and a zygote reports only listed libraries. */
+    /* The supervisor does not know which zygote a chain came from, and a zygote reports only listed
+     * libraries. */
     notes_send_versions(run->is_step || (ready->policy->allow_unlisted && source_mentions("import")));
 }
 

@@ -78,7 +78,9 @@ def for_error(error: BaseException, frames: Frames) -> str | None:
     if isinstance(error, EOFError):
         return "Nobody can answer input() here. Take settings from `params`."
     if isinstance(error, ModuleNotFoundError):
-        return f"That module is not installed here, and a job cannot install one. {mistakes.in_place_of(error.name)}"
+        return "That module is not installed here, and a job cannot install one. " + mistakes.in_place_of(
+            error.name
+        )
     return None
 
 
@@ -98,9 +100,7 @@ def _missing_folder(error: OSError) -> str | None:
 
 def _bad_syntax(error: SyntaxError) -> str | None:
     if tracebacks.failing_source(error).startswith(("```", "<think")):
-        return (
-            "No Python was found in that text. Send the code, bare or in a fence that opens with ```python."
-        )
+        return "No Python was found in that text. Send the code, bare or in a ```python fence."
     if error.msg == "'await' outside function":
         return "This policy has no event loop. Write plain functions, without `async` and `await`."
     if re.match(r"%+\w|!\w", tracebacks.failing_source(error)):
@@ -258,8 +258,8 @@ def _missing_name(error: NameError, frames: Frames) -> str:
         names = [name for name in reversed(variables) if isinstance(name, str) and not name.startswith("__")]
         return f"{suggestion}The variables that exist are {_listing(names)}. {_frames(frames)}"
     return (
-        f"{suggestion}A job starts with only `pd`, `np`, `params` and its frames. A frame that an earlier job "
-        f"kept is bound only where this job's `frames` names it. {_frames(frames)}"
+        f"{suggestion}A job starts with only `pd`, `np`, `params` and its frames. A frame that an earlier "
+        f"job kept is bound only where this job's `frames` names it. {_frames(frames)}"
     )
 
 

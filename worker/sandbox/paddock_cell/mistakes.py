@@ -94,11 +94,15 @@ _HINTS = {
 
 # What models write for a later pandas. A pandas that has the feature never gives these errors.
 _TOO_NEW = {
-    r"Invalid frequency: \d*(?:B?[MQY]E|SME)\b": "write 'M', 'Q' and 'A' for the ends of months, quarters and years.",
+    r"Invalid frequency: \d*(?:B?[MQY]E|SME)\b": (
+        "write 'M', 'Q' and 'A' for the ends of months, quarters and years."
+    ),
     r"'DataFrame' object has no attribute 'map'": "write df.applymap(f).",
     r"'Series' object has no attribute 'case_when'": "use np.select(conditions, choices).",
     r"object has no attribute '(as_unit|unit)'": r"times are always in nanoseconds, so leave out .\1.",
-    r"unexpected keyword argument '(include_groups|future_stack|dtype_backend|date_format)'": r"leave out \1=.",
+    r"unexpected keyword argument '(include_groups|future_stack|dtype_backend|date_format)'": (
+        r"leave out \1=."
+    ),
     r"match format '?(mixed|ISO8601)\b": r"leave out format='\1', and each text is read by itself.",
     r"No such keys?\(s\): '((?:future|mode)\.\w+)'": r"there is no option \1, so remove that line.",
 }
@@ -110,7 +114,8 @@ if tuple(map(int, pd.__version__.split(".")[:2])) < (2, 2):
 _IN_PLACE_OF = {
     "seaborn plotly mplfinance": "Draw with matplotlib.pyplot or df.plot(). Each figure comes back as a PNG.",
     "talib ta pandas_ta backtesting backtrader bt ffn vectorbt quantstats empyrical pyfolio": (
-        "Write indicators, backtests and their statistics with pandas: rolling(), ewm(), shift() and cumprod()."
+        "Write indicators, backtests and their statistics with pandas: rolling(), ewm(), shift() and "
+        "cumprod()."
     ),
     "xgboost lightgbm catboost torch tensorflow keras": (
         "Use scikit-learn: it has HistGradientBoostingRegressor and MLPRegressor, and classifiers to match."

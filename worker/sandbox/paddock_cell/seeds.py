@@ -39,8 +39,8 @@ def _importing_library() -> str | None:
 def _entropy(bits: int) -> int:
     """Differs at each call, so that two unseeded generators are as independent as they are anywhere else.
 
-    A generator that a library makes as it loads follows from the library's name alone. So a job draws the same
-    numbers whether it imports the library itself or finds it loaded.
+    A generator that a library makes as it loads follows from the library's name alone. So a job draws the
+    same numbers whether it imports the library itself or finds it loaded.
     """
     library = _importing_library()
     source = f"{library} {next(_import_draws[library])}" if library else f"{_seed} {next(_draws)}"

@@ -32,8 +32,8 @@ def load(
 ) -> tuple[bytes, bytes, list[bytes]]:
     """Import the libraries.
 
-    Return their versions and the `allowed` libraries that are left, both packed, and the real paths that cells
-    may read.
+    Return their versions and the `allowed` libraries that are left, both packed, and the real paths that
+    cells may read.
     """
     sys.path += python_path
     # DuckDB is told of all the host's memory, so that the job's own limit is the one that counts.
