@@ -25,7 +25,7 @@ INSTALLED = {
 OPTIONAL = {
     "polars": (
         "import polars as pl\nt = pl.from_pandas(pd.DataFrame({'a': [1, 2]}))\n"
-        "t.lazy().select(pl.col('a').map_batches(abs, pl.Int64).sum()).collect().item() == 3"
+        "t.select(pl.col('a').map_batches(lambda s: s, pl.Int64).sum()).item() == 3"
     ),
     "duckdb": (
         "import duckdb\nt = pd.DataFrame({'a': [1, 2]})\nduckdb.sql('select sum(a) s from t').df().s[0] == 3"
