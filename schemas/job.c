@@ -28,6 +28,7 @@ enum field {
     FIELD_KEEP,
     FIELD_CHECK,
     FIELD_SCORE,
+    FIELD_TABLES,
     FIELD_FILES,
     FIELD_LIVE,
     FIELD_CHECKPOINT,
@@ -36,10 +37,11 @@ enum field {
 };
 
 static const char *const field_names[FIELD_COUNT] = {
-    "run",  "iteration", "id",     "meta",   "ttl_s",  "dead_letter", "code",
-    "v",    "frames",    "params", "policy", "limits", "priority",    "seed",
-    "keep", "check",     "score",  "files",  "live",   "checkpoint",  "after",
+    "run",    "iteration", "id",     "meta",   "ttl_s",      "dead_letter", "code", "v",
+    "frames", "params",    "policy", "limits", "priority",   "seed",        "keep", "check",
+    "score",  "tables",    "files",  "live",   "checkpoint", "after",
 };
+const char *const table_form_names[TABLE_FORM_COUNT] = {"native", "arrow", "plain"};
 static const char *const priority_names[] = {"high", "normal", "low"};
 static const char *const dead_letter_names[] = {"faults", "all", "none"};
 
@@ -170,6 +172,11 @@ static int read_field(enum field field, struct wire_item value, struct job *job,
     case FIELD_PRIORITY:
         choice = field_choice(value, name, priority_names, COUNT_OF(priority_names), err);
         job->priority = choice < 0 ? job->priority : (enum priority)choice;
+        return choice;
+    case FIELD_TABLES:
+        choice = field_choice(value, name, table_form_names, TABLE_FORM_COUNT, err);
+        job->tables = choice < 0 ? job->tables : (enum table_form)choice;
+        job->has_tables = true;
         return choice;
     case FIELD_SEED:
         return field_int(value, name, 0, UINT32_MAX, &job->seed, err);

@@ -29,6 +29,16 @@ enum dead_letter_mode {
     DEAD_LETTER_NONE,
 };
 
+/* How the tables in a job's value are sent. schemas/values.md describes the forms. */
+enum table_form {
+    TABLES_NATIVE,
+    TABLES_ARROW,
+    TABLES_PLAIN,
+    TABLE_FORM_COUNT,
+};
+
+extern const char *const table_form_names[TABLE_FORM_COUNT];
+
 struct job_frame {
     struct span variable;
     struct span ref;     /* a name or an id */
@@ -64,6 +74,8 @@ struct job {
     bool checkpoint;
     bool has_checkpoint;          /* Older workers refuse the field even where it is false. */
     char after[JOB_MAX_NAME + 1]; /* "" where absent */
+    enum table_form tables;
+    bool has_tables; /* Older workers refuse the field even where it is `native`. */
     bool live;
     bool has_live; /* Older workers refuse the field even where it is false. */
     enum dead_letter_mode dead_letter;

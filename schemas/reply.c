@@ -29,12 +29,17 @@ void outcome_add_note(struct outcome *outcome, const char *text) {
     outcome->note_count++;
 }
 
+struct span outcome_sent_value(const struct outcome *outcome) {
+    return buf_span(outcome->converted.len > 0 ? &outcome->converted : &outcome->value);
+}
+
 void outcome_fail(struct outcome *outcome, enum status status, const struct job_error *error) {
     struct buf packed = {0}; /* `error` may point into the one that it replaces */
     if (error)
         job_error_put(&packed, error);
     buf_free(&outcome->error);
     buf_free(&outcome->value);
+    buf_free(&outcome->converted);
     buf_free(&outcome->preview);
     outcome->error = packed;
     outcome->status = status;
@@ -47,9 +52,9 @@ void outcome_cancel(struct outcome *outcome) {
 
 void outcome_free(struct outcome *outcome) {
     struct buf *parts[] = {
-        &outcome->value,   &outcome->preview, &outcome->out,       &outcome->err,
-        &outcome->error,   &outcome->events,  &outcome->artifacts, &outcome->provenance,
-        &outcome->dropped, &outcome->notes,   &outcome->versions,
+        &outcome->value,      &outcome->converted, &outcome->preview, &outcome->out,
+        &outcome->err,        &outcome->error,     &outcome->events,  &outcome->artifacts,
+        &outcome->provenance, &outcome->dropped,   &outcome->notes,   &outcome->versions,
     };
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         buf_free(parts[i]);

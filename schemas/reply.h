@@ -38,7 +38,9 @@ enum resumed {
 /* The part of a reply that running the job decides. The queue adds whose it is. Starts as {0}. */
 struct outcome {
     enum status status;
-    struct buf value;   /* packed; empty for nil */
+    struct buf value; /* packed; empty for nil */
+    struct buf
+        converted; /* Where `keep` needs `value` to be native, this is the form that `tables` asks for. */
     struct buf preview; /* text */
     struct buf out;     /* stdout, as the bytes came */
     struct buf err;     /* stderr, the same */
@@ -65,6 +67,9 @@ void outcome_add_event(struct outcome *outcome, const struct event *event);
 
 /* Keeps the first 1 KiB of `text`, and the first 20 notes. */
 void outcome_add_note(struct outcome *outcome, const char *text);
+
+/* The packed value that the reply holds; empty for nil. */
+struct span outcome_sent_value(const struct outcome *outcome);
 
 /* Sets the status and the error, in place of any before, and drops the value. */
 void outcome_fail(struct outcome *outcome, enum status status, const struct job_error *error);

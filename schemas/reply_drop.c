@@ -39,12 +39,13 @@ static void drop_results(struct outcome *outcome, struct losses *losses) {
     CLEANUP(free_pointer)
     char *message = xasprintf(
         "the job ran to its end, but Redis had no room for the %zu bytes of its value and artifacts",
-        outcome->value.len + outcome->artifacts.len);
+        outcome->value.len + outcome->converted.len + outcome->artifacts.len);
     /* A packed nil, which is one byte, is no loss. */
     note_loss(losses, "value",
-              wire_read(buf_span(&outcome->value)).type == WIRE_NIL ? 0 : outcome->value.len);
+              wire_read(buf_span(&outcome->value)).type == WIRE_NIL ? 0 : outcome_sent_value(outcome).len);
     note_loss(losses, "artifacts", outcome->artifacts.len);
     buf_free(&outcome->value);
+    buf_free(&outcome->converted);
     buf_free(&outcome->artifacts);
     outcome->artifact_count = 0;
     if (outcome->status != STATUS_OK)
@@ -64,7 +65,7 @@ void outcome_drop_bulk(struct outcome *outcome) {
     struct losses losses = {0};
     note_loss(&losses, "stdout", cut_middle(&outcome->out));
     note_loss(&losses, "stderr", cut_middle(&outcome->err));
-    if (outcome->value.len + outcome->artifacts.len > REPLY_SMALL_BULK)
+    if (outcome->value.len + outcome->converted.len + outcome->artifacts.len > REPLY_SMALL_BULK)
         drop_results(outcome, &losses);
     if (losses.count > 0) {
         wire_put_map(&outcome->dropped, losses.count);

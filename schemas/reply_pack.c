@@ -27,7 +27,7 @@ static struct bulky bulky_text(const char *key, const struct buf *text) {
 }
 
 static void gather_bulky(struct outcome *outcome, struct bulky fields[static REPLY_BULKY_FIELDS]) {
-    fields[0] = (struct bulky){.body = buf_span(&outcome->value)};
+    fields[0] = (struct bulky){.body = outcome_sent_value(outcome)};
     wire_put_str(&fields[0].head, "value");
     if (outcome->value.len == 0)
         wire_put_nil(&fields[0].head);
@@ -176,5 +176,6 @@ void packed_reply_free(struct packed_reply *reply) {
 }
 
 size_t reply_bulk(const struct outcome *outcome) {
-    return outcome->value.len + outcome->out.len + outcome->err.len + outcome->artifacts.len;
+    return outcome->value.len + outcome->converted.len + outcome->out.len + outcome->err.len +
+           outcome->artifacts.len;
 }

@@ -7,7 +7,8 @@ enum value_extension {
     VALUE_ARRAY = 2,       /* an ndarray */
     VALUE_PAIRS = 3,       /* a dict with keys other than strings */
     VALUE_BIG_INTEGER = 4, /* past 64 bits, as decimal text */
+    VALUE_ARROW = 5,       /* any of the first two, as an Arrow IPC stream */
 
     VALUE_FIRST_EXTENSION = VALUE_TABLE,
-    VALUE_LAST_EXTENSION = VALUE_BIG_INTEGER,
+    VALUE_LAST_EXTENSION = VALUE_ARROW,
 };

@@ -27,6 +27,7 @@ const struct option job_options[] = {
     {"keep", "NAME", "store the value as a frame for this run's later jobs"},
     {"checkpoint", NULL, "let later jobs of this run continue from where this one ends"},
     {"after", "ID", "start with the variables, frames and files of that checkpoint"},
+    {"tables", "FORM", "how tables in the value are sent: native (default), arrow or plain"},
     {"priority", "LEVEL", "high, normal (default) or low"},
     {"run", "RUN", "the research task that the job belongs to"},
     {"iteration", "N", "the run's iteration (default: 0)"},
@@ -96,6 +97,10 @@ static void read_texts(struct draft *draft, const struct args *args) {
         if (args_text(args, texts[i].option))
             wire_put_str(pairs_at(&draft->fields, texts[i].field), args_text(args, texts[i].option));
     draft_put_checks(pairs_at(&draft->fields, "check"), args);
+    /* The default is left out, so that it is the same job as one that does not say so. */
+    const char *tables = args_text(args, "tables");
+    if (tables && strcmp(tables, table_form_names[TABLES_NATIVE]) != 0)
+        wire_put_str(pairs_at(&draft->fields, "tables"), tables);
     if (args_flag(args, "checkpoint"))
         wire_put_bool(pairs_at(&draft->fields, "checkpoint"), true);
 }

@@ -44,6 +44,7 @@ class JobOptions(TypedDict, total=False):
     priority: Literal["high", "normal", "low"] | None
     seed: int | None
     keep: str | None
+    tables: Literal["native", "arrow", "plain"] | None
     check: Sequence[str] | None
     score: str | None
     dead_letter: Literal["faults", "all", "none"] | None
@@ -109,6 +110,8 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in options.items() if value is not None}
     if fields.get("checkpoint") is False:  # so that it is the same job as one that does not say so
         del fields["checkpoint"]
+    if fields.get("tables") == "native":  # for the same reason
+        del fields["tables"]
     if isinstance(after := fields.get("after"), Job | ReplyData):
         fields["after"] = after.id
         if fields.setdefault("run", after.run) != after.run:

@@ -10,6 +10,10 @@ static bool uses_files(const struct job *job) {
     return job->packed_files.data;
 }
 
+static bool uses_tables(const struct job *job) {
+    return job->has_tables;
+}
+
 static bool uses_live(const struct job *job) {
     return job->has_live;
 }
@@ -30,6 +34,7 @@ static const struct feature {
 } features[] = {
     {"script", uses_script_policy},
     {"files", uses_files},
+    {"tables", uses_tables},
     {"append", NULL}, /* Only Redis knows that a frame was appended to, so bind_frames adds this one. */
     {"live", uses_live},
     {"checkpoints", uses_checkpoints},

@@ -50,7 +50,9 @@ end
 
 local function accept(job)
   job.seq = count('seq', 1)
-  if batch == 1 and worker.free > 0 and not job.declined and not has_features(job.needs)
+  -- A worker that runs this script can read appended frames, so those cost a job no turn through a lane.
+  local other_needs = string.gsub(job.needs, ',append$', '')
+  if batch == 1 and worker.free > 0 and not job.declined and not has_features(other_needs)
     and call('EXISTS', prefix .. 'runs', prefix .. 'last-tries', prefix .. 'lanes') == 0 then
     grant(job)
   else

@@ -41,6 +41,30 @@ def test_a_large_reply_is_joined(produce, served):
     assert base64.b64decode(reply["artifacts"]["a.bin"]) == bytes(range(256))
 
 
+TABLE = """
+days = pd.date_range("2024-01-01", periods=2, name="date", tz="UTC")
+{"prices": pd.DataFrame({"close": [1.5, None], "volume": [7, 2**60], "name": ["日経", None]}, days)}
+"""
+
+
+def test_a_plain_table_needs_only_msgpack(produce):
+    assert json.loads(produce(TABLE, tables="plain").stdout)["value"]["prices"] == {
+        "index": ["2024-01-01T00:00:00+00:00", "2024-01-02T00:00:00+00:00"],
+        "columns": ["close", "volume", "name"],
+        "data": [[1.5, 7, "日経"], [None, pytest.approx(2**60), None]],
+    }
+
+
+def test_an_arrow_table_opens_in_arrows_own_library(produce):
+    pytest.importorskip("pyarrow")
+    assert json.loads(produce(TABLE, tables="arrow").stdout)["value"]["prices"] == [
+        {"close": 1.5, "volume": 7, "name": "日経", "date": 1704067200_000},
+        {"close": None, "volume": str(2**60), "name": None, "date": 1704153600_000},
+    ]
+    large = json.loads(produce("pd.Series(np.arange(40_000.0))", tables="arrow").stdout)["value"]
+    assert (len(large), large[-1]) == (40_000, {"value": 39_999})
+
+
 def test_a_rejection_comes_with_its_events(produce):
     done = produce("x = 1\nimport socket")
     reply = json.loads(done.stdout)

@@ -38,6 +38,7 @@ EVERYTHING = {
     "policy": "strict",
     "limits": {"wall_s": 99.5},
     "priority": "low",
+    "tables": "plain",
     "seed": 2**32 - 1,
     "keep": "kept",
     "checkpoint": True,

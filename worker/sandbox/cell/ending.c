@@ -38,9 +38,12 @@ struct iovec ending_piece_at(PyObject *pieces, Py_ssize_t index) {
 }
 
 int ending_set_value(struct ending *ending, PyObject *value, bool with_preview) {
-    bool is_scalar = pack_scalar(value, &ending->scalar);
+    bool is_scalar = !ending->with_native && pack_scalar(value, &ending->scalar);
     PyObject *lenient = ending->lenient ? Py_True : Py_False;
-    PyObject *pieces = is_scalar ? NULL : PyObject_CallFunctionObjArgs(runtime.pack, value, lenient, NULL);
+    PyObject *pieces = is_scalar
+                           ? NULL
+                           : PyObject_CallFunction(runtime.pack, "OOs#i", value, lenient, ending->tables.data,
+                                                   (Py_ssize_t)ending->tables.len, ending->with_native);
     if (!is_scalar && !pieces)
         return -1;
     if (pieces && !PyList_Check(pieces)) {

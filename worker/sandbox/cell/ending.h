@@ -14,9 +14,11 @@ struct ending {
     PyObject *preview;      /* a str, or NULL */
     int64_t suspect_line;
     enum fork_obstacle obstacle;
-    bool lenient;      /* the value is a last expression, which the job may not have meant as one */
-    struct buf scalar; /* the packed value, where it is a simple one */
-    PyObject *pieces;  /* else a list of its buffers */
+    bool lenient;       /* the value is a last expression, which the job may not have meant as one */
+    struct span tables; /* the job's field */
+    bool with_native;   /* The value is sent as a pair: native, and then in that form. */
+    struct buf scalar;  /* the packed value, where it is a simple one */
+    PyObject *pieces;   /* else a list of its buffers */
 };
 
 /* Packs the value, which may run the job's own methods. Returns -1 with a Python exception set. */

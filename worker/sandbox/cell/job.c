@@ -171,6 +171,8 @@ void job_run(const struct message *message, struct job_run *run) {
     run->ending = (struct ending){.name = "ok", .suspect_line = report.suspect_line};
     run->value = execute(run->code, runtime.globals, frames);
     builtins_explain_missing(ready->policy);
+    run->ending.tables = wire_get_str(job, "tables");
+    run->ending.with_native = wire_get(job, "with_native").integer;
     run->ending.lenient = run->value != PyDict_GetItemString(runtime.globals, "result");
     bool picks = wire_get(job, "pick").type == WIRE_MAP;
     /* A check's rerun gives only its pick. */

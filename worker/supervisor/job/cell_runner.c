@@ -3,6 +3,7 @@
 #include "schemas/job_files.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/stat.h>
 
 enum {
@@ -26,9 +27,22 @@ bool cell_runner_requeue(struct cell_runner *runner, const struct host_fault *fa
     return runner->requeue && runner->requeue(runner->owner, fault);
 }
 
+/* Whatever else a hostile cell sends is left as it is, and `keep` then judges that. */
+static void separate_forms(struct outcome *outcome) {
+    struct wire_item pair = wire_read(buf_span(&outcome->value)), native, converted;
+    if (pair.type != WIRE_ARRAY || pair.count != 2 || !wire_next_pair(&pair.body, &native, &converted))
+        return;
+    buf_add_span(&outcome->converted, converted.raw);
+    memmove(outcome->value.data, native.raw.data, native.raw.len);
+    outcome->value.len = native.raw.len;
+}
+
 static void on_done(void *context, struct report *report) {
     struct cell_runner *runner = context;
     runner->execution = NULL;
+    if (runner->gets_both_forms && report->outcome.status == STATUS_OK)
+        separate_forms(&report->outcome);
+    runner->gets_both_forms = false;
     if (!host_fault_is_set(&report->host_fault) || !cell_runner_requeue(runner, &report->host_fault))
         runner->done(runner->context, report);
 }
@@ -83,7 +97,8 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     int64_t threads = runner->policy->threads;
     if (runner->host_threads > 0 && runner->host_threads < threads)
         threads = runner->host_threads;
-    wire_put_map(out, 12);
+    runner->gets_both_forms = job->keep[0] && job->tables != TABLES_NATIVE && !quiet;
+    wire_put_map(out, 14);
     wire_put_str(out, "id");
     wire_put_str(out, job->id);
     wire_put_str(out, "then");
@@ -109,6 +124,11 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
         wire_put_packed(out, runner->pick);
     else
         put_real_pick(out, job);
+    /* A quiet run of a job with `keep` is for its frame alone. */
+    wire_put_str(out, "tables");
+    wire_put_str(out, table_form_names[job->keep[0] && quiet ? TABLES_NATIVE : job->tables]);
+    wire_put_str(out, "with_native");
+    wire_put_bool(out, runner->gets_both_forms);
     wire_put_str(out, "params");
     wire_put_packed(out, job->params);
     wire_put_str(out, "files");

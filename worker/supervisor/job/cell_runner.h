@@ -22,6 +22,7 @@ struct cell_runner {
 
     struct pool *pool; /* that the job's code last ran in */
     struct execution *execution;
+    bool gets_both_forms; /* The value comes as a pair: native for `keep`, and as `tables` asks. */
     struct buf payload;
     struct buf fds;
     void (*done)(void *context, struct report *report);
