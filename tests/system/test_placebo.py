@@ -10,7 +10,8 @@ from checks import driver
 from checks.backtests import generate
 
 import paddock
-from harness import Worker, shared, wait_for
+from harness import Worker, release, shared, wait_for
+from harness.operations import FOREVER, cancel, holder, wait_until
 from paddock import ingest
 
 EVERY = bool(os.environ.get("PADDOCK_PLACEBO_ALL"))
@@ -121,3 +122,15 @@ def test_a_rerun_that_gave_its_slot_back_runs_again(client):
     while not (reply := client.result(checked)):
         client.run("1", run="other")
     assert reply.placebo == alone
+
+
+def test_a_released_worker_leaves_the_job_to_a_new_one(queue):
+    with Worker(queue, slots=1) as new:
+        holder(queue, queue.submit(FOREVER, run="gate", id="gate"))
+        waiting = queue.submit("1", check=["placebo"])
+        wait_until(queue, waiting=1)
+        with release.worker(queue, slots=1) as old:
+            assert old.is_called(queue.run("1")["provenance"]["worker"])
+            cancel(queue, "gate")
+            reply = queue.reply(waiting)
+    assert reply["placebo"]["verdict"] == "unchecked" and new.is_called(reply["provenance"]["worker"])

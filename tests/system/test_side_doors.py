@@ -136,3 +136,29 @@ def test_a_policy_with_read_paths_is_never_clean(queue, tmp_path):
         queue.put_frame("p", BARS)
         check = queue.run(TODAY, frames={"p": "p"}, policy="reader", check=["lookahead"])["lookahead"]
     assert check["verdict"] == "unchecked" and "`read_paths`" in check["reason"]
+
+
+def test_earlier_jobs_run_again_with_their_own_policy_params_and_stored_files(run):
+    run("p['Close'].shift(params['by'])", keep="moved", params={"by": -1}, policy="strict")
+    code = "assert np.fromfile('large.bin', 'u1').size == 100_000\nsignal = m"
+    first = run(code, {"m": "moved"}, files={"large.bin": bytes(100_000)}, checkpoint=True)
+    check = run("signal * params['by']", {}, params={"by": 2}, after=first.id, check=["lookahead"]).lookahead
+    assert check.verdict == "leak" and "large.bin" in check.reason
+
+
+def test_a_failure_on_changed_data_names_the_earlier_job(run):
+    first = run(f"assert len(p) == {len(BARS)}", checkpoint=True)
+    check = run(TODAY, {}, after=first.id, check=["lookahead"]).lookahead
+    assert check.verdict == "unchecked" and f'(in the job "{first.id}")' in check.reason
+
+
+def test_a_job_whose_ancestors_records_are_lost_is_never_clean(served, run):
+    name = run(TOMORROW, keep="guess").run
+    first = run("pass", {"guess": "guess"}, checkpoint=True)
+    records = served.key(f"record:{name}")
+    served.redis.xdel(records, served.redis.xrange(records, count=1)[0][0])
+    for reply in (
+        run("guess", {"guess": "guess"}, check=["lookahead"]),
+        run("guess", {}, after=first.id, check=["lookahead"]),
+    ):
+        assert reply.lookahead.verdict == "unchecked" and "cannot be run again" in reply.lookahead.reason
