@@ -56,6 +56,14 @@ static void add_lanes(struct table *table, struct wire_item lanes) {
     }
 }
 
+static void add_checkpoints(struct table *table, struct wire_item figures) {
+    int64_t held = number(figures, "held"), hits = number(figures, "hits"), rebuilds = number(figures, "rebuilds");
+    if (held + hits + rebuilds == 0)
+        return;
+    table_add(table, "Checkpoints");
+    table_add(table, "%" PRId64 " in memory, %" PRId64 " hits, %" PRId64 " rebuilds", held, hits, rebuilds);
+}
+
 static void print_summary(struct wire_item status) {
     CLEANUP(table_free) struct table table = {.columns = 2};
     table_add(&table, "Queue");
@@ -74,6 +82,7 @@ static void print_summary(struct wire_item status) {
         table_add(&table, "%s", phrase_duration(number(status, "oldest_wait_ms")).text);
     }
     add_lanes(&table, wire_get(status, "lanes"));
+    add_checkpoints(&table, wire_get(status, "checkpoints"));
     add_memory(&table, inspect_memory(status));
     table_add(&table, "Dead letters");
     if (number(status, "dead_dropped") > 0)

@@ -61,6 +61,12 @@ static void log_news(struct heartbeat *heartbeat, struct wire_item news) {
             "them; `paddock status` shows what each offers",
             SPAN_ARGS(other));
 
+    struct span problem = wire_get_str(news, "problem");
+    if (problem.data) {
+        CLEANUP(free_pointer) char *why = xasprintf("the records of jobs cannot be tended: %.*s", SPAN_ARGS(problem));
+        core_log_error(heartbeat->core, -EREMOTE, why);
+    }
+
     int64_t dropped = wire_get(news, "dead_dropped").integer;
     if (heartbeat->ever_signed_in && dropped > heartbeat->dead_dropped)
         log_event(LOG_WARNING, "dlq.full",

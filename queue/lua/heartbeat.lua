@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's regular call: it renews its leases, reaps those of others, and learns how the queue stands.
 -- ARGV: the ten values below, then the name and token of each lease. Answer: a packed map.
---include common frames jobs needs waiting leases dead records recording settle chains stops stranded arrivals clock memory pruning
+--include common frames jobs needs waiting leases dead records recording settle chains stops stranded arrivals clock memory holders pruning
 
 local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat =
   unpack(ARGV, 1, 10)
@@ -126,6 +126,15 @@ local function worker_that_differs()
   return false
 end
 
+local problem = false
+
+-- Records take commands that an ACL written for version 0.1.0 lacks. Jobs that need no record must still run.
+local function or_report(step, ...)
+  local succeeded, result = pcall(step, ...)
+  problem = not succeeded and (result.err or result) or problem
+  return succeeded and result
+end
+
 -- The scripts that run for every job check only the keys that they always use. A worker whose heartbeat fails calls
 -- none of them, so the rest are checked here.
 expect_queue()
@@ -143,13 +152,14 @@ else
 end
 local gone, stopping = renew()
 local may_judge = record_pulse() and knows_all_workers == '1'
-mend_deadlines(lease_ms)
-mend_arrivals()
+clock_steps().mend_deadlines(lease_ms)
+clock_steps().mend_arrivals()
 local reaped = may_judge and state ~= 'draining' and state ~= 'gone' and reap_all() or {}
-local has_more = mend_waits()
-has_more = tend_lanes(may_judge, dead_cap) or has_more
-has_more = chains().advance(now, dead_cap) or has_more
-has_more = pruning().prune_records() or has_more
+local has_more = clock_steps().mend_waits()
+has_more = stranded().tend_lanes(may_judge, dead_cap) or has_more
+holders().unpark_overdue()
+has_more = or_report(chains().advance, now, dead_cap) or has_more
+has_more = or_report(pruning().prune_records) or has_more
 has_more = collect_frames() or has_more
 
 -- Tombstones go as messages are read. Where someone deleted those instead, they would catch later jobs.
@@ -164,6 +174,7 @@ return encode(record({
   'stopping', list(stopping),
   'reaped', list(reaped),
   'differs_from', is_first_beat == '1' and worker_that_differs(),
+  'problem', problem,
   'has_more', boolean(has_more),
   'unread', unread,
   'triage', length_of('triage'),

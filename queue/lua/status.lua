@@ -21,7 +21,8 @@ local function live_workers()
     local worker =
       read_hash('worker:' .. name, {'slots', 'state', 'lease_ms', 'offer', 'offer_digest', 'features', 'seen_ms'})
     if worker.slots then
-      slots, held = slots + worker.slots, held + call('HLEN', prefix .. 'holdings:' .. name)
+      local checkpoints = type_of('holdings:' .. name) == 'hash' and call('HLEN', prefix .. 'holdings:' .. name) or 0
+      slots, held = slots + worker.slots, held + checkpoints
       first_digest = first_digest or worker.offer_digest
       agree = agree and worker.offer_digest == first_digest
       workers[#workers + 1] = record({
@@ -29,7 +30,7 @@ local function live_workers()
         'state', worker.state,
         'slots', tonumber(worker.slots),
         'busy', busy[name] or 0,
-        'checkpoints', call('HLEN', prefix .. 'holdings:' .. name),
+        'checkpoints', checkpoints,
         'lease_ms', tonumber(worker.lease_ms),
         'seen_ms', tonumber(worker.seen_ms),
         'offer_digest', worker.offer_digest,

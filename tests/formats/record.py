@@ -1,6 +1,6 @@
 """Records the samples of a new format version, with generated data. Released samples never change.
 
-PYTHONPATH=tests:client python tests/formats/record.py VERSION
+PYTHONPATH=tests:client python tests/formats/record.py queue|records VERSION
 """
 
 import json
@@ -39,7 +39,7 @@ def dump(queue):
     return {name: {kind: as_text(readers[kind](queue.key(name)))} for name, kind in kinds.items()}
 
 
-def record(version):
+def record_queue(version):
     folder = Path(__file__).parent
     with RedisServer() as server, Worker(queue := Queue(server, "sample"), slots=1) as worker:
         reply = queue.raw_reply(
@@ -56,5 +56,23 @@ def record(version):
     (folder / f"frame.v{version}.pdkf").write_bytes(msgpack.unpackb(reply)["value"].data)
 
 
+def record_records(version):
+    """A chain on a kept frame. Its last checkpoint is running, and a job is blocked behind that."""
+    forever = {"ttl_s": 2**31 - 1}
+    with RedisServer() as server, Worker(queue := Queue(server, "sample"), slots=1) as worker:
+        queue.run(PRICES, id="maker", keep="prices", **forever)
+        code = "import helpers\ntotal = helpers.scale(float(prices['Close'].sum()), params['times'])"
+        fields = {"frames": {"prices": "prices"}, "params": {"times": 2}, "seed": 7, "policy": "strict"}
+        files = {"helpers.py": "def scale(x, times):\n    return x * times\n" + "# A comment.\n" * 20}
+        queue.run(code, id="first", checkpoint=True, files=files, **fields, **forever)
+        queue.run("total += 1", id="second", after="first", checkpoint=True, **forever)
+        slow = "for _ in range(3_000_000):\n    pass\ntotal *= 2"
+        holder(queue, queue.submit(slow, id="running", after="second", checkpoint=True, **forever))
+        queue.submit("total", id="blocked", after="running", **forever)
+        wait_until(queue, waiting=1, running=1)
+        worker.kill()
+        (Path(__file__).parent / f"records.v{version}.json").write_text(json.dumps(dump(queue), indent=1) + "\n")
+
+
 if __name__ == "__main__":
-    record(int(sys.argv[1]))
+    {"queue": record_queue, "records": record_records}[sys.argv[1]](int(sys.argv[2]))

@@ -2,14 +2,15 @@
 
 import contextlib
 import json
+import re
 
 import pandas as pd
 import pytest
 
 import paddock
-from harness import Queue, Worker, release, wait_for
+from harness import Queue, RedisServer, Worker, records, release, steps, wait_for
 from harness.machine import PATIENCE_S
-from harness.operations import FOREVER, GATED, expire_lease, gates, open_gates
+from harness.operations import FOREVER, GATED, expire_lease, gates, open_gates, holder, keys, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::paddock.NoWorkerWarning")
 
@@ -168,3 +169,54 @@ def test_a_worker_takes_over_the_jobs_of_a_dead_one_of_the_other_kind(queue, fir
         open_gates(heir)
         replies = [queue.reply(job) for job in (running, waiting)]
     assert [(reply["value"], reply["attempt"]) for reply in replies] == [(3, 2), (2, 1)]
+
+
+def test_a_released_worker_is_never_given_a_step_and_runs_other_jobs_meanwhile(queue):
+    with Worker(queue, slots=1) as new:
+        root = steps.step(queue, "x = 20")
+        gate = steps.submit_step(queue, GATED + "x += 1", root)
+        holder(queue, gate)
+        blocked, ready = steps.submit_step(queue, "x", gate), steps.submit_step(queue, "x", root)
+        wait_until(queue, unread=0, waiting=2)
+        with release.worker(queue, slots=1) as old:
+            plain = queue.run("7")
+            assert old.is_called(plain["provenance"]["worker"])
+            steps.open_gates(new)
+            assert [queue.reply(job)["value"] for job in (blocked, ready)] == [21, 20]
+    found = {job["id"]: job["recorded"] for job in records.jobs_of(queue, "test")}
+    assert found == {plain["id"]: False} | {job["id"]: True for job in (root, gate, blocked, ready)}
+
+
+def test_a_cancel_by_the_released_command_line_answers_the_steps_after_it(fleets):
+    queue = fleets["new"]
+    chain = [steps.submit_step(queue, FOREVER, run="undone")]
+    for _ in range(5):
+        chain.append(steps.submit_step(queue, "1", chain[-1]))
+    wait_until(queue, unread=0, running=1, waiting=5)
+    for cancelled, answered in [(3, (4, 5)), (0, (1, 2))]:
+        assert release.cli(queue, "cancel", "--run", "undone", chain[cancelled]["id"]).returncode == 0
+        assert queue.reply(chain[cancelled])["status"] == "cancelled"
+        for place in answered:
+            assert f'"{chain[place - 1]["id"]}", which ended as' in queue.reply(chain[place])["error"]["message"]
+    wait_for(lambda: not any(key.startswith(("blocked", "followers", "awaited")) for key in keys(queue)), "the lists to go")
+
+
+def test_the_released_command_line_replays_a_step(fleets):
+    queue = fleets["new"]
+    root = steps.step(queue, "x = 5", run="redone")
+    job = steps.submit_step(queue, "import time\ntime.sleep(0.3)\nx", root, limits={"wall_s": 0.05})
+    assert queue.reply(job)["status"] == "limit"
+    assert release.cli(queue, "dlq", "replay", job["id"], "--limit", "wall_s=30").returncode == 0
+    assert steps.peek(queue, "x + 1", queue.reply(job)) == 6
+
+
+def test_a_worker_under_the_releases_acl_goes_on_running_jobs():
+    text = (release.source() / "docs/redis.md").read_text().replace("\\\n", " ")
+    rules = [rule.strip("'") for rule in re.search(r"ACL SETUSER worker (.*)", text)[1].split()]
+    with RedisServer() as server:
+        server.client.execute_command("ACL", "SETUSER", "worker", *rules)
+        queue = Queue(server, "default", f"unix://worker:PASSWORD@{server.socket}")
+        with Worker(queue, slots=1) as worker:
+            assert [queue.value("1", ttl_s=ttl_s) for ttl_s in (1, 100)] == [1, 1]
+            worker.wait_for_log("the records of jobs cannot be tended")
+            assert queue.value("2") == 2

@@ -9,7 +9,7 @@ import pytest
 
 from harness import Queue, Worker
 from harness.operations import ask, replies, status, wait_until_empty
-from harness.records import as_bytes, restore
+from harness.records import as_bytes, jobs_of, restore
 from paddock.codec import layout, values
 
 HERE = Path(__file__).parent
@@ -67,3 +67,13 @@ def test_a_frame_opens_and_has_the_id_that_it_was_kept_under():
     assert msgpack.unpackb((HERE / "reply.v1.msgpack").read_bytes())["kept"] == (
         "sha256:" + hashlib.sha256(data).hexdigest()
     )
+
+
+def test_stored_records_are_read_and_their_chain_is_replayed(queue):
+    restore(queue, HERE / "records.v1.json")
+    maker, first, second = jobs_of(queue, "test")
+    assert msgpack.unpackb(first["message"])["params"] == {"times": 2}
+    assert (first["seed"], first["frame_ids"], first["makers"][0]["entry"]) == (7, [maker["kept"]], maker["entry"])
+    assert (second["parent"], second["policy"]) == (first["entry"], "strict")
+    with Worker(queue, "--lease", 1):
+        assert queue.reply({"run": "test", "iteration": 4})["value"] == 34

@@ -42,8 +42,12 @@ LASTING = {
     "frame-expiry",
     "dead",
     "dead-ids",
+    "recorded",
+    "record-due",
 }
 LASTING_KINDS = {"reply", "result", "digest", "chunk", "frame", "kept", "dead"}
+LASTING_KINDS |= {"record", "record-index", "record-frames"}
+CHECKPOINTS = 2
 
 pytestmark = pytest.mark.filterwarnings("ignore::paddock.NoWorkerWarning")
 
@@ -70,6 +74,36 @@ def make_job(number, chance):
     return job | ({"id": f"j{number}"} if number % 2 else {}), tuple(ending)
 
 
+def make_steps(turn):
+    """One round's part of a tree that grows through all rounds. Each job's `meta` has the value it should give.
+
+    The trunk's steps each add their number to a list. A branch empties that list, which no other step may see.
+    """
+    steps = []
+    for number in range(3 * turn, 3 * turn + 3):
+        common = {"run": "tree", "iteration": 0, "meta": {"value": list(range(number + 1))}}
+        code = f"import time\ntime.sleep(0.02)\nseen.append({number})\nseen"
+        start = {"after": f"trunk{number - 1}"} if number else {"code": "seen = []\n" + code}
+        steps.append(common | {"id": f"trunk{number}", "checkpoint": True, "code": code} | start)
+        code = "before = list(seen)\nseen.clear()\nbefore"
+        steps.append(common | {"id": f"branch{number}", "after": f"trunk{number}", "code": code})
+    return steps
+
+
+def check_steps(queue, steps):
+    replies = [msgpack.unpackb(packed) for packed in queue.redis.lrange(queue.key("reply:tree:0"), 0, -1)]
+    assert sorted(reply["id"] for reply in replies) == sorted(job["id"] for job in steps)
+    by_id = {reply["id"]: reply for reply in replies}
+    for job in steps:
+        reply = by_id[job["id"]]
+        if "after" in job and by_id[job["after"]]["status"] != "ok":
+            assert reply["status"] == "invalid" and job["after"] in reply["error"]["message"]
+        elif (reply["status"], reply["attempt"]) != ("failed", 3):
+            assert (reply["status"], reply["value"]) == ("ok", job["meta"]["value"]), reply["error"]
+    resumed = collections.Counter((reply["provenance"] or {}).get("resumed") for reply in replies)
+    print(f"{len(steps)} steps, by how they resumed: {dict(resumed)}")
+
+
 class Scene(ExitStack):
     """The servers and workers of one test. If the test fails, their logs are kept."""
 
@@ -92,7 +126,7 @@ class Scene(ExitStack):
             self.callback(shutil.copy, owner.folder / "log", self.logs / f"{owner.folder.name}.log")
 
     def start_worker(self, queue, lease_s):
-        worker = self.enter_context(Worker(queue, "--lease", lease_s, wait=False))
+        worker = self.enter_context(Worker(queue, "--lease", lease_s, "--checkpoints", CHECKPOINTS, wait=False))
         self.keep_logs(worker)
         return worker
 
@@ -272,6 +306,7 @@ def test_every_job_gets_exactly_one_reply_and_nothing_is_left(kind):
         descriptors = chaos.workers[0].descriptors()
 
         for turn, fault in enumerate(chaos.faults()):
+            push(queue, make_steps(turn))
             chaos.inflict(fault, jobs[turn::rounds])
             wait_for(lambda: figure(queue, "unread", "waiting") < count / rounds, "the queue to go on", 300)
         wait_for(lambda: not figure(queue, "unread", "waiting", "running"), "the queue to drain", 300)
@@ -288,15 +323,17 @@ def test_every_job_gets_exactly_one_reply_and_nothing_is_left(kind):
         failed = sum(reply["status"] == "failed" for (reply,) in replies.values())
         print(f"{count} jobs, {rounds} faults: replies by attempt {dict(attempts)}, {failed} failed")
         assert failed <= count / 100
+        check_steps(queue, [job for turn in range(rounds) for job in make_steps(turn)])
 
         for worker in chaos.workers:
             worker.wait_for_log("worker.ready")
-            # Room for the cached frame, and for spares that had not been forked at the first count.
+            # Room for the cached frame, the checkpoints, and spares that had not been forked at the first count.
             wait_for(
-                lambda worker=worker: worker.descriptors() <= descriptors + 8, "descriptors to be closed"
+                lambda worker=worker: worker.descriptors() <= descriptors + 8 + 4 * CHECKPOINTS, "descriptors to be closed"
             )
         wait_for(lambda: len(script(queue, "status", 0)["workers"]) == WORKERS, "the dead to be forgotten")
         wait_for(lambda: queue.redis.zcard(queue.key("workers")) == WORKERS, "the dead to be reaped")
+        wait_for(lambda: not {"lanes", "awaited"} & keys(queue), "a heartbeat to close the empty lanes")
         for worker in chaos.workers:
             chaos.processes.update(worker.children())
             assert worker.stop() == 0
@@ -305,7 +342,8 @@ def test_every_job_gets_exactly_one_reply_and_nothing_is_left(kind):
         frame = f"frame:{frame_id}"
         letters = [key for key in keys(queue) if key.startswith("dead:")]
         holding = sum(bool(queue.redis.hget(queue.key(key), "frames")) for key in letters)
-        assert int(queue.redis.hget(queue.key(frame), "refs")) == holding
+        # Each run's record has one reference too.
+        assert int(queue.redis.hget(queue.key(frame), "refs")) == holding + RUNS
 
 
 @pytest.mark.parametrize("deployment", ["cluster", "sentinel"])

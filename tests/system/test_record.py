@@ -78,6 +78,7 @@ def test_a_replay_takes_the_place_of_the_first_try(worked):
     (later,) = script(worked, "run_jobs", "twice", first["last"], 9, 0, 0)["jobs"]
     assert (later["status"], later["limits"]) == ("ok", {"wall_s": 30})
     assert [job["entry"] for job in jobs_of(worked, "twice")] == [later["entry"]]
+    assert runs_of(worked, "twice")[0]["jobs"] == 1
 
 
 def test_each_text_is_stored_once_and_pages_miss_nothing(worked):
@@ -206,3 +207,25 @@ def test_runs_that_the_release_stored_open_and_say_that_they_have_no_record(queu
         reply = msgpack.unpackb(job["reply"])
         assert (job["recorded"], job["message"], job["ended_ms"]) == (False, None, None)
         assert (job["status"], job["iteration"]) == (reply["status"], reply["iteration"])
+
+
+def test_a_finished_point_of_a_sweep_costs_redis_at_most_1500_bytes():
+    def sweep(first, count):
+        for n in range(first, first + count):
+            job = {"run": "momentum-study", "iteration": 0, "id": f"{n:020x}", "code": code}
+            queue.push(msgpack.packb(job | {"frames": {"prices": "spy"}, "params": {"fast": n, "slow": 200}}))
+        with Worker(queue):
+            wait_until_empty(queue)
+        # A sender takes the replies off their list. The two streams are capped, so a long sweep does not grow them.
+        queue.redis.delete(*map(queue.key, ["reply:momentum-study:0", "recent", "recent-code"]))
+        memory = queue.redis.info("memory")
+        return memory["used_memory"] - memory["mem_clients_normal"]
+
+    code = "{'sharpe': params['fast'] / 7}\n" + "# A backtest.\n" * 100
+    with RedisServer("--latency-tracking", "no") as server:
+        queue = Queue(server)
+        put(queue, "spy", [1])
+        before = sweep(0, 20)
+        cost = (sweep(20, 900) - before) / 900
+    print(f"{cost:.0f} bytes a point")
+    assert cost <= 1500

@@ -107,7 +107,7 @@ local function chains()
     job.policy, job.needs = checkpoint.policy, inherit_needs(job, checkpoint)
     change_chain(job, {
       checkpoint = chain.checkpoint, parent = checkpoint.entry, parent_key = checkpoint.key, depth = depth,
-      chain_ms = checkpoint.chain_ms, ready_ms = now,
+      chain_ms = checkpoint.chain_ms,
     })
     call('HSET', prefix .. 'job:' .. job.name, 'frames', job.frames, 'makers', job.makers or '')
     pin_records(job, parent_entries(job.run, checkpoint.entry, job.makers))
@@ -119,13 +119,13 @@ local function chains()
     local run, id = string.match(name, '^([^:]*):(.*)')
     local followers, spent = prefix .. 'followers:' .. name, 1
     local state, found = checkpoint_state(run, id)
-    local function look_again(ms)
-      call('ZADD', prefix .. 'awaited', now + ms, name)
+    -- The more jobs are awaited, the longer each is left, so that looking at them takes a small share of Redis's time.
+    local function look_again(ms_for_each)
+      call('ZADD', prefix .. 'awaited', now + ms_for_each * call('ZCARD', prefix .. 'awaited'), name)
       return spent
     end
     if state == 'pending' and call('EXISTS', followers) == 1 then
-      -- A long chain has a blocked job for each step, so those are looked at less often.
-      return look_again(call('ZSCORE', run_key('blocked', run), id) and 10 * call('ZCARD', prefix .. 'awaited') or 1)
+      return look_again(call('ZSCORE', run_key('blocked', run), id) and 20 or 2)
     end
 
     for _, follower in ipairs(call('ZRANGE', followers, 0, budget - 1)) do
@@ -138,7 +138,7 @@ local function chains()
           call('ZREM', run_key('blocked', run), follower)
         end
       elseif state == 'unknown' and may_be_unread(blocked_ms) then
-        return look_again(1)
+        return look_again(2)
       else
         local problem, hint
         if state == 'ready' then

@@ -2,7 +2,7 @@
 -- schemas/keys.md describes the keys, and how the files of lib/ get into a script.
 --
 -- A script may have only 200 local names, and pays for making each function on every call. So a file of lib/ that few
--- calls need is one function, named after the file, which gives a table of the others.
+-- calls need is one function, which gives a table of the others.
 
 local call = redis.call
 local prefix = string.sub(KEYS[1], 1, -#'in' - 1)

@@ -9,7 +9,10 @@ local function holders()
   local LEAST_PATIENCE_MS = 250
   -- A holder may start to drain, so a long wait is decided again this often.
   local LONGEST_PARKING_MS = 5000
+  -- A worker that has missed a few heartbeats is not waited for, although its leases still hold.
   local SILENT_HOLDER_MS = 3000
+  -- A worker says when its rebuild has ended or failed. This bounds the wait where that word is lost.
+  local REBUILD_MARGIN_MS = 10000
 
   -- `holdings:<worker>` maps each checkpoint's key to the time since which the worker has it. That time is ahead while
   -- the worker is rebuilding it.
@@ -41,17 +44,21 @@ local function holders()
     end
     local patience_ms = LEAST_PATIENCE_MS + chain.chain_ms
     local holder, since_ms = find_holder(job, chain.parent_key)
-    local left_ms = holder and math.max(math.min(chain.ready_ms, now), since_ms) + patience_ms - now or 0
+    -- The wait counts from when another worker first had a slot for the job.
+    local parked_ms = math.min(chain.parked_ms or now, now)
+    local left_ms = holder and math.max(parked_ms, since_ms) + patience_ms - now or 0
     if left_ms <= 0 then
       -- This worker will rebuild it. The jobs behind this one wait for that, rather than rebuild it elsewhere too.
-      note_holding(worker, chain.parent_key, now + 2 * chain.chain_ms + SILENT_HOLDER_MS)
+      note_holding(worker, chain.parent_key, now + 2 * chain.chain_ms + REBUILD_MARGIN_MS)
       return false
     end
+    chain.parked_ms = parked_ms
+    call('HSET', prefix .. 'job:' .. job.name, 'chain', cmsgpack.pack(chain))
     dequeue(job)
     job.holder = holder
     enqueue(job)
-    call('ZADD', prefix .. 'parked', now + math.min(left_ms, since_ms > now and patience_ms or left_ms, LONGEST_PARKING_MS),
-      job.name)
+    -- A rebuild may end sooner than expected, so the job is looked at again after one more patience at most.
+    call('ZADD', prefix .. 'parked', now + math.min(left_ms, patience_ms, LONGEST_PARKING_MS), job.name)
     return true
   end
 

@@ -95,10 +95,10 @@ local function pruning()
     end
     if call('HGET', index, saved.id) == saved.entry then
       call('HDEL', index, saved.id)
+      call('HINCRBY', index, ':jobs', -1)
     end
     call('XDEL', run_key('record', saved.run), saved.entry)
     call('HINCRBY', index, ':bytes', -bytes)
-    call('HINCRBY', index, ':jobs', -1)
   end
 
   -- Deletes the record if it can go. Otherwise it gives the time at which to look again. A record that others need has

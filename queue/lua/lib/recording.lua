@@ -104,13 +104,15 @@ local function append_record(job, stored, names, store)
   for i, name in ipairs(names) do
     asked[#TOTALS + i] = 'uses:' .. name
   end
+  asked[#asked + 1] = job.id
   local found = redis.pcall('HMGET', index, unpack(asked))
   local entry = not found.err and redis.pcall('XADD', run_key('record', job.run), '*', unpack(record_fields(job, stored)))
   if type(entry) ~= 'string' then
     return nil
   end
 
-  local jobs, ttl_s, changes, uses = (found[1] or 0) + 1, tonumber(job.ttl_s), {job.id, entry}, {}
+  local jobs = (found[1] or 0) + (found[#asked] and 0 or 1)
+  local ttl_s, changes, uses = tonumber(job.ttl_s), {job.id, entry}, {}
   local function set(field, value)
     changes[#changes + 1] = field
     changes[#changes + 1] = value

@@ -15,13 +15,16 @@ end
 -- `entry` is as XRANGE gives it. The fields that few jobs have are packed together in `rare`.
 local function parse_record(run, entry)
   local fields = entry[2]
-  local saved = fields[#fields] ~= '' and cmsgpack.unpack(fields[#fields]) or {}
-  for i = 1, #fields - 2, 2 do
+  local saved = {}
+  for i = 1, #fields, 2 do
     saved[fields[i]] = fields[i + 1]
   end
   if tonumber(saved.v) ~= RECORD_FORMAT then
     error({err = 'ERR the run ' .. run .. ' has a record of version ' .. tostring(saved.v) .. ', and this paddock knows '
       .. RECORD_FORMAT})
+  end
+  for field, value in pairs(saved.rare ~= '' and cmsgpack.unpack(saved.rare) or {}) do
+    saved[field] = value
   end
   saved.run, saved.entry, saved.name = run, entry[1], run .. ':' .. saved.id
   saved.ended_ms = tonumber(string.match(entry[1], '^%d+'))
