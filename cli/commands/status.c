@@ -57,7 +57,8 @@ static void add_lanes(struct table *table, struct wire_item lanes) {
 }
 
 static void add_checkpoints(struct table *table, struct wire_item figures) {
-    int64_t held = number(figures, "held"), hits = number(figures, "hits"), rebuilds = number(figures, "rebuilds");
+    int64_t held = number(figures, "held"), hits = number(figures, "hits"),
+            rebuilds = number(figures, "rebuilds");
     if (held + hits + rebuilds == 0)
         return;
     table_add(table, "Checkpoints");

@@ -63,7 +63,8 @@ static void log_news(struct heartbeat *heartbeat, struct wire_item news) {
 
     struct span problem = wire_get_str(news, "problem");
     if (problem.data) {
-        CLEANUP(free_pointer) char *why = xasprintf("the records of jobs cannot be tended: %.*s", SPAN_ARGS(problem));
+        CLEANUP(free_pointer)
+        char *why = xasprintf("the records of jobs cannot be tended: %.*s", SPAN_ARGS(problem));
         core_log_error(heartbeat->core, -EREMOTE, why);
     }
 

@@ -7,16 +7,15 @@
 
 enum {
     TEXT_NAME_DIGITS = 16, /* A name need only differ from the others of its run. */
-    /* A field of this size is a text. A smaller one costs less in each record than a text's name does. */
-    LEAST_SHARED_BYTES = 32,
-    /* A text that only one job uses costs about 200 bytes more, so these must be larger to be worth it. */
-    LEAST_VARYING_BYTES = 256,
+    /* A text costs about 200 bytes beyond its own, so a smaller field or file is not worth one. */
+    LEAST_TEXT_BYTES = 256,
 };
 
 struct parts {
     struct span message;
-    struct buf texts; /* "name:offset:length" for each, with commas between */
-    struct buf own;
+    struct buf texts;  /* "name:offset:length" for each, with commas between */
+    struct buf common; /* the small pairs that a sweep's points share */
+    struct buf own;    /* the small pairs that they do not */
 };
 
 static void add_text(struct parts *parts, const uint8_t *start, const uint8_t *end) {
@@ -29,7 +28,7 @@ static void add_text(struct parts *parts, const uint8_t *start, const uint8_t *e
 static void add_files(struct parts *parts, const uint8_t *start, struct wire_item files) {
     struct wire_item path, content;
     for (struct span rest = files.body; wire_next_pair(&rest, &path, &content);) {
-        if (content.raw.len < LEAST_VARYING_BYTES)
+        if (content.raw.len < LEAST_TEXT_BYTES)
             continue;
         if (start < path.raw.data)
             add_text(parts, start, path.raw.data);
@@ -45,7 +44,8 @@ static bool is_who(struct span field) {
 }
 
 static bool varies_by_job(struct span field) {
-    return span_is(field, "params") || span_is(field, "meta") || span_is(field, "after");
+    return span_is(field, "params") || span_is(field, "meta") || span_is(field, "after") ||
+           span_is(field, "seed");
 }
 
 void parts_add(struct request *request, struct span message) {
@@ -57,17 +57,19 @@ void parts_add(struct request *request, struct span message) {
             continue;
         pairs++;
         size_t len = key.raw.len + value.raw.len;
-        if (len < (varies_by_job(key.body) ? LEAST_VARYING_BYTES : LEAST_SHARED_BYTES))
-            buf_add(&parts.own, key.raw.data, len);
+        if (len < LEAST_TEXT_BYTES)
+            buf_add(varies_by_job(key.body) ? &parts.own : &parts.common, key.raw.data, len);
         else if (span_is(key.body, "files"))
             add_files(&parts, key.raw.data, value);
         else
             add_text(&parts, key.raw.data, key.raw.data + len);
     }
     CLEANUP(buf_free) struct buf argument = {0};
-    buf_printf(&argument, "%zu %s ", pairs, buf_str(&parts.texts));
+    buf_printf(&argument, "%zu %s %zu ", pairs, buf_str(&parts.texts), parts.common.len);
+    buf_add_span(&argument, buf_span(&parts.common));
     buf_add_span(&argument, buf_span(&parts.own));
     request_add(request, buf_span(&argument));
     buf_free(&parts.texts);
+    buf_free(&parts.common);
     buf_free(&parts.own);
 }

@@ -36,7 +36,7 @@ local function adopt(key, run, id)
   local reply_bytes = call('STRLEN', key)
   append_record(job, {
     status = status_in(start), reply_bytes = reply_bytes, bytes = JOB_OVERHEAD_BYTES + reply_bytes,
-    pairs = '', texts = '', own = '', frames = '', rare = cmsgpack.pack({adopted = true}),
+    form = '', own = '', rare = cmsgpack.pack({adopted = true}),
   }, {})
 end
 

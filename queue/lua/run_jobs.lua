@@ -1,12 +1,13 @@
 #!lua flags=no-writes
 -- A page of a run's records, in the order that the jobs ended. A job that was replayed comes at its latest end.
--- ARGV: the run; the last answer's `last`, or ""; the most to give; "1" to add the replies; "1" to add the records whose
--- replies have expired but which later ones need.
+-- ARGV: the run; the last answer's `last`, or ""; the most to give; "1" to add the replies; "1" to add the records
+-- whose replies have expired but which later ones need.
 -- Answer, packed: {jobs, last, more}. It stops short once it holds a few megabytes.
 --include common records record_view
 
 local STEP, MOST_EXAMINED, MOST_BYTES = 32, 512, 2 ^ 21
-local run, last, most, with_replies, with_ancestors = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1', ARGV[5] == '1'
+local run, last, most = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local with_replies, with_ancestors = ARGV[4] == '1', ARGV[5] == '1'
 local jobs, examined, bytes = {}, 0, 0
 
 local function add(saved)

@@ -22,7 +22,8 @@ local function first_place()
 end
 
 local function describe(run, ended_ms)
-  local first = type_of('record:' .. run) == 'stream' and call('XRANGE', run_key('record', run), '-', '+', 'COUNT', 1)[1]
+  local first = type_of('record:' .. run) == 'stream'
+    and call('XRANGE', run_key('record', run), '-', '+', 'COUNT', 1)[1]
   local totals = first and read_hash('record-index:' .. run, {':jobs', ':bytes', ':frame_bytes'})
   return first and record({
     'run', run,

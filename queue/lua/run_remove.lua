@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
--- Deletes all that a run's ended jobs have left: dead letters, replies, kept names, records, and the frames that nothing
--- else uses. It takes many calls, each of them short. ARGV: the run; the last answer's `next`, or "".
--- Answer, packed: {jobs: how many replies this call deleted, next: nil when done}; or {pending: how many jobs of the run
--- wait or run}, where it has deleted nothing.
+-- Deletes all that a run's ended jobs have left: dead letters, replies, kept names, records, and the frames that
+-- nothing else uses. It takes many calls, each of them short. ARGV: the run; the last answer's `next`, or "".
+-- Answer, packed: {jobs: how many replies this call deleted, next: nil when done}; or {pending: how many jobs of the
+-- run wait or run}, where it has deleted nothing.
 --include common frames needs dead records pruning run_keys
 
 local LETTERS_PER_STEP = 200

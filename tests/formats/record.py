@@ -71,7 +71,9 @@ def record_records(version):
         queue.submit("total", id="blocked", after="running", **forever)
         wait_until(queue, waiting=1, running=1)
         worker.kill()
-        (Path(__file__).parent / f"records.v{version}.json").write_text(json.dumps(dump(queue), indent=1) + "\n")
+        (Path(__file__).parent / f"records.v{version}.json").write_text(
+            json.dumps(dump(queue), indent=1) + "\n"
+        )
 
 
 if __name__ == "__main__":

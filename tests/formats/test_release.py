@@ -10,7 +10,7 @@ import pytest
 import paddock
 from harness import Queue, RedisServer, Worker, records, release, steps, wait_for
 from harness.machine import PATIENCE_S
-from harness.operations import FOREVER, GATED, expire_lease, gates, open_gates, holder, keys, wait_until
+from harness.operations import FOREVER, GATED, expire_lease, gates, holder, keys, open_gates, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::paddock.NoWorkerWarning")
 
@@ -197,8 +197,13 @@ def test_a_cancel_by_the_released_command_line_answers_the_steps_after_it(fleets
         assert release.cli(queue, "cancel", "--run", "undone", chain[cancelled]["id"]).returncode == 0
         assert queue.reply(chain[cancelled])["status"] == "cancelled"
         for place in answered:
-            assert f'"{chain[place - 1]["id"]}", which ended as' in queue.reply(chain[place])["error"]["message"]
-    wait_for(lambda: not any(key.startswith(("blocked", "followers", "awaited")) for key in keys(queue)), "the lists to go")
+            assert (
+                f'"{chain[place - 1]["id"]}", which ended as' in queue.reply(chain[place])["error"]["message"]
+            )
+    wait_for(
+        lambda: not any(key.startswith(("blocked", "followers", "awaited")) for key in keys(queue)),
+        "the lists to go",
+    )
 
 
 def test_the_released_command_line_replays_a_step(fleets):

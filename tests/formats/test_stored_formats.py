@@ -73,7 +73,11 @@ def test_stored_records_are_read_and_their_chain_is_replayed(queue):
     restore(queue, HERE / "records.v1.json")
     maker, first, second = jobs_of(queue, "test")
     assert msgpack.unpackb(first["message"])["params"] == {"times": 2}
-    assert (first["seed"], first["frame_ids"], first["makers"][0]["entry"]) == (7, [maker["kept"]], maker["entry"])
+    assert (first["seed"], first["frame_ids"], first["makers"][0]["entry"]) == (
+        7,
+        [maker["kept"]],
+        maker["entry"],
+    )
     assert (second["parent"], second["policy"]) == (first["entry"], "strict")
     with Worker(queue, "--lease", 1):
         assert queue.reply({"run": "test", "iteration": 4})["value"] == 34

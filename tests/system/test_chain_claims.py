@@ -49,7 +49,9 @@ def test_steps_wait_for_the_holder_of_a_costly_checkpoint_and_hold_up_no_other_j
     wait_until(fleet, unread=0, waiting=80, running=1)
     cancel(fleet, "costly", busy["id"])
     replies = [fleet.reply(job) for job in jobs]
-    assert {(reply["value"], ran_on(reply), resumed(reply)) for reply in replies} == {(1, ran_on(root), "memory")}
+    assert {(reply["value"], ran_on(reply), resumed(reply)) for reply in replies} == {
+        (1, ran_on(root), "memory")
+    }
     after = status(fleet)["checkpoints"]
     assert after["hits"] - before["hits"] in (80, 81) and after["rebuilds"] == before["rebuilds"]
     assert f"{after['held']} in memory, {after['hits']} hits" in fleet.cli("status").stdout

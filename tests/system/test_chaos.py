@@ -75,9 +75,9 @@ def make_job(number, chance):
 
 
 def make_steps(turn):
-    """One round's part of a tree that grows through all rounds. Each job's `meta` has the value it should give.
+    """One round's part of a tree that grows through all rounds. Each job's `meta` has its right value.
 
-    The trunk's steps each add their number to a list. A branch empties that list, which no other step may see.
+    The trunk's steps each add their number to a list. A branch empties it, which no other step may see.
     """
     steps = []
     for number in range(3 * turn, 3 * turn + 3):
@@ -126,7 +126,9 @@ class Scene(ExitStack):
             self.callback(shutil.copy, owner.folder / "log", self.logs / f"{owner.folder.name}.log")
 
     def start_worker(self, queue, lease_s):
-        worker = self.enter_context(Worker(queue, "--lease", lease_s, "--checkpoints", CHECKPOINTS, wait=False))
+        worker = self.enter_context(
+            Worker(queue, "--lease", lease_s, "--checkpoints", CHECKPOINTS, wait=False)
+        )
         self.keep_logs(worker)
         return worker
 
@@ -327,9 +329,10 @@ def test_every_job_gets_exactly_one_reply_and_nothing_is_left(kind):
 
         for worker in chaos.workers:
             worker.wait_for_log("worker.ready")
-            # Room for the cached frame, the checkpoints, and spares that had not been forked at the first count.
+            # Room for the cached frame, the checkpoints, and spares that were forked after the first count.
             wait_for(
-                lambda worker=worker: worker.descriptors() <= descriptors + 8 + 4 * CHECKPOINTS, "descriptors to be closed"
+                lambda worker=worker: worker.descriptors() <= descriptors + 8 + 4 * CHECKPOINTS,
+                "descriptors to be closed",
             )
         wait_for(lambda: len(script(queue, "status", 0)["workers"]) == WORKERS, "the dead to be forgotten")
         wait_for(lambda: queue.redis.zcard(queue.key("workers")) == WORKERS, "the dead to be reaped")

@@ -60,6 +60,15 @@ def test_a_record_gives_the_job_back_as_it_was_sent(worked):
     assert runs_of(worked, "whole")[0]["frame_bytes"] == frame["size"]
 
 
+def test_provenance_has_the_params_or_else_their_hash(worked):
+    def shown(params):
+        return worked.run("1", params=params)["provenance"]["params"]
+
+    assert shown(None) == {} and shown({"n": [1, 2.5]}) == {"n": [1, 2.5]}
+    hashes = {shown(params) for params in [{"a": "a" * 2000}, {"a": "b" * 2000}, {"w": {20: 0.5}}]}
+    assert len(hashes) == 3 and all(found.startswith("sha256:") for found in hashes)
+
+
 def test_jobs_that_no_cell_finished_are_recorded_but_an_intruder_is_not(worked):
     holder(worked, worked.submit(FOREVER, run="odd", id="running"))
     worked.reply(worked.submit("'wrong'", run="odd", id="wrong", parms={}))
@@ -209,23 +218,10 @@ def test_runs_that_the_release_stored_open_and_say_that_they_have_no_record(queu
         assert (job["status"], job["iteration"]) == (reply["status"], reply["iteration"])
 
 
-def test_a_finished_point_of_a_sweep_costs_redis_at_most_1500_bytes():
-    def sweep(first, count):
-        for n in range(first, first + count):
-            job = {"run": "momentum-study", "iteration": 0, "id": f"{n:020x}", "code": code}
-            queue.push(msgpack.packb(job | {"frames": {"prices": "spy"}, "params": {"fast": n, "slow": 200}}))
-        with Worker(queue):
-            wait_until_empty(queue)
-        # A sender takes the replies off their list. The two streams are capped, so a long sweep does not grow them.
-        queue.redis.delete(*map(queue.key, ["reply:momentum-study:0", "recent", "recent-code"]))
-        memory = queue.redis.info("memory")
-        return memory["used_memory"] - memory["mem_clients_normal"]
-
-    code = "{'sharpe': params['fast'] / 7}\n" + "# A backtest.\n" * 100
-    with RedisServer("--latency-tracking", "no") as server:
-        queue = Queue(server)
-        put(queue, "spy", [1])
-        before = sweep(0, 20)
-        cost = (sweep(20, 900) - before) / 900
-    print(f"{cost:.0f} bytes a point")
-    assert cost <= 1500
+def test_the_record_adds_little_to_a_point_of_a_sweep(worked):
+    put(worked, "spy", [1])
+    code = "params['fast'] / 7\n" + "# A backtest.\n" * 100
+    flags = ["--run", "points", "--frame", "prices=spy", "--grid", "fast=1..600", "--json"]
+    assert worked.cli("sweep", "-", *flags, input=code).returncode == 0
+    recorded = [worked.key(key) for key in keys_of(worked, "points") if key.startswith("record")]
+    assert 100 < sum(worked.redis.memory_usage(key, samples=0) for key in recorded) / 600 < 300

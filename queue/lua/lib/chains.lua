@@ -1,7 +1,7 @@
 -- Jobs with `after`. Such a job is blocked, and in no lane, until its checkpoint has ended.
 --
--- `followers:<run>:<id>` has the jobs that one job blocks. `awaited` names the jobs that have followers, by when to look
--- at each. A job's end sets that time to 0. Version 0.1.0 does not, so heartbeats look at the others now and then.
+-- `followers:<run>:<id>` has the jobs that one job blocks. `awaited` names the jobs that have followers, by when to
+-- look at each. A job's end sets that time to 0. Version 0.1.0 does not, so heartbeats look at the others now and then.
 
 local function chains()
   local MOST_DEPTH, MOST_CHECKPOINTS = 5000, 100000
@@ -30,7 +30,8 @@ local function chains()
       if id == job.id then
         return about_checkpoint(job, id == job.after and 'is this job itself' or 'is itself waiting for this job')
       end
-      id = call('ZSCORE', run_key('blocked', job.run), id) and call('HGET', prefix .. 'job:' .. job.run .. ':' .. id, 'after')
+      id = call('ZSCORE', run_key('blocked', job.run), id)
+        and call('HGET', prefix .. 'job:' .. job.run .. ':' .. id, 'after')
       if not id then
         return nil
       end
@@ -66,8 +67,8 @@ local function chains()
     return 'unfit', status == 'ok' and no_checkpoint or 'ended as `' .. status .. '`, and not as `ok`'
   end
 
-  -- Workers admit messages side by side, so a job may be read before the one that it continues. That one is unknown only
-  -- once every message that had been sent by then has been read.
+  -- Workers admit messages side by side, so a job may be read before the one that it continues. That one is unknown
+  -- only once every message that had been sent by then has been read.
   local function may_be_unread(blocked_ms)
     if unread_messages() == 0 then
       return false
@@ -144,7 +145,8 @@ local function chains()
         if state == 'ready' then
           problem, hint = link(job, found)
         else
-          problem, hint = about_checkpoint(job, found), 'A job can continue only one with `checkpoint` that has ended `ok`.'
+          problem = about_checkpoint(job, found)
+          hint = 'A job can continue only one with `checkpoint` that has ended `ok`.'
         end
         if problem then
           settle(job, verdict(job, 'invalid', 'InvalidJob', problem, hint), dead_cap)

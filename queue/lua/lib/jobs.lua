@@ -90,8 +90,8 @@ local function bind_frames(job, early)
   ref_frames(early, -1)
 end
 
--- A job with `after` may use a frame that an earlier step has yet to keep. So at admission it takes only the frames that
--- the queue has, and gets the run's kept ones when its checkpoint has ended. Gives the ids, with "-" for the others.
+-- A job with `after` may use a frame that an earlier step has yet to keep. So at admission it takes only the frames
+-- that the queue has, and gets the run's kept ones when its checkpoint has ended. Gives the ids, with "-" for the others.
 local function bind_early(job)
   local ids = {}
   for ref in string.gmatch(job.refs, '%S+') do

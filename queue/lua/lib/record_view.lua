@@ -14,7 +14,7 @@ local function message_of(saved)
   for name in string.gmatch(saved.texts, '%S+') do
     pieces[#pieces + 1] = call('HGET', run_key('record-index', saved.run), 'text:' .. name) or ''
   end
-  local message = table.concat(pieces) .. saved.own
+  local message = table.concat(pieces) .. saved.common .. saved.own
   return message ~= '' and message or nil
 end
 

@@ -1,4 +1,4 @@
--- Writing a job's record. This runs for every job, so a job like the one before it costs four commands.
+-- Writing a job's record. This runs for every job, so a job like the one before it costs only four commands.
 
 -- What Redis spends on the keys and entries of one ended job, beyond their contents.
 local JOB_OVERHEAD_BYTES = 640
@@ -38,17 +38,18 @@ local function unpin_records(job, entries)
   end
 end
 
--- Gives the job's `parts`, as queue/consumer/parts.c made them, and its message if that had to be read. A message that
--- is broken, or that version 0.1.0 admitted, has no parts, and is one text.
+-- Gives the count of pairs, the texts, and the common and own pairs, as queue/consumer/parts.c cut the message. One
+-- that is broken, or that version 0.1.0 admitted, has no parts, and is one text.
 local function parts_of(job)
   if job.parts then
-    return string.match(job.parts, '^(%d+) (%S*) (.*)')
+    local pair_count, cuts, common_bytes, small = string.match(job.parts, '^(%d+) (%S*) (%d+) (.*)')
+    return pair_count, cuts, string.sub(small, 1, common_bytes), string.sub(small, common_bytes + 1)
   end
   job.message = job.message or call('HGET', prefix .. 'job:' .. job.name, 'message')
   if #job.message == 0 or job.unfit and #job.message > MOST_BROKEN_MESSAGE_BYTES then
-    return '', '', ''
+    return '', '', '', ''
   end
-  return '', string.sub(redis.sha1hex(job.message), 1, 16) .. ':0:' .. #job.message, ''
+  return '', string.sub(redis.sha1hex(job.message), 1, 16) .. ':0:' .. #job.message, '', ''
 end
 
 local function cut_from_message(job, offset, length)
@@ -88,10 +89,12 @@ end
 
 local function record_fields(job, stored)
   return {
-    'v', RECORD_FORMAT, 'id', job.id, 'iteration', string.sub(job.who, #cmsgpack.pack('id', job.id, 'run', job.run) + 11),
+    'v', RECORD_FORMAT, 'id', job.id,
+    -- The packed number ends `who`, after a key of 10 bytes.
+    'iteration', string.sub(job.who, #cmsgpack.pack('id', job.id, 'run', job.run) + 11),
     'status', stored.status, 'seq', job.seq or 0, 'seed', job.seed or '', 'digest', short_digest(job.digest),
-    'reply_bytes', stored.reply_bytes, 'bytes', stored.bytes, 'pairs', stored.pairs, 'texts', stored.texts, 'own', stored.own,
-    'frames', stored.frames, 'rare', stored.rare,
+    'reply_bytes', stored.reply_bytes, 'bytes', stored.bytes,
+    'form', stored.form, 'own', stored.own, 'rare', stored.rare,
   }
 end
 
@@ -149,23 +152,28 @@ end
 
 -- Gives the record's entry, or nil.
 local function save_record(job, ending, is_dead_letter)
-  local pair_count, cuts, own = parts_of(job)
+  local pair_count, cuts, common, own = parts_of(job)
   local names, places = {}, {}
   for name, offset, length in string.gmatch(cuts, '(%x+):(%d+):(%d+)') do
     names[#names + 1], places[name] = name, {offset, length}
   end
   local rare, frame_ids = rare_fields(job, ending)
+  local frames = frames_name(frame_ids)
+  local form = table.concat({pair_count, table.concat(names, ' '), frames or '', common}, ';')
   local stored = {
     status = ending.status, reply_bytes = #ending.reply,
     bytes = JOB_OVERHEAD_BYTES + #ending.reply + #own + (ending.more_bytes or 0),
-    pairs = pair_count, texts = table.concat(names, ' '), own = own, frames = frames_name(frame_ids) or '',
+    form = string.sub(redis.sha1hex(form), 1, 16), own = own,
     rare = next(rare) and cmsgpack.pack(rare) or '',
   }
-  names[#names + 1] = stored.frames ~= '' and stored.frames or nil
+  names[#names + 1] = stored.form
+  names[#names + 1] = frames
   names[#names + 1] = rare.kept
 
   local entry = append_record(job, stored, names, function(name)
-    if places[name] then
+    if name == stored.form then
+      return form
+    elseif places[name] then
       return cut_from_message(job, unpack(places[name]))
     end
     keep_frames(job.run, name, name == rare.kept and ending.kept_id or frame_ids)

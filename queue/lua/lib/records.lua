@@ -12,7 +12,7 @@ local function short_digest(digest)
   return string.sub(digest or '', -8)
 end
 
--- `entry` is as XRANGE gives it. The fields that few jobs have are packed together in `rare`.
+-- `entry` is as XRANGE gives it. What a sweep's points share is in their `form`, and what few jobs have is in `rare`.
 local function parse_record(run, entry)
   local fields = entry[2]
   local saved = {}
@@ -20,12 +20,14 @@ local function parse_record(run, entry)
     saved[fields[i]] = fields[i + 1]
   end
   if tonumber(saved.v) ~= RECORD_FORMAT then
-    error({err = 'ERR the run ' .. run .. ' has a record of version ' .. tostring(saved.v) .. ', and this paddock knows '
-      .. RECORD_FORMAT})
+    error({err = 'ERR the run ' .. run .. ' has a record of version ' .. tostring(saved.v)
+      .. ', and this paddock knows ' .. RECORD_FORMAT})
   end
   for field, value in pairs(saved.rare ~= '' and cmsgpack.unpack(saved.rare) or {}) do
     saved[field] = value
   end
+  local form = call('HGET', run_key('record-index', run), 'text:' .. saved.form) or ';;;'
+  saved.pairs, saved.texts, saved.frames, saved.common = string.match(form, '^(%d*);([^;]*);([^;]*);(.*)')
   saved.run, saved.entry, saved.name = run, entry[1], run .. ':' .. saved.id
   saved.ended_ms = tonumber(string.match(entry[1], '^%d+'))
   return saved
@@ -71,7 +73,8 @@ local function count_frame_bytes(run, ids, by)
   for id in string.gmatch(ids, '[^ -]+') do
     local uses = call('HINCRBY', index, 'uses:' .. id, by)
     if uses == math.max(by, 0) then
-      call('HINCRBY', index, ':frame_bytes', string.format('%d', by * (call('HGET', prefix .. 'frame:' .. id, 'size') or 0)))
+      local size = call('HGET', prefix .. 'frame:' .. id, 'size') or 0
+      call('HINCRBY', index, ':frame_bytes', string.format('%d', by * size))
     end
     if uses <= 0 then
       call('HDEL', index, 'uses:' .. id)
@@ -81,5 +84,5 @@ end
 
 -- The names of the texts and of the lists of frames that a record counts as a user of.
 local function shared_names(saved)
-  return string.gmatch(saved.texts .. ' ' .. saved.frames .. ' ' .. (saved.kept or ''), '%S+')
+  return string.gmatch(table.concat({saved.form, saved.texts, saved.frames, saved.kept}, ' '), '%S+')
 end

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "schemas/frame.h"
 #include "schemas/job_files.h"
+#include "schemas/job_params.h"
 #include "schemas/value.h"
 #include "worker/supervisor/checks/verdict.h"
 #include "worker/supervisor/job/stop_reason.h"
@@ -60,7 +61,7 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
     const struct cell_runner *runner = &slot->runner;
     struct pool *pool =
         runner->pool ? runner->pool : pools_choose(runner->pools, runner->policy, span_of(NULL));
-    wire_put_map(out, 9 + (job->file_count > 0) + (job->after[0] != '\0') +
+    wire_put_map(out, 10 + (job->file_count > 0) + (job->after[0] != '\0') +
                           (slot->outcome.resumed != RESUMED_NOT));
     if (job->after[0]) {
         wire_put_str(out, "after");
@@ -82,6 +83,8 @@ static void put_provenance(struct buf *out, const struct slot *slot) {
         wire_put_str(out, "files");
         job_files_put_hashes(out, job);
     }
+    wire_put_str(out, "params");
+    job_params_put(out, job);
     wire_put_str(out, "policy");
     wire_put_str(out, runner->policy->name);
     wire_put_str(out, "policy_hash");
