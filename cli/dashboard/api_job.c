@@ -12,7 +12,7 @@
 
 enum {
     MOST_OUTPUT_BYTES = 32 << 10,
-    MOST_INPUT_BYTES = 4 << 10, /* of each param, and the like */
+    MOST_INPUT_BYTES = JOB_MAX_META, /* of each param, and the like */
     MOST_FILE_BYTES = 64 << 10,
     MOST_BYTES_OF_ALL_FILES = 1 << 20,
 };

@@ -10,11 +10,13 @@ export function address() {
   return last.parts;
 }
 
-// The present address with `changes`, in which null and "" remove a part.
-export function link(changes) {
-  const parts = Object.entries({ ...address(), ...changes }).filter(([, value]) => value);
-  return `#${new URLSearchParams(parts).toString().replaceAll("%2F", "/")}`;
+function format(parts) {
+  const given = Object.entries(parts).filter(([, value]) => value);
+  return `#${new URLSearchParams(given).toString().replaceAll("%2F", "/")}`;
 }
+
+// The present address with `changes`, in which null and "" remove a part.
+export const link = (changes) => format({ ...address(), ...changes });
 
 // A refused message has the id of another job, so its address also has its mark in the stream of ended jobs.
 export const jobKey = ({ run, id, refused, mark }) => (refused ? `${run}/${id}/${mark}` : `${run}/${id}`);
@@ -26,7 +28,5 @@ export const jobLink = (job) => link({ job: jobKey(job), letter: null });
 export const letterLink = (letter) => link({ letter: letterKey(letter), job: null });
 export const closeLink = () => link({ job: null, letter: null, part: null });
 
-// With null, the link to the whole queue.
-export const runLink = (run) => link({ run, q: null, view: null, score: null, best: null, sweep: null, sort: null });
-
-export const homeLink = () => (address().period ? `#${new URLSearchParams({ period: address().period })}` : "#");
+// With null, the link to the whole queue. Of all that was chosen, only the period goes along.
+export const runLink = (run) => format({ period: address().period, run });

@@ -17,7 +17,8 @@ let panel = null;
 class Panel {
   view = null;
   problem = null;
-  before = null;
+  // Undefined until it has been looked for, and null where there is no job before this one.
+  before;
   imageUrls = new Map();
   #stamp = null;
 
@@ -104,10 +105,14 @@ export async function refreshPanel(store, changed) {
     await current.refresh(store);
     changed();
     await current.readImages();
-    if (address().part === "changes") await current.readBefore(store);
   } catch (error) {
     current.problem = asProblem(error);
   }
+}
+
+// Which job that is depends on the run's record, so call this after reading it.
+export async function readJobBefore(store) {
+  if (address().part === "changes") await panel?.readBefore(store);
 }
 
 function facts({ reply, pending, inputs }, nowMs) {

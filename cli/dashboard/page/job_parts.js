@@ -130,11 +130,11 @@ function changedInputs(old, fresh) {
     .map((name) => h("tr", h("th", { scope: "row" }, name), h("td", before.get(name) ?? "–"), h("td", now.get(name) ?? "–")));
 }
 
-// `before` is {job, view}, and its view is null until it has come.
+// `before` is {job, view}, or {job, problem}.
 export function changesPart(view, before) {
-  if (!before) return h("p.aside", "No job comes before this one.");
+  if (!before) return h("p.aside", before === null ? "No job comes before this one." : "Reading it…");
   const heading = h("p.aside", "Compared with ", h("a", { href: jobLink(before.job) }, before.job.id), ` of iteration ${count(before.job.iteration)}.`);
-  if (!before.view) return [heading, h("p.aside", before.problem ? `That job cannot be read: ${before.problem.message}.` : "Reading it…")];
+  if (!before.view) return [heading, h("p.aside", `That job cannot be read: ${before.problem.message}.`)];
   const old = before.view;
   const isKept = ({ inputs, code: text, code_is_cut: isCut }) => inputs || (text && !isCut);
   const rows = old.inputs && view.inputs && changedInputs(old, view);

@@ -1,10 +1,10 @@
 // Keeps the page in step with the address and the queue, and handles what the user does.
 
-import { address, closeLink, homeLink, jobLink, letterKey, link } from "./address.js";
+import { address, closeLink, jobLink, letterKey, link, runLink } from "./address.js";
 import { asProblem, hasToken, keepToken } from "./api.js";
 import { showLatency, showThroughput, timeline } from "./charts.js";
 import { byId, show } from "./dom.js";
-import { choosePanel, notePanelProblem, panelJob, panelLetter, refreshPanel, showPanel } from "./job.js";
+import { choosePanel, notePanelProblem, panelJob, panelLetter, readJobBefore, refreshPanel, showPanel } from "./job.js";
 import { placeTabStops } from "./keyboard.js";
 import { fillLimits, findLetter, holdRows, lettersWanted, replay, settleReplays, showLetters, typeLimit } from "./letters.js";
 import { jump } from "./listing.js";
@@ -17,6 +17,7 @@ import { Store } from "./store.js";
 import { showWarnings } from "./warnings.js";
 
 const REFRESH_MS = 1000;
+const OVERDUE_MS = 4000;
 // The list of runs reads the record of a run up to this size by itself. A larger one is read when it is opened.
 const LARGEST_UNASKED_RUN = 2000;
 
@@ -63,7 +64,7 @@ function render() {
   document.body.dataset.shows = run ? "run" : "queue";
   document.body.classList.toggle("has-job", Boolean(job ?? letter));
   document.title = [panelJob()?.id, run, store.status.queue, "paddock"].filter(Boolean).join(" · ");
-  byId("home").href = homeLink();
+  byId("home").href = runLink(null);
   show(byId("queue"), store.status.queue);
   if (run) showRun(store);
   else showQueue();
@@ -89,12 +90,18 @@ async function readRecords() {
 
 async function refresh() {
   const { run, q } = address();
+  const longestWord = q?.split(/\s+/).sort((a, b) => b.length - a.length)[0];
+  // A stalled Redis takes long to fail, and the page must not say "Live" meanwhile.
+  const overdue = setTimeout(() => {
+    problem ??= { status: 0, message: `nothing has come for ${OVERDUE_MS / 1000} seconds` };
+    render();
+  }, OVERDUE_MS);
   try {
-    await store.refresh({ run, name: q?.split(/\s+/).sort((a, b) => b.length - a.length)[0], letterCount: lettersWanted() });
+    await store.refresh({ run, name: longestWord, letterCount: lettersWanted() }).finally(() => clearTimeout(overdue));
     problem = null;
-    if (!run) render();
-    await readRecords();
     await refreshPanel(store, render);
+    await readRecords();
+    await readJobBefore(store);
     const followed = followedJobs(store.runs.get(run));
     forgetAllBut([...followed, panelJob()].filter(Boolean));
     for (const job of followed) await follow(job);
@@ -144,7 +151,7 @@ function followAddress() {
   byId("filter").value = q ?? "";
   render();
   if (job ?? letter) lastOpened = byId("lists").querySelector(":is(.square, .named, .letter a)[aria-current]") ?? lastOpened;
-  if (isOtherRun) {
+  if (isOtherRun && !(job ?? letter)) {
     scrollTo(0, 0);
     (byId("run-name")?.checkVisibility() ? byId("run-name") : byId("home")).focus();
   } else if (isOtherJob && !(job ?? letter)) {

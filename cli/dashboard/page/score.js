@@ -45,9 +45,12 @@ function placesOf(jobs) {
   const sizes = new Map();
   for (const { iteration } of jobs) sizes.set(iteration, (sizes.get(iteration) ?? 0) + 1);
   const places = new Map();
+  const gap = sizes.size > 1 ? 0.1 : 0.01;
   let at = 0;
   [...sizes.values()].forEach((size, band) => {
-    for (let index = 0; index < size; index++) places.set(jobs[at++], (band + 0.1 + (0.8 * (index + 0.5)) / size) / sizes.size);
+    for (let index = 0; index < size; index++) {
+      places.set(jobs[at++], (band + gap + ((1 - 2 * gap) * (index + 0.5)) / size) / sizes.size);
+    }
   });
   return { places, iterations: [...sizes.keys()] };
 }
