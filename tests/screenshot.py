@@ -54,7 +54,8 @@ SEARCH = [
 def run_search(queue):
     assert queue.cli("frame", "put", "generated", ROOT / "examples/data/generated_prices.csv").returncode == 0
     for iteration, job_id, after, code, params in SEARCH:
-        fields = {"after": after, "check": ["lookahead"]} if after else {"frames": {"prices": "generated"}}
+        checks = ["lookahead", "placebo"] if job_id == "smoothed" else ["lookahead"]
+        fields = {"after": after, "check": checks} if after else {"frames": {"prices": "generated"}}
         queue.run(
             code, run="momentum", iteration=iteration, id=job_id, params=params, checkpoint=True, **fields
         )

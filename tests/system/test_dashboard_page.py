@@ -190,12 +190,30 @@ def test_verdicts_are_shown_and_found(page, busy, checked):
         ("clean", "honest", "ok, clean"),
         ("unchecked", "number", "ok, unchecked"),
     ]:
-        page.filter(verdict)
+        page.filter(f"checked {verdict}")
         assert len(page.texts("#runs .square")) == 1
         page.open_job(job_id)
         page.expect("#job h2 .badge", [badge])
         reason = msgpack.unpackb(busy.redis.get(busy.key(f"result:checked:{job_id}")))["lookahead"]["reason"]
         assert reason in page.wait(".verdict", verdict)
+
+
+def test_a_placebo_leak_outweighs_a_clean_look_ahead_check_and_notes_are_shown(page, busy):
+    code = "moves = prices['Close'].pct_change().fillna(0)\nnp.sign(moves) * moves"
+    checks = {"frames": PRICES, "check": ["lookahead", "placebo"]}
+    reply = busy.run(code, run="same-bar", id="cheat", params={"unused": 1}, **checks)
+    visit(page, busy.dashboard, "#run=same-bar&job=same-bar/cheat")
+    page.expect(".verdict .badge", ["clean", "leak"])
+    page.expect("#job h2 .badge, #run-jobs .badge", ["leak", "leak"])
+    assert "on noise" in page.wait(".verdict", reply["placebo"]["reason"])
+    page.wait(".note", reply["notes"][0])
+    page.wait("select[name=score]", "placebo.score")
+
+
+def test_an_event_in_a_module_stands_on_that_files_line(page, busy):
+    busy.run("x = 1\nimport helpers", id="modular", files={"helpers.py": "y = 2\nimport os"})
+    visit(page, busy.dashboard, "#job=test/modular")
+    page.expect(".code li[data-tone] > code", ["import os"])
 
 
 def test_a_refused_message_is_not_mixed_with_the_job_that_has_its_id(page, busy):
@@ -383,6 +401,11 @@ def test_a_replay_with_no_answer_is_not_called_a_failure(page, busy, server):
         page.wait(f"{row} .news", "no longer a dead letter")
         said = page.script("return said.join()")
         assert "not yet known" in said and "not replayed" not in said
+        proxy.silence()
+        page.wait("#warnings", "what was last seen")
+        page.driver.get("about:blank")
+        proxy.restore()
+        proxy.cut()
     assert busy.reply(job)["status"] == "ok"
 
 

@@ -63,8 +63,10 @@ export function resultPart(view, imageUrls) {
   const { reply } = view;
   if (!reply || view.pending) return code(view, []);
   // A leak's event repeats its verdict, and adds only a line.
-  const marks = marksOf(reply).flatMap((mark) =>
-    (mark.layer !== "lookahead" ? mark : mark.line ? { ...mark, message: "See the verdict above.", subject: null } : []));
+  const isLeak = ({ layer }) => layer === "lookahead";
+  const suspects = new Map(reply.events.filter((event) => isLeak(event) && event.line).map(({ file, line }) =>
+    [`${line} ${file}`, { file, line, tone: "leak", label: "leak", message: "This line may be the cause." }]));
+  const marks = [...marksOf(reply).filter((mark) => !isLeak(mark)), ...suspects.values()];
   const dropped = membersOf(reply.dropped).map(([field, size]) => `${bytes(size)} of its ${field}`);
   return [
     verdicts(reply),

@@ -12,7 +12,7 @@ export const linesOf = (text) => (text ? text.replace(/[\r\n]+$/, "").split(/\r\
 // words in several places, so that each place can be read alone. Here they stand together, and are said once.
 export function marksOf({ events, error, status }) {
   const marks = events.map((event) =>
-    ({ ...event, tone: event.layer === "lookahead" ? "leak" : event.layer, label: `${event.layer} · ${event.rule}` }));
+    ({ ...event, tone: event.layer, label: `${event.layer} · ${event.rule}` }));
   if (!error) return marks;
   // A rejection's error only sums up its events.
   const echo = status === "rejected" ? marks[0] : marks.find((mark) => mark.message === error.message);
