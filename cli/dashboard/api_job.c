@@ -23,8 +23,8 @@ static const char *const reply_fields[] = {
     "events", "lookahead", "placebo",   "notes",  "kept",    "dropped", "usage",   "provenance",
 };
 static const char *const message_fields[] = {
-    "params", "meta",       "frames", "seed",  "policy", "limits",
-    "after",  "checkpoint", "check",  "score", "keep",   "live",
+    "params",     "meta",  "frames", "seed", "policy", "limits", "after",
+    "checkpoint", "check", "score",  "keep", "live",   "tables",
 };
 static const char *const letter_fields[] = {
     "id", "run", "iteration", "entry", "died_ms", "status", "reason", "replayable",
