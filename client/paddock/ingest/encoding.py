@@ -1,9 +1,6 @@
 """From text in any encoding, with any line ends, to UTF-8 with line feeds."""
 
 import codecs
-import contextlib
-import io
-import itertools
 
 from .report import IngestError, Report, quoted
 
@@ -32,18 +29,27 @@ def to_utf8(data: bytes, given: str | None, report: Report) -> bytes:
 
 def _other_than_utf8(data: bytes) -> str | None:
     """Asks charset-normalizer, but not about valid UTF-8, some of which it would take for Korean."""
-    with contextlib.suppress(UnicodeDecodeError):
+    try:
         if b"\0" not in data[:4] and (data.isascii() or data.decode()):
             return None
+    except UnicodeDecodeError as error:
+        if not data[: data.rfind(b"\n", 0, error.start) + 1].isascii():
+            return "utf-8"  # Whole lines were UTF-8, so the file is damaged, and decoding will say where.
     from charset_normalizer import from_bytes
 
-    # It judges by words, which a table of numbers would drown, and it needs a few hundred letters of them.
-    words = b"".join(itertools.islice((line for line in io.BytesIO(data) if not line.isascii()), 50))
-    sample = data if b"\0" in data else words * (2000 // len(words) + 1)
-    matches = from_bytes(sample, cp_isolation=ENCODINGS.split(), language_threshold=0)
-    top = matches.best()
-    best = [m for m in matches if top and m.chaos < top.chaos + 0.01 and 2 * m.coherence >= top.coherence]
+    matches = from_bytes(_words_of(data), cp_isolation=ENCODINGS.split(), language_threshold=0)
+    # It always ranks one reading first. That counts only if no other is half as like a language.
+    best = [match for match in matches if 2 * match.coherence >= matches[0].coherence]
     if len(best) == 1:
         return best[0].encoding
     choices = " or ".join(name for match in best for name in match.could_be_from_charset)
     raise IngestError(f"the text is not UTF-8, and may be {choices or 'binary'}; name it with --encoding")
+
+
+def _words_of(data: bytes) -> bytes:
+    """charset-normalizer judges by words, which a table's numbers would drown, and needs a page of them."""
+    if b"\0" in data:  # In UTF-16 and UTF-32, a byte that looks like a digit may be part of any character.
+        return data
+    lines = dict.fromkeys(data.translate(None, b"0123456789.-").splitlines(keepends=True))
+    words = b"".join(line for line in lines if not line.isascii())
+    return words * (2000 // len(words) + 1)
