@@ -45,6 +45,18 @@ def jobs():
             "dead_letter": "all",
             "ttl_s": 9,
         },
+        {"frames": {"a": {"ref": "spy", "until": msgpack.Timestamp(1_700_000_000, 5)}}},
+        {"iteration": 2.0**40, "params": {"day": msgpack.Timestamp(0)}, "seed": msgpack.ExtType(0, b"\0")},
+        {"id": "second", "checkpoint": True, "after": "first", "live": True},
+        {
+            "frames": {"a": "spy"},
+            "files": {
+                "lib/m.py": "x = 1",
+                "./raw": b"\0",
+                "a.csv": {"frame": "a"},
+                "large": {"ref": "sha256:" + "0" * 64},
+            },
+        },
         {"priorty": "low", "dead_letter": "none"},
     ]
     return [msgpack.packb(least | extra) for extra in extras]
