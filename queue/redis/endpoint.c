@@ -295,9 +295,9 @@ int endpoint_parse(const char *url, struct endpoint **ret, struct error *err) {
 }
 
 struct endpoint *endpoint_hold(const struct endpoint *endpoint) {
-    struct endpoint *held = (struct endpoint *)endpoint;
-    held->holders++;
-    return held;
+    struct endpoint *shared = (struct endpoint *)endpoint;
+    shared->holders++;
+    return shared;
 }
 
 void endpoint_free(struct endpoint *endpoint) {

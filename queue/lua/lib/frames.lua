@@ -67,21 +67,21 @@ end
 
 -- An addition's reference to its base is a member of `frame-bases`. The base needs no grace of its own, since whoever
 -- was reading it through the addition has had the addition's.
-local function release_base(id, base)
+local function unref_base(id, base)
   if call('ZREM', prefix .. 'frame-bases', id .. ' ' .. base) == 1
     and call('HINCRBY', prefix .. 'frame:' .. base, 'refs', -1) <= 0 then
     hold_frame(base, 0)
   end
 end
 
--- Version 0.1.0 deletes an addition without releasing its base. Each call looks at a few, and the clock chooses which.
-local function release_forgotten_bases()
+-- Version 0.1.0 deletes an addition and leaves its reference to its base. Each call looks at a few, and the clock chooses which.
+local function unref_forgotten_bases()
   local size, window = call('ZCARD', prefix .. 'frame-bases'), 16
   local first = size > window and now_us % math.ceil(size / window) * window or 0
   for _, member in ipairs(size > 0 and call('ZRANGE', prefix .. 'frame-bases', first, first + window - 1) or {}) do
     local id, base = string.match(member, '(%S+) (%S+)')
     if call('EXISTS', prefix .. 'frame:' .. id) == 0 then
-      release_base(id, base)
+      unref_base(id, base)
     end
   end
 end
@@ -95,7 +95,7 @@ local function collect_frame(id)
       discard_upload(frame.upload, frame.chunks)
     end
     if frame.base then
-      release_base(id, frame.base)
+      unref_base(id, frame.base)
     end
   end
 end
@@ -103,7 +103,7 @@ end
 -- A bounded step. True where another would find more to do.
 local function collect_frames()
   local budget, due = 64, nil
-  release_forgotten_bases()
+  unref_forgotten_bases()
   -- One at a time, since collecting an addition may make its base due.
   for _ = 1, budget do
     due = call('ZRANGE', prefix .. 'frame-expiry', '-inf', now, 'BYSCORE', 'LIMIT', 0, 1)[1]

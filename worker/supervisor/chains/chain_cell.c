@@ -63,7 +63,7 @@ static char *take_folder(struct chain_cell *chain) {
 static void chain_free(struct chain_cell *chain) {
     timer_stop(&chain->timer);
     cells_remove_folder(chain->loop, chain->copy);
-    saved_folder_release(chain->saved);
+    saved_folder_unref(chain->saved);
     free(chain);
     existing--;
 }
@@ -138,7 +138,7 @@ static void enter_folder(struct chain_cell *chain) {
     stop(chain);
 }
 
-static void release_parent(struct chain_cell *chain) {
+static void detach_from_parent(struct chain_cell *chain) {
     struct chain_cell *parent = chain->forked_by;
     if (!parent)
         return;
@@ -184,7 +184,7 @@ static void advance(void *context) {
         }
         lose(chain, "its process did not start in time");
     }
-    release_parent(chain);
+    detach_from_parent(chain);
     if (chain->copying)
         return;
     if (chain->discarded) {

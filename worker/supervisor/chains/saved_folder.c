@@ -27,7 +27,7 @@ struct saved_folder *saved_folder_new(struct loop *loop, char *path, struct tree
     return folder;
 }
 
-void saved_folder_release(struct saved_folder *folder) {
+void saved_folder_unref(struct saved_folder *folder) {
     if (!folder || --folder->users > 0)
         return;
     cells_remove_folder(folder->loop, folder->path);
@@ -99,7 +99,7 @@ static void copy_all(void *context) {
 
 static void on_copied(void *context) {
     struct copy *copy = context;
-    saved_folder_release(copy->folder);
+    saved_folder_unref(copy->folder);
     copy->done(copy->context, copy->result);
     free(copy->to);
     free(copy);

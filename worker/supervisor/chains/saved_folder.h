@@ -15,7 +15,7 @@ struct saved_folder {
 struct saved_folder *saved_folder_new(struct loop *loop, char *path, struct tree_size size);
 
 /* The last user's call removes the folder. It does nothing with NULL. */
-void saved_folder_release(struct saved_folder *folder);
+void saved_folder_unref(struct saved_folder *folder);
 
 /* Copies the files, with their times, into the empty folder `to`, on a thread. `result` is 0 or a negative
  * errno. It fails too where the files are no longer as they were saved, as after a tmp cleaner's visit. */
