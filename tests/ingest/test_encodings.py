@@ -60,7 +60,8 @@ def test_a_few_letters_are_read_rightly_or_refused(load, encoding, name):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "header"), [("shift_jis", "日付,終値"), ("gbk", "日期,收盘价"), ("cp1250", "Data,Zamknięcie")]
+    ("encoding", "header"),
+    [("shift_jis", "日付,終値"), ("gbk", "日期,收盘价"), ("cp1250", "Data,Zamknięcie")],
 )
 def test_a_short_header_is_read_rightly_or_refused(load, encoding, header):
     try:

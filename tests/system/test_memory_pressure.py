@@ -6,7 +6,7 @@ import pytest
 
 from harness import Queue, RedisServer, Worker, wait_for
 from harness.operations import ask, dead_letters, replies, status, wait_until_empty
-from harness.web import Metrics
+from harness.web import Dashboard, Metrics
 
 MB = 1 << 20
 
@@ -58,6 +58,10 @@ def test_twelve_large_values_neither_fill_redis_nor_stop_other_runs():
             url = re.search(r"http://\S+/(?=metrics)", worker.log())[0]
             wait_for(lambda: Metrics(url)("queue_replies_dropped_total") == len(cut), "the metric")
             assert Metrics(url)("redis_max_bytes") == cap and Metrics(url)("redis_used_bytes") > 40 * MB
+            with Dashboard(queue) as dashboard:
+                metrics = Metrics(dashboard.url)
+            assert (metrics("queue_replies_dropped_total"), metrics("redis_max_bytes")) == (len(cut), cap)
+            assert metrics("redis_room_bytes") == int(cap * 0.9) - metrics("redis_used_bytes")
 
             queue.redis.delete(*whole[0]["more"])
             ask(queue, "dlq", "replay", cut[0]["id"])
