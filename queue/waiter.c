@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "queue/producer.h"
 #include "queue/scripts.h"
+#include "schemas/reply.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -131,7 +132,10 @@ int waiter_find_earlier(struct waiter *waiter, const char *const *ids, size_t co
         bool has_ended = states->element[i]->type == REDIS_REPLY_STRING;
         if (has_ended || states->element[i]->integer == STATE_PENDING) {
             *ret_place = i;
-            return has_ended ? EARLIER_ENDED : EARLIER_PENDING;
+            if (!has_ended)
+                return EARLIER_PENDING;
+            struct span status = wire_get_str(wire_read(answer_span(states->element[i])), "status");
+            return span_is(status, status_names[STATUS_CANCELLED]) ? EARLIER_CANCELLED : EARLIER_ENDED;
         }
     }
     return EARLIER_NONE;

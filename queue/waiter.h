@@ -29,6 +29,7 @@ enum earlier_job {
     EARLIER_NONE,
     EARLIER_PENDING,
     EARLIER_ENDED,
+    EARLIER_CANCELLED,
 };
 
 /* Looks for a job with one of `digests` under each of `ids` in turn. Gives an `enum earlier_job`, and the

@@ -1,7 +1,9 @@
 #include "cli/job/draft.h"
+#include "cli/job/identity.h"
 #include "cli/options/ingest.h"
 #include "cli/render/output.h"
 #include "queue/producer.h"
+#include "queue/waiter.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,6 +30,23 @@ static int print_receipt(const struct args *args, const struct draft *draft, str
     return print_json(buf_span(&packed), err);
 }
 
+/* A worker would take the same job, as the Python client spells it, for a different one with the same id. */
+static int send_unless_known(const struct args *args, const struct draft *draft, struct span message,
+                             struct error *err) {
+    int earlier = EARLIER_NONE;
+    if (args_flag(args, "id")) {
+        CLEANUP(waiter_free)
+        struct waiter *waiter = waiter_new(args_conn(args), draft->run, draft->iteration, NULL, NULL);
+        CLEANUP(free_pointer) char *digests = identity_digests(message);
+        earlier = waiter_find_earlier(waiter, (const char *[]){draft->id}, 1, digests, &(size_t){0}, err);
+    }
+    if (earlier == EARLIER_NONE)
+        return producer_submit(args_conn(args), message, err);
+    if (earlier > 0)
+        complain(EXIT_DONE, "job %s was sent before, and will not run a second time", draft->id);
+    return earlier < 0 ? earlier : 0;
+}
+
 static int submit(const struct args *args, struct error *err) {
     CLEANUP(draft_free) struct draft draft = {0};
     CLEANUP(buf_free) struct buf message = {0};
@@ -39,7 +58,7 @@ static int submit(const struct args *args, struct error *err) {
     if (result == 0)
         result = draft_pack(&draft, draft.id, &message, err);
     if (result == 0)
-        result = producer_submit(args_conn(args), buf_span(&message), err);
+        result = send_unless_known(args, &draft, buf_span(&message), err);
     if (result < 0)
         return result;
     if (!served)

@@ -76,7 +76,8 @@ static void list_ids(const struct sender *sender, struct strings *ids) {
             strings_take(ids, xasprintf("%s-%zu", sender->batch->draft->id, number));
 }
 
-/* Where Redis has this job already, the job takes the id that it has there, and is not sent. */
+/* Where Redis has this job already, the job takes the id that it has there, and is not sent. A sweep's point
+ * that was cancelled is sent again, under another id, since its own has a reply. */
 static int resume(struct sender *sender, struct awaited *job, struct error *err) {
     CLEANUP(strings_free) struct strings ids = {0};
     list_ids(sender, &ids);
@@ -85,8 +86,15 @@ static int resume(struct sender *sender, struct awaited *job, struct error *err)
         waiter_find_earlier(sender->waiter, strings_view(&ids), ids.count, job->digests, &place, err);
     if (earlier <= EARLIER_NONE)
         return earlier;
+    if (earlier == EARLIER_CANCELLED && sender->batch->is_sweep) {
+        if (place > 0)
+            return 0;
+        identity_advance_point_id(sender->next_id);
+        int result = draft_pack(sender->batch->draft, sender->next_id, &job->message, err);
+        return result < 0 ? result : resume(sender, job, err);
+    }
     job->is_sent = true;
-    if (earlier == EARLIER_ENDED && !sender->batch->is_sweep)
+    if (earlier != EARLIER_PENDING && !sender->batch->is_sweep)
         complain(EXIT_DONE, "job %s has run before; this is the reply that it had then", sender->next_id);
     if (place == 0)
         return 0;

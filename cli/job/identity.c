@@ -32,6 +32,11 @@ char *identity_point_id(const char *prefix, struct span params, json_t *counts) 
     return xasprintf("%.*s-%.*s", LONGEST_PREFIX, prefix, HASH_DIGITS, hash.text + strlen(HASH_PREFIX));
 }
 
+void identity_advance_point_id(char *id) {
+    struct hash hash = hash_of(span_of(id));
+    memcpy(id + strlen(id) - HASH_DIGITS, hash.text + strlen(HASH_PREFIX), HASH_DIGITS);
+}
+
 /* In Python a frame with no window is its bare `ref`, and whole seconds are usually an integer. */
 static void put_short_frame(struct buf *out, struct wire_item window) {
     if (window.count == 1) {

@@ -1,5 +1,6 @@
 """What makes two jobs the same, whichever client sent them. cli/job/identity.c has the same rules."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -28,6 +29,11 @@ class PointIds:
     def _hash(self, params: Mapping[str, Any], repeat: int) -> str:
         point = b"".join(values.pack({"prefix": self._prefix, "params": params, "repeat": repeat}))
         return digests(point).removeprefix("sha256:")[:_HASH_DIGITS]
+
+
+def id_after_cancel(point_id: str) -> str:
+    """The id under which a point is sent again after it was cancelled, since its own has a reply."""
+    return point_id[:-_HASH_DIGITS] + hashlib.sha256(point_id.encode()).hexdigest()[:_HASH_DIGITS]
 
 
 def _long_frame(frame: Any) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgpack
 
+from . import identity
 from . import jobs as outgoing
 from ._redis.link import Link
 from ._redis.mailbox import Mailbox, block_seconds
@@ -78,6 +79,10 @@ def _note_answer(job: Job, reply: Reply) -> None:
     job.answered, job.message, reply.params = True, b"", job.params
 
 
+def _was_cancelled(state: bytes | int) -> bool:
+    return isinstance(state, bytes) and unpack(state)["status"] == "cancelled"
+
+
 class Receiver:
     def __init__(self, link: Link) -> None:
         self.ledger = Ledger()
@@ -89,25 +94,36 @@ class Receiver:
         return self._hand_over(found[0][1]) if found else None
 
     async def resume(self, jobs: Sequence[Job], deadline: float) -> list[Job]:
-        """Gives the jobs that must be sent. One that Redis has already takes the id that it has there."""
+        """Gives the jobs that must be sent. One that Redis has already takes the id that it has there.
+
+        A sweep's point that was cancelled is sent again.
+        """
         unsent = [job for job in jobs if not job.digests]
         named = [job for job in jobs if job.digests]
         used: set[str] = set()
-        for start in range(0, len(named), _LOOK_AT_ONCE):
-            group, epoch = named[start : start + _LOOK_AT_ONCE], self._link.epoch
+        while named:
+            group, named, epoch = named[:_LOOK_AT_ONCE], named[_LOOK_AT_ONCE:], self._link.epoch
             asked = [(job, id) for job in group for id in (job.id, *job.old_ids)]
             questions = [(f"{job.run}:{id}", job.digests, "") for job, id in asked]
             states: list[bytes | int] = []
             while len(states) < len(questions):
                 states += (await self._ask("", questions[len(states) :], deadline))[1]
-            resumed: set[Job] = set()
+            found: set[Job] = set()
+            renamed: list[Job] = []
             for (job, id), state in zip(asked, states, strict=True):
-                if (isinstance(state, bytes) or state == _PENDING) and job not in resumed and id not in used:
+                if job in found or id in used or not (isinstance(state, bytes) or state == _PENDING):
+                    continue
+                if not (job.old_ids and _was_cancelled(state)):
                     job.rename(id)
                     job.epoch = epoch
-                    resumed.add(job)
+                    found.add(job)
                     used.add(id)
-            unsent += [job for job in group if job not in resumed]
+                elif id == job.id:
+                    job.rename(identity.id_after_cancel(id))
+                    found.add(job)
+                    renamed.append(job)
+            named = renamed + named
+            unsent += [job for job in group if job not in found]
         return unsent
 
     async def wait_for_one(self, job: Job, timeout: float | None, on_output: OnOutput | None) -> Reply:

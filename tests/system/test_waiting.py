@@ -15,7 +15,7 @@ import pytest
 import paddock
 from harness import PADDOCK, Proxy, Queue, RedisServer, Worker, release, wait_for
 from harness.machine import PATIENCE_S, environment
-from harness.operations import GATED, gates
+from harness.operations import GATED, cancel, gates
 
 RANDOM = "np.random.rand()"
 GONE = "gone"  # stands for the reply where Redis has neither the job nor its result
@@ -28,6 +28,7 @@ class CommandLine:
         self.queue, self.url = queue, url or queue.url
 
     def _call(self, *words, **fields):
+        words += tuple(f"--frame={variable}={ref}" for variable, ref in fields.pop("frames", {}).items())
         for name, value in fields.items():
             values = [f"{k}={json.dumps(v)}" for k, v in value.items()] if name == "meta" else [value]
             words += tuple(f"--{name}={each}" for each in values)
@@ -235,6 +236,48 @@ def test_a_sweep_resumes_with_a_changed_grid(sender, second, served, run):
     again = second(served).sweep(RANDOM, {"b": [odd], "a": ["new", 1, 1, 0.5]}, run=run, id="s" * 128)
     assert again[1:] == [first[0], first[2], first[1]]
     assert len({id for id, _ in again}) == len({value for _, value in again} - {None}) == 4
+
+
+def test_a_resumed_sweep_runs_the_points_that_were_cancelled(sender, served, run):
+    """As after Ctrl-C, twice over. The point 2 runs for ever while the frame holds a 1."""
+    code = f"while params['a'] == 2 and gate.iloc[0]: pass\n{RANDOM}"
+    words = ["sweep", "-c", code, "--grid=a=1,2", f"--frame=gate={run}"]
+    served.put_frame(run, pd.Series([1]))
+    ended = []
+    with ThreadPoolExecutor() as pool:
+        for count in 2, 3:
+            sweep = pool.submit(CommandLine(served)._call, *words, run=run, id="s")
+            wait_for(
+                lambda count=count: (
+                    [stored(served, run, kind) for kind in ("result", "job")] == [count - 1, 1]
+                ),
+                "the point 2 to be the only one left",
+            )
+            cancel(served, run)
+            ended += [json.loads(line) for line in sweep.result().stdout.splitlines()]
+    assert [row["status"] for row in ended] == ["ok", "cancelled"] * 2
+
+    served.put_frame(run, pd.Series([0]))
+    fields = {"frames": {"gate": run}, "run": run, "id": "s"}
+    resumed = sender(served).sweep(code, {"a": [1, 2]}, **fields)
+    assert resumed[0] == (ended[0]["id"], ended[0]["value"]) and isinstance(resumed[1][1], float)
+    for second in CommandLine, Python:
+        assert second(served).sweep(code, {"a": [1, 2]}, **fields) == resumed
+
+
+def stored(queue, run, kind):
+    return len(queue.redis.keys(queue.key(f"{kind}:{run}:*")))
+
+
+def test_submit_knows_the_job_that_python_sent_under_its_id(served, run):
+    first = Python(served).run(RANDOM, run=run, id="x")
+    done = served.cli("submit", "-c", RANDOM, f"--run={run}", "--iteration=0", "--id=x")
+    assert (done.returncode, done.stdout) == (0, "x\n") and "was sent before" in done.stderr
+    assert CommandLine(served).run(RANDOM, run=run, id="x")["value"] == first["value"]
+    assert not served.redis.exists(served.key(f"reply:{run}:0"))
+
+    served.cli("submit", "-c", "'another'", f"--run={run}", "--iteration=0", "--id=x")
+    assert served.reply({"run": run, "iteration": 0})["status"] == "invalid"
 
 
 def test_a_sweep_with_frames_and_limits_is_the_same_from_both_sides(served, run):
