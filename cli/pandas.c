@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,16 +25,29 @@ enum {
 static const char bootstrap[] = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
                                 "runpy.run_module(sys.argv.pop(1), run_name='__main__')";
 
-void pandas_add_python(struct strings *argv, const char *module) {
+static void add_python(struct strings *argv, const char *module) {
     const char *const start[] = {path_python(), "-I", "-X", "utf8", "-c", bootstrap, path_python_packages()};
     for (size_t i = 0; i < COUNT_OF(start); i++)
         strings_add(argv, start[i]);
     strings_add(argv, module);
 }
 
+int pandas_become(const char *module, struct span plan, struct error *err) {
+    CLEANUP(close_fd) int file = memfd_create("paddock-plan", 0);
+    if (file < 0 || write_all(file, plan) < 0 || lseek(file, 0, SEEK_SET) < 0)
+        return fail_errno(err, "cannot hand on the settings");
+
+    CLEANUP(strings_free) struct strings words = {0};
+    add_python(&words, module);
+    strings_take(&words, xasprintf("%d", file));
+    execvp(words.items[0], words.items);
+    return fail(err, ENOTCONN, "cannot start %s: %s; PADDOCK_PYTHON names another Python", path_python(),
+                strerror(errno));
+}
+
 static int spawn_python(const char *const *words, int input, int output, pid_t *ret_pid) {
     CLEANUP(strings_free) struct strings line = {0};
-    pandas_add_python(&line, "paddock._cli");
+    add_python(&line, "paddock._cli");
     for (size_t i = 0; words[i]; i++)
         strings_add(&line, words[i]);
     const char *const *argv = strings_view(&line);

@@ -18,8 +18,9 @@ enum pandas_pipes {
     PANDAS_PIPE_OUTPUT = 2, /* else it writes our stdout */
 };
 
-/* Adds the words that run one of our Python modules, as `python -m` does. */
-void pandas_add_python(struct strings *argv, const char *module);
+/* Replaces this process with one of our Python modules, and so returns only on failure. The module's one
+ * argument is a descriptor from which it reads `plan`, which may hold a password. */
+int pandas_become(const char *module, struct span plan, struct error *err);
 
 /* `words` follow the module's name, and end with NULL. Starting it early hides the import of pandas. */
 int pandas_start(struct pandas_process *pandas, const char *const *words, enum pandas_pipes pipes,

@@ -1,18 +1,15 @@
 /* paddock mcp: checks the operator's flags, loads the files, and becomes the Python MCP server. */
-#include "base/io.h"
-#include "base/paths.h"
 #include "cli/job/batch.h"
 #include "cli/local/private.h"
 #include "cli/options/ingest.h"
 #include "cli/options/policies.h"
+#include "cli/pandas.h"
 #include "cli/render/output.h"
 #include "cli/render/prompt.h"
 #include "worker/policies/describe.h"
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     /* How long --frame files stay in Redis. On a shared one the server renews this. On a private one they
@@ -133,7 +130,7 @@ static int store_private(struct plan *plan, const struct args *args, struct erro
     return result;
 }
 
-/* Returns only on failure. The plan goes through a descriptor, since its URL may hold a password. */
+/* Returns only on failure. */
 static int become_server(struct plan *plan, const struct args *args, struct error *err) {
     wire_put_str(pairs_at(&plan->fields, "version"), PADDOCK_VERSION);
     wire_put_bool(pairs_at(&plan->fields, "session"), args_flag(args, "session"));
@@ -141,16 +138,7 @@ static int become_server(struct plan *plan, const struct args *args, struct erro
     draft_frames_put(pairs_at(&plan->fields, "frames"), &plan->frames);
     CLEANUP(buf_free) struct buf packed = {0};
     pairs_put(&packed, &plan->fields);
-    CLEANUP(close_fd) int file = memfd_create("paddock-mcp-plan", 0);
-    if (file < 0 || write_all(file, buf_span(&packed)) < 0 || lseek(file, 0, SEEK_SET) < 0)
-        return fail_errno(err, "cannot hand on the settings");
-
-    CLEANUP(strings_free) struct strings words = {0};
-    pandas_add_python(&words, "paddock.mcp");
-    strings_take(&words, xasprintf("%d", file));
-    execvp(words.items[0], words.items);
-    return fail(err, ENOTCONN, "cannot start %s: %s; PADDOCK_PYTHON names another Python", path_python(),
-                strerror(errno));
+    return pandas_become("paddock.mcp", buf_span(&packed), err);
 }
 
 static int run(const struct args *args) {
@@ -178,7 +166,7 @@ static const struct option options[] = {
     {"columns", "[NAME=]A,B,...", "offer only these columns", .repeats = true},
     {"policy", "NAME", "the policy of every job (default: research)"},
     {"limit", "K=V", "of every job: memory_mb, cpu_s, wall_s or output_mb", .repeats = true, .setting = true},
-    {"check", "lookahead", "check every job for look-ahead", .repeats = true},
+    {"check", "NAME", "run this check on every job: lookahead or placebo", .repeats = true},
     {"session", NULL, "keep the variables of run-code between calls"},
     {0},
 };

@@ -107,6 +107,12 @@ static void pass_on(struct strings *words, const struct args *args, const char *
         strings_take(words, xasprintf("--%s%s%s", name, values[i][0] ? "=" : "", values[i]));
 }
 
+void private_add_flags(struct strings *words, const struct args *args) {
+    for (const struct option *option = private_options; option->setting; option++)
+        pass_on(words, args, option->name);
+    pass_on(words, args, "limit");
+}
+
 static void plan_worker(struct services_plan *plan, const struct args *args, int slots) {
     struct strings *words = &plan->worker;
     strings_add(words, path_paddock());
@@ -117,9 +123,7 @@ static void plan_worker(struct services_plan *plan, const struct args *args, int
     strings_take(words, xasprintf("--scratch-dir=%s", plan->folder));
     if (slots > 0 && !args_text(args, "slots"))
         strings_take(words, xasprintf("--slots=%d", slots));
-    for (const struct option *option = private_options; option->setting; option++)
-        pass_on(words, args, option->name);
-    pass_on(words, args, "limit");
+    private_add_flags(words, args);
 }
 
 /* Safe in a signal handler. */

@@ -1,10 +1,14 @@
 /* A Redis and a worker for one command alone, which leave nothing behind. A process has at most one pair. */
 #pragma once
 
+#include "base/string_list.h"
 #include "cli/command.h"
 
 /* The worker's flags that a user may want to pass on. --limit is passed on too, where the command has it. */
 extern const struct option private_options[];
+
+/* Adds those that were given, in the form that `worker` and `local` take. */
+void private_add_flags(struct strings *words, const struct args *args);
 
 /* Starts both, and waits for neither. `slots` is the default for --slots, or 0 for the worker's own. From
  * here on, a signal that ends the process cleans up first. Call it before opening anything that a fork must

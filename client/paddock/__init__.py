@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from .evaluation import deflated_sharpe as deflated_sharpe
     from .evaluation import evaluate as evaluate
     from .frames import FrameInfo as FrameInfo
+    from .history import PastJob as PastJob
+    from .history import RunInfo as RunInfo
     from .jobs import Cancelled as Cancelled
     from .jobs import Job as Job
     from .jobs import JobOptions as JobOptions
@@ -51,6 +53,7 @@ _EXPORTS = {
     "errors": "Error NotFound NoWorker NoWorkerWarning RedisRefused Timeout Unavailable",
     "evaluation": "Evaluation deflated_sharpe evaluate",
     "frames": "FrameInfo",
+    "history": "PastJob RunInfo",
     "jobs": "Cancelled Job JobOptions",
     "live": "Output",
     "private": "local local_async",

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
-from . import append, dead, files, frames, jobs
+from . import append, dead, files, frames, history, jobs
 from ._redis import endpoint
 from ._redis.link import Link
 from ._runtime import Asyncio, Runtime
@@ -16,6 +16,7 @@ from .batch import Meter, Progress, Replies
 from .dead import DeadLetter
 from .errors import Error
 from .frames import FrameInfo
+from .history import RunInfo
 from .jobs import Cancelled, Job, JobOptions
 from .live import OnOutput, is_offered
 from .reply import Reply
@@ -208,6 +209,40 @@ class AsyncClient:
         Its `frames`, `files` and `policy` are bound once, and its other fields go to every step.
         """
         return AsyncSession(self.run, self.run_name, self._link.runtime, options)
+
+    # Runs
+
+    async def history(
+        self,
+        run: str | None = None,
+        *,
+        status: str | None = None,
+        iteration: int | None = None,
+        after: Job | Reply | str | None = None,
+        limit: int | None = None,
+    ) -> Replies:
+        """The replies of a run's ended jobs, each with its `code` and `params`.
+
+        They come by iteration, and then as they were sent. `after` is a page's last job.
+        """
+        last = after.id if isinstance(after, Job | Reply) else after
+        records, _ = await history.select(self._link, self._run(run), status, iteration, (), last, limit)
+        whole = [await history.with_whole_reply(self._link, record) for record in records]
+        return Replies(await self._link.runtime.compute(lambda: [record.read() for record in whole]))
+
+    async def runs(
+        self, containing: str = "", *, after: RunInfo | None = None, limit: int | None = 100
+    ) -> list[RunInfo]:
+        """Lists the runs that have ended jobs, the latest first. `after` is a page's last run."""
+        return (await history.runs(self._link, containing, history.cursor(after) if after else "", limit))[0]
+
+    async def extend_run(self, run: str | None = None, *, ttl_s: int) -> int:
+        """Makes a run's ended jobs last at least this long from now, and gives how many there are."""
+        return await history.extend(self._link, self._run(run), ttl_s)
+
+    async def remove_run(self, run: str) -> int:
+        """Frees all that a run's ended jobs hold, and gives their count. No job of it may be pending."""
+        return await history.remove(self._link, run)
 
     # Frames
 

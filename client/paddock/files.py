@@ -32,11 +32,11 @@ def _read(source: os.PathLike[str]) -> str | bytes:
         return content
 
 
-def _id_of(content: bytes) -> str:
+def id_of(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
-def _summary(content: bytes) -> bytes:
+def summary(content: bytes) -> bytes:
     """A file that holds a frame's very bytes has that frame's id, so it must be described as one."""
     if content.startswith(b"PDKF"):
         from .codec import layout
@@ -63,8 +63,8 @@ async def _for_message(link: Link, path: str, content: Any) -> Any:
         raise ValueError(f"files[{path!r}] is not text that UTF-8 can hold: {error}") from None
     if len(data) <= _INLINE_BYTES:
         return content
-    id = await link.runtime.compute(_id_of, data)
-    return {"ref": await frames.store(link, "", [data], id, _summary(data), lambda done, total: None)}
+    id = await link.runtime.compute(id_of, data)
+    return {"ref": await frames.store(link, "", [data], id, summary(data), lambda done, total: None)}
 
 
 async def by_reference(link: Link, files: Any) -> dict[Any, Any]:

@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import pandas as pd
@@ -22,10 +22,11 @@ def writer_for(path: str) -> Callable[[Any], None]:
 
     def write(value: Any) -> None:
         frame = _as_frame(value)
-        if ending in SEPARATORS:
-            _replace(path, lambda stream: _write_text(frame, stream, SEPARATORS[ending], zipped))
-        else:
-            _replace(path, lambda stream: _write_columnar(frame, stream, ending))
+        with replacing(path) as stream:
+            if ending in SEPARATORS:
+                _write_text(frame, stream, SEPARATORS[ending], zipped)
+            else:
+                _write_columnar(frame, stream, ending)
 
     return write
 
@@ -56,7 +57,8 @@ def _as_frame(value: Any) -> pd.DataFrame:
     return pd.DataFrame(value)
 
 
-def _replace(path: str, write: Callable[[IO[bytes]], None]) -> None:
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
     """A failed write leaves whatever was at `path` as it was."""
     target = os.path.realpath(path)
     partial = os.path.join(os.path.dirname(target), f".paddock-{os.urandom(6).hex()}.part")
@@ -64,7 +66,7 @@ def _replace(path: str, write: Callable[[IO[bytes]], None]) -> None:
         with open(partial, "xb") as stream:
             with contextlib.suppress(FileNotFoundError):
                 os.fchmod(stream.fileno(), os.stat(target).st_mode & 0o777)
-            write(stream)
+            yield stream
         os.replace(partial, target)
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror or error}") from None

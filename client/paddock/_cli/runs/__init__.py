@@ -1,0 +1,1 @@
+"""`paddock runs` and `paddock rerun`. docs/runs.md describes them."""
