@@ -5,7 +5,7 @@
 -- run wait or run}, where it has deleted nothing.
 --include common frames needs dead records pruning run_keys
 
-local LETTERS_PER_STEP = 200
+local LETTERS_PER_STEP = 100
 local run, jobs = ARGV[1], 0
 local stage, cursor = string.match(ARGV[2] == '' and 'letters 0' or ARGV[2], '^(%a+) (%d+)$')
 

@@ -2,6 +2,8 @@
 
 import json
 
+import msgpack
+
 from harness.operations import script
 
 
@@ -35,6 +37,14 @@ def steps(queue, name, *arguments):
         answer = script(queue, name, *arguments, cursor)
         jobs, cursor = jobs + answer["jobs"], answer["next"]
     return jobs
+
+
+def change_only_record(queue, run, **rare):
+    """Sets fields of `rare` in the record of a run that has just one."""
+    key = queue.key(f"record:{run}")
+    ((entry, fields),) = queue.redis.xrange(key)
+    queue.redis.delete(key)
+    queue.redis.xadd(key, fields | {b"rare": msgpack.packb(msgpack.unpackb(fields[b"rare"]) | rare)}, entry)
 
 
 def as_bytes(value):

@@ -2,11 +2,11 @@
 
 import contextlib
 
-import msgpack
 import pytest
 
 from harness import Queue, Worker, wait_for
 from harness.operations import FOREVER, cancel, holder, status, wait_until
+from harness.records import change_only_record
 from harness.steps import resumed, step, submit_step
 
 
@@ -26,11 +26,7 @@ def ran_on(reply):
 
 def seem_slow(queue, job):
     """Stands in for a checkpoint that took ten minutes to make, before any job continues it."""
-    key = queue.key(f"record:{job['run']}")
-    ((entry, fields),) = queue.redis.xrange(key)
-    rare = msgpack.unpackb(fields[b"rare"]) | {"chain_ms": 600_000}
-    queue.redis.delete(key)
-    queue.redis.xadd(key, fields | {b"rare": msgpack.packb(rare)}, entry)
+    change_only_record(queue, job["run"], chain_ms=600_000)
 
 
 def occupy_holder(queue, root):

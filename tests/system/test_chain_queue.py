@@ -15,6 +15,7 @@ from harness.operations import (
     wait_until,
     wait_until_empty,
 )
+from harness.records import change_only_record
 
 
 @pytest.fixture(scope="module")
@@ -184,3 +185,17 @@ def test_a_chain_is_replayed_from_the_dead_letters(worked):
     ask(worked, "dlq", "replay", "--all", "--run", "again", "--limit", "wall_s=20")
     wait_until_empty(worked)
     assert statuses(worked, "again") == ["limit", "invalid", "invalid", "ok", "ok", "ok"]
+
+
+def test_the_limits_on_depth_and_count_are_named(worked):
+    send(worked, step("most", "a"))
+    result(worked, "most", "a")
+    change_only_record(worked, "most", depth=4998)
+    send(worked, step("most", "last", "a"), step("most", "beyond", "last"))
+    assert result(worked, "most", "last")["status"] == "ok"
+    assert '"last", which is step 5000' in refusal(worked, "most", "beyond")
+
+    assert worked.redis.hincrby(worked.key("record-index:most"), ":checkpoints", 99_998) == 100_000
+    send(worked, step("most", "another"), step("most", "leaf", "a", checkpoint=False))
+    assert "100000 checkpoints" in refusal(worked, "most", "another")
+    assert result(worked, "most", "leaf")["status"] == "ok"

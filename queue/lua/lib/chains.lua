@@ -167,7 +167,7 @@ local function chains()
 
   -- A bounded step through the jobs that are to be looked at by `time_ms`. True where another would find more to do.
   local function advance(time_ms, dead_cap)
-    local budget = 64
+    local budget = 32
     while budget > 0 do
       local name = call('ZRANGE', prefix .. 'awaited', 0, time_ms, 'BYSCORE', 'LIMIT', 0, 1)[1]
       if not name then

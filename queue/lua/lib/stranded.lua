@@ -43,8 +43,8 @@ local function stranded()
     return moved
   end
 
-  -- Closes empty lanes. With `may_judge` it also empties those that no worker serves, unless all the queue's workers are
-  -- leaving: then every job waits, as usual. True where another call may find more to do.
+  -- Closes empty lanes. With `may_judge` it also empties those that no worker serves, unless all the queue's workers
+  -- are leaving: then every job waits, as usual. True where another call may find more to do.
   local function tend_lanes(may_judge, dead_cap)
     local has_more = false
     for _, lane in ipairs(call('ZRANGE', prefix .. 'lanes', 0, -1)) do
