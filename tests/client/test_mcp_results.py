@@ -5,8 +5,11 @@ import io
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from client.test_mcp import session
+
+import paddock
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +61,15 @@ def test_a_short_text_file_is_shown_and_a_long_one_is_read_in_pages(model):
     assert "".join(pages(model, call=call, file="log.txt")) == "日経 " * 6000
     assert "not UTF-8 text" in model.text("read-result", call=call, file="blob.bin", failed=True)
     assert "log.txt" in model.text("read-result", call=call, file="absent", failed=True)
+
+
+def test_the_model_sees_rows_that_were_appended(model, served):
+    closes = pd.Series([1.5, 2.5, 3.5], pd.date_range("2024-01-01", periods=3), name="close")
+    with paddock.connect(served.url, queue=served.name) as client:
+        client.put_frame("growing", closes[:2])
+        client.append_frame("growing", closes[2:])
+    assert "3 rows" in model.text("describe-frame", name="growing")
+    assert "value: 7.5" in model.run("c.sum()", frames={"c": "growing"})
 
 
 def test_a_large_chart_is_scaled_down(model):

@@ -159,6 +159,12 @@ def test_the_command_line(one_slot, tmp_path):
     assert frame("get", "cli", "-").split() == [head.strip(), *rows]
     shown = frame("show", "cli")
     assert "4 rows" in shown and "1.5" in shown and "9.5" in shown
+    listed = [json.loads(line) for line in frame("ls", "--json").splitlines()]
+    assert [(each["version"], each["rows"]) for each in listed if each["name"] == "cli"] == [(3, 4)]
+    frame("append", "cli", "-", "--whole", input=head + "2024-01-04,A,5\n")
+    id = json.loads(frame("show", "cli", "--json"))["id"]
+    assert one_slot.redis.hget(one_slot.key(f"frame:{id}"), "base") is None
+    assert one_slot.value("p.close.tolist()", frames={"p": "cli"}) == [1.5, 2.5, 9.5, 4, 5]
     assert "takes no --replace" in frame("put", "cli", first, "--replace", status=2)
 
 
