@@ -1,13 +1,7 @@
 /* Turning the command line into a command and its `struct args`. Commands need only cli/command.h. */
 #pragma once
 
-#include "cli/command.h"
-
-/* The options of every command. */
-extern const struct option common_options[];
-
-/* Walks a command's own options and then the common ones: NULL past the last. `command` may be NULL. */
-const struct option *command_option(const struct command *command, size_t index);
+#include "cli/options/tables.h"
 
 /* Reads `words`, which must outlive the result. It names no command where the line has no word but options.
  */

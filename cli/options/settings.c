@@ -1,8 +1,8 @@
 #include "cli/options/settings.h"
 
 #include "base/io.h"
-#include "cli/options/args.h"
 #include "cli/options/suggest.h"
+#include "cli/options/tables.h"
 #include "schemas/field.h"
 
 #include <ctype.h>

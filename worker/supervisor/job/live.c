@@ -1,7 +1,6 @@
 #include "worker/supervisor/job/live.h"
 
 #include "base/text.h"
-#include "worker/supervisor/job/slot.h"
 
 enum {
     PUBLISH_EVERY_MS = 50,
@@ -14,10 +13,9 @@ static struct span without_half_character(struct span text) {
     return text_is_utf8(span_at(text.data + last, text.len - last)) ? text : span_at(text.data, last);
 }
 
-static void publish(struct slot *slot, const struct outcome *outcome) {
+static void publish(struct live *live, const struct outcome *outcome) {
     static const char *const names[] = {"stdout", "stderr"};
     const struct buf *texts[] = {&outcome->out, &outcome->err};
-    struct live *live = &slot->live;
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (texts[i]->len <= live->taken[i])
             continue;
@@ -25,7 +23,7 @@ static void publish(struct slot *slot, const struct outcome *outcome) {
         fresh = fresh.len > MOST_AT_ONCE ? text_cut(fresh, MOST_AT_ONCE) : without_half_character(fresh);
         CLEANUP(buf_free) struct buf text = {0};
         text_add_utf8(&text, fresh);
-        if (text.len > 0 && consumer_publish(slot->shared->consumer, slot->lease, names[i], live->offsets[i],
+        if (text.len > 0 && consumer_publish(live->consumer, live->lease, names[i], live->offsets[i],
                                              buf_span(&text))) {
             live->taken[i] += fresh.len;
             live->offsets[i] += text.len;
@@ -34,22 +32,27 @@ static void publish(struct slot *slot, const struct outcome *outcome) {
 }
 
 static void on_timer(void *context) {
-    struct slot *slot = context;
-    if (slot->state == SLOT_RUNNING && slot->runner.execution)
-        publish(slot, execution_so_far(slot->runner.execution));
-    live_start(slot);
+    struct live *live = context;
+    if (live->runner->execution)
+        publish(live, execution_so_far(live->runner->execution));
+    timer_start(&live->timer, live->runner->loop, PUBLISH_EVERY_MS, on_timer, live);
 }
 
-void live_start(struct slot *slot) {
-    if (slot->lease->job.live)
-        timer_start(&slot->live.timer, slot->shared->loop, PUBLISH_EVERY_MS, on_timer, slot);
+void live_start(struct live *live, struct consumer *consumer, struct lease *lease,
+                const struct cell_runner *runner) {
+    if (!lease->job.live)
+        return;
+    live->consumer = consumer;
+    live->lease = lease;
+    live->runner = runner;
+    timer_start(&live->timer, runner->loop, PUBLISH_EVERY_MS, on_timer, live);
 }
 
-void live_finish(struct slot *slot) {
-    timer_stop(&slot->live.timer);
+void live_finish(struct live *live, const struct outcome *outcome) {
+    timer_stop(&live->timer);
     /* At a limit the middle of a long text is cut out, so the offsets no longer hold. */
-    if (slot->lease->job.live && slot->outcome.status != STATUS_LIMIT)
-        publish(slot, &slot->outcome);
+    if (live->lease && outcome->status != STATUS_LIMIT)
+        publish(live, outcome);
 }
 
 void live_clear(struct live *live) {

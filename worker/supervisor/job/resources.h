@@ -3,7 +3,8 @@
  */
 #pragma once
 
-#include "worker/supervisor/job/execution.h"
+#include "worker/supervisor/job/assignment.h"
+#include "worker/supervisor/job/report.h"
 #include "worker/supervisor/job/stop_reason.h"
 
 /* The cell enforces both limits itself where it can. This finds pages written in frames, and threads that

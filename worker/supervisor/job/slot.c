@@ -33,15 +33,6 @@ bool slot_is_claimed(const struct slot *slot) {
            slot->state == SLOT_CHECKING;
 }
 
-int slot_vet(const struct policy_set *policies, const struct job *job, const struct policy **ret,
-             struct error *err) {
-    const struct policy *policy = policy_set_find(policies, job->policy, err);
-    if (!policy || limits_within(&job->limits, &policy->limits, err) < 0)
-        return -EINVAL;
-    *ret = policy;
-    return 0;
-}
-
 static void put_isolation(struct buf *out, const struct policy *policy, int landlock_abi) {
     wire_put_map(out, 5);
     wire_put_str(out, "scan");
@@ -203,7 +194,7 @@ static void on_ran(void *context, struct report *report) {
         set_state(slot, SLOT_ENDED_EARLY);
         return;
     }
-    live_finish(slot);
+    live_finish(&slot->live, &slot->outcome);
     if (slot->outcome.status == STATUS_OK && job->keep[0])
         check_keepable(&slot->outcome);
     if (slot->chain)
@@ -223,7 +214,7 @@ static void on_resumed(void *context, struct chain_cell *chain) {
     }
     set_state(slot, SLOT_RUNNING);
     slot->chain = chain;
-    live_start(slot);
+    live_start(&slot->live, slot->shared->consumer, slot->lease, &slot->runner);
     cell_runner_run_step(&slot->runner, chain, slot->inputs.fds, false, end_of_step(slot), on_ran, slot);
 }
 
@@ -241,7 +232,7 @@ static void on_gathered(void *context, bool complete) {
         resume_start(&slot->resume);
     } else if (complete) {
         set_state(slot, SLOT_RUNNING);
-        live_start(slot);
+        live_start(&slot->live, slot->shared->consumer, slot->lease, &slot->runner);
         cell_runner_run_job(&slot->runner, slot->inputs.fds, false, on_ran, slot);
     } else {
         finish(slot);
@@ -266,10 +257,10 @@ static bool on_host_fault(void *owner, const struct host_fault *fault) {
 
 static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
     const struct slot_context *shared = slot->shared;
-    const struct policy *policy = NULL;
     slot->lease = lease;
     /* Another worker, set up differently, may have admitted it; and a replay may have changed its limits. */
-    if (slot_vet(shared->policies, &lease->job, &policy, err) < 0)
+    const struct policy *policy = policy_set_find(shared->policies, lease->job.policy, err);
+    if (!policy || limits_within(&lease->job.limits, &policy->limits, err) < 0)
         return -EINVAL;
     slot->runner = (struct cell_runner){shared->loop,
                                         shared->pools,
@@ -309,7 +300,7 @@ static void start_afresh(struct slot *slot, struct lease *lease) {
 void slot_start(struct slot *slot, struct lease *lease) {
     if (slot->state == SLOT_HEAD_START) {
         set_state(slot, SLOT_RUNNING);
-        live_start(slot);
+        live_start(&slot->live, slot->shared->consumer, slot->lease, &slot->runner);
         execution_let_run(slot->runner.execution);
     } else if (slot->state == SLOT_ENDED_EARLY) {
         finish(slot);

@@ -55,10 +55,6 @@ struct slot {
     struct outcome outcome;
 };
 
-/* Fails for a job that names a policy that this worker lacks, or asks for more than that policy gives. */
-int slot_vet(const struct policy_set *policies, const struct job *job, const struct policy **ret,
-             struct error *err);
-
 /* Has a cell open the frames of a job that is not yet claimed, and scan and compile it. False, with the slot
  * still free, for a step of a chain, and where a frame would have to be fetched or cut. */
 bool slot_head_start(struct slot *slot, struct lease *lease);
