@@ -23,8 +23,8 @@ static void publish(struct live *live, const struct outcome *outcome) {
         fresh = fresh.len > MOST_AT_ONCE ? text_cut(fresh, MOST_AT_ONCE) : without_half_character(fresh);
         CLEANUP(buf_free) struct buf text = {0};
         text_add_utf8(&text, fresh);
-        if (text.len > 0 && consumer_publish(live->consumer, live->lease, names[i], live->offsets[i],
-                                             buf_span(&text))) {
+        if (text.len > 0 &&
+            consumer_publish(live->consumer, live->lease, names[i], live->offsets[i], buf_span(&text))) {
             live->taken[i] += fresh.len;
             live->offsets[i] += text.len;
         }
