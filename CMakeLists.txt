@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 if(POLICY CMP0177)
   cmake_policy(SET CMP0177 NEW)
 endif()
-project(paddock VERSION 0.1.0 LANGUAGES C)
+project(paddock VERSION 0.2.0 LANGUAGES C)
 
 option(PADDOCK_TESTS "Build the C unit tests and benchmarks" OFF)
 option(PADDOCK_SANITIZE "Build with ASan and UBSan" OFF)

@@ -24,7 +24,7 @@ SUITES = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("suites", nargs="*", choices=SUITES, help="all of them by default")
-    parser.add_argument("--publish", action="store_true", help="write the table and the chart into docs/")
+    parser.add_argument("--publish", action="store_true", help="write the figures into docs/ and the README")
     arguments = parser.parse_args()
     if arguments.publish and arguments.suites:
         parser.error("--publish needs every suite, since its figures must come from one run")

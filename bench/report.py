@@ -1,6 +1,7 @@
-"""The table and the chart of docs/benchmarks.md."""
+"""The table and the chart of docs/benchmarks.md, and the README's table of headline figures."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -8,7 +9,8 @@ from matplotlib.figure import Figure
 from bench.measure import Row
 
 HEADING = "| Work | Measured | Outcome | Target |\n|---|---|---|---|"
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+PEERS = ("paddock", "Celery", "RQ")
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def number(value: float) -> str:
@@ -37,8 +39,22 @@ def draw(rows: list[Row], path: Path) -> None:
     figure.savefig(path, dpi=110, metadata={"Software": None})
 
 
+def headline(row: Row) -> str:
+    assert not isinstance(row.figures, str)
+    return f"| {row.work} | {' | '.join(number(row.figures[peer]) for peer in PEERS)} |"
+
+
+def replace_table(page: Path, heading: str, lines: Iterable[str]) -> None:
+    text, found = re.subn(
+        re.escape(heading) + r"\n(\|.*\n)+", lambda _: "\n".join([heading, *lines, ""]), page.read_text()
+    )
+    assert found == 1, f"{page} must have one table that starts with {heading}"
+    page.write_text(text)
+
+
 def publish(rows: list[Row]) -> None:
-    page = DOCS / "benchmarks.md"
-    table = "\n".join([HEADING, *map(line, rows)]) + "\n"
-    page.write_text(re.sub(r"\| Work \| Measured .*\n(\|.*\n)+", lambda _: table, page.read_text(), count=1))
-    draw(rows, DOCS / "benchmarks.png")
+    replace_table(ROOT / "docs/benchmarks.md", HEADING, map(line, rows))
+    draw(rows, ROOT / "docs/benchmarks.png")
+    on_all_peers = [row for row in rows if not isinstance(row.figures, str) and {*PEERS} <= {*row.figures}]
+    heading = f"| Work | {' | '.join(PEERS)} |\n|---|---|---|---|"
+    replace_table(ROOT / "README.md", heading, map(headline, on_all_peers))

@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: paddock:0.1.0
+          image: paddock:0.2.0
           args: [worker, --http, "0.0.0.0:9100", --slots, "2", --cache-mb, "1536", --grace, "300"]
           env:
             - name: PADDOCK_REDIS
