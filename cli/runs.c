@@ -11,14 +11,13 @@ void runs_plan_redis(struct pairs *plan, const struct args *args) {
 }
 
 int runs_plan_policies(struct pairs *plan, const struct args *args, struct error *err) {
-    CLEANUP(policy_set_free) struct policy_set built_in = {0};
     CLEANUP(policy_set_free) struct policy_set all = {0};
-    if (policy_set_load(NULL, 0, &built_in, err) < 0 || args_policies(args, &all, err) < 0)
+    if (args_policies(args, &all, err) < 0)
         return -EINVAL;
     struct buf *out = pairs_at(plan, "policies");
     wire_put_map(out, all.count);
     for (size_t i = 0; i < all.count; i++) {
-        const struct policy *policy = all.items[i], *original = policy_set_find(&built_in, policy->name, err);
+        const struct policy *policy = all.items[i];
         wire_put_str(out, policy->name);
         wire_put_map(out, 3);
         wire_put_str(out, "hash");
@@ -26,7 +25,7 @@ int runs_plan_policies(struct pairs *plan, const struct args *args, struct error
         wire_put_str(out, "json");
         wire_put_str(out, policy->json);
         wire_put_str(out, "is_own");
-        wire_put_bool(out, !original || !span_is(span_of(original->hash.text), policy->hash.text));
+        wire_put_bool(out, !policy->is_built_in);
     }
     return 0;
 }

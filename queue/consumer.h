@@ -39,6 +39,8 @@ struct consumer_options {
 
     /* A packed map of policy name → {hash, limits}. The worker is given only jobs that it covers. */
     struct span offer;
+    /* A packed map of hash → JSON for the operator's policies, which the queue keeps for exports. */
+    struct span policy_texts;
 
     /* This job will probably be claimed in a moment: take a slot and get it ready, but run none of its code.
      * False declines. After true, `start` or `abandon` follows with the same lease. */

@@ -18,6 +18,7 @@ void core_init(struct core *core, struct loop *loop, const struct consumer_optio
     core->options.queue = xstrdup(options->queue);
     core->options.worker = xstrdup(options->worker);
     core->options.offer = span_at(span_dup(options->offer), options->offer.len);
+    core->options.policy_texts = span_at(span_dup(options->policy_texts), options->policy_texts.len);
     if (options->dead_letter_cap == 0)
         core->options.dead_letter_cap = DEFAULT_DEAD_LETTER_CAP;
     TAILQ_INIT(&core->jobs);
@@ -29,6 +30,7 @@ void core_free(struct core *core) {
     free((void *)core->options.queue);
     free((void *)core->options.worker);
     free((void *)core->options.offer.data);
+    free((void *)core->options.policy_texts.data);
     free(core->last_error);
 }
 

@@ -13,7 +13,7 @@ enum {
 
 struct core {
     struct loop *loop;
-    struct consumer_options options; /* Its queue, worker and offer are our own copies. */
+    struct consumer_options options; /* Its texts and spans are our own copies. */
     struct local_jobs jobs;          /* The heartbeat renews the leases of all of these. */
 
     bool claiming;     /* The worker has asked for jobs. */

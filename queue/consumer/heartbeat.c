@@ -158,6 +158,7 @@ static void beat(void *context) {
     needs_add_offered_features(&request);
     request_add_int(&request, core_knows_all_workers(heartbeat->core));
     request_add_int(&request, !heartbeat->ever_signed_in);
+    request_add(&request, heartbeat->core->signed_in ? span_of("") : heartbeat->core->options.policy_texts);
     local_jobs_add_leases(&heartbeat->core->jobs, &request);
     link_send(heartbeat->link, &request, control_is_drained(heartbeat->control) ? on_signed_off : on_beat,
               heartbeat);

@@ -1,12 +1,12 @@
 #!lua flags=allow-oom
 -- A worker's regular call: it renews its leases, reaps those of others, and learns how the queue stands.
--- ARGV: the ten values below, then the name and token of each lease. Answer: a packed map.
+-- ARGV: the eleven values below, then the name and token of each lease. Answer: a packed map.
 --include common frames jobs needs waiting leases dead records recording settle chains stops stranded arrivals clock memory holders pruning
 
-local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat =
-  unpack(ARGV, 1, 10)
+local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat,
+  policy_texts = unpack(ARGV, 1, 11)
 lease_ms, dead_cap = tonumber(lease_ms), tonumber(dead_cap)
-local FIRST_LEASE = 11
+local FIRST_LEASE = 12
 
 -- A worker's offer counts until the worker is reaped, so its hash must outlast an outage.
 local WORKER_HASH_MS = 86400000
@@ -17,7 +17,19 @@ local function stop_clearing(worker)
   end
 end
 
+-- A reply names its policy by hash. The text stays here, so that a run can be exported with it after it was edited.
+local function keep_policy_texts()
+  local MOST, key = 1000, prefix .. 'policies'
+  for hash, text in pairs(policy_texts ~= '' and not misfit('policies', 'hash') and cmsgpack.unpack(policy_texts) or {}) do
+    if call('HEXISTS', key, hash) == 0 and call('HLEN', key) >= MOST then
+      call('HDEL', key, call('HRANDFIELD', key))
+    end
+    call('HSET', key, hash, text)
+  end
+end
+
 local function sign_in()
+  keep_policy_texts()
   if not layout then
     call('SET', prefix .. 'layout', LAYOUT)
   end

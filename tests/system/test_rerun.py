@@ -131,7 +131,7 @@ def test_a_changed_house_library_is_named_and_an_archive_cannot_bring_its_path(s
     with Worker(queue, "--policies", tmp_path, slots=1):
         assert queue.value("import house\nhouse.FEE", run="r", id="fee", policy="desk") == 1
         assert queue.value("import os\nos.sep", run="r", id="sep", policy="open") == "/"
-    assert queue.cli("runs", "export", "r", path, "--policies", tmp_path).stderr == ""
+    assert queue.cli("runs", "export", "r", path).stderr == ""
 
     refused = cli("rerun", path)
     assert (refused.returncode, refused.stdout) == (2, "")

@@ -15,6 +15,7 @@ struct policy {
     char *description;
     char *json;       /* the whole policy, with `extends` resolved, as policy_parse reads it */
     struct hash hash; /* of `json` */
+    bool is_built_in; /* Otherwise an operator's file gave it. */
 
     struct limits limits; /* all four: a job's defaults, and the most that it may ask for */
     double scratch_mb;

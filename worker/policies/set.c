@@ -182,6 +182,8 @@ int policy_set_load(const char *const *paths, size_t path_count, struct policy_s
     int r = 0;
     for (size_t i = 0; i < COUNT_OF(built_in) && r == 0; i++)
         r = load_built_in(&loader, built_in[i]);
+    for (size_t i = 0; i < loader.set.count; i++)
+        loader.set.items[i]->is_built_in = true;
     for (size_t i = 0; i < path_count && r == 0; i++)
         r = add_path(&loader, paths[i]);
     for (size_t i = 0; i < loader.file_count && r == 0; i++)

@@ -229,6 +229,19 @@ static void put_offer(struct buf *out, const struct policy_set *policies) {
     }
 }
 
+static void put_policy_texts(struct buf *out, const struct policy_set *policies) {
+    size_t count = 0;
+    for (size_t i = 0; i < policies->count; i++)
+        count += !policies->items[i]->is_built_in;
+    wire_put_map(out, count);
+    for (size_t i = 0; i < policies->count; i++) {
+        if (!policies->items[i]->is_built_in) {
+            wire_put_str(out, policies->items[i]->hash.text);
+            wire_put_str(out, policies->items[i]->json);
+        }
+    }
+}
+
 static const char *why_not_ready(const struct supervisor *self) {
     if (self->phase != SERVING)
         return "draining";
@@ -312,6 +325,8 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
         health_new(self->loop, &(struct health_options){options->scratch_parent, self->loader.cache,
                                                         self->shared.pools, on_health_changed, self});
     open_checkpoints(self);
+    CLEANUP(buf_free) struct buf policy_texts = {0};
+    put_policy_texts(&policy_texts, options->policies);
     self->consumer = consumer_new(self->loop, &(struct consumer_options){
                                                   .endpoint = options->endpoint,
                                                   .queue = options->queue,
@@ -320,6 +335,7 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
                                                   .lease_ms = options->lease_ms,
                                                   .dead_letter_cap = options->dead_letter_cap,
                                                   .offer = offer,
+                                                  .policy_texts = buf_span(&policy_texts),
                                                   .prepare = on_prepare,
                                                   .abandon = on_abandon,
                                                   .start = on_start,

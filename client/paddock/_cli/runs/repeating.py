@@ -19,12 +19,12 @@ from .rerun import DIFFERENT, SAME, SKIPPED, UNKNOWN, Rerun, Verdict
 from .source import PolicyDocument, Source
 
 
-def _policies_of(found: Source, plan: Plan) -> tuple[dict[str, PolicyDocument], list[str]]:
+async def _policies_of(found: Source, plan: Plan, link: Link) -> tuple[dict[str, PolicyDocument], list[str]]:
     """With a line for each that is known only by its hash."""
     local = {policy["hash"]: policy["json"] for policy in plan.policies.values()}
     documents, lacks = {}, []
     for name, hash in source.policy_hashes(found.jobs).items():
-        if text := local.get(hash):
+        if text := local.get(hash) or await link.call("HGET", link.key("policies"), hash):
             documents[name] = json.loads(text)
         else:
             lacks.append(f"the policy {name} is known only by its hash; --policies can give its file")
@@ -41,7 +41,7 @@ async def export(plan: Plan, link: Link) -> None:
     if kind == ".ipynb":
         notes = await notebook.write(found, path)
     else:
-        documents, notes = _policies_of(found, plan)
+        documents, notes = await _policies_of(found, plan, link)
         with files.replacing(path) as stream:
             notes += await archive.write(found, documents, plan.version, stream)
     size = os.path.getsize(path)
