@@ -19,6 +19,12 @@ static bool put_returns(struct buf *out, const struct buf *row) {
     return returns.type == WIRE_EXT || returns.type == WIRE_ARRAY;
 }
 
+static bool leaks(const struct buf *row) {
+    struct wire_item reply = wire_read(buf_span(row));
+    return span_is(wire_get_str(wire_get(reply, "lookahead"), "verdict"), "leak") ||
+           span_is(wire_get_str(wire_get(reply, "placebo"), "verdict"), "leak");
+}
+
 void sweep_trials_show(const struct sweep_table *table) {
     CLEANUP(buf_free) struct buf values = {0};
     CLEANUP(buf_free) struct buf line = {0};
@@ -38,4 +44,6 @@ void sweep_trials_show(const struct sweep_table *table) {
     else
         fprintf(stderr, "best of %zu trial%s%s\n", table->row_count, table->row_count == 1 ? "" : "s",
                 has_returns ? "" : "; give each point's `returns` to get a deflated Sharpe ratio");
+    if (leaks(&table->rows[0]))
+        fputs("but a check found a leak in the best point, so its score means nothing\n", stderr);
 }

@@ -71,7 +71,7 @@ def _placebo_text(check: Placebo, reply: ReplyData) -> str:
     if reply.leaks:
         return _NOTHING_MORE
     skill = f"; the p-value of the score is {check.p_value:.2g}" if check.p_value else ""
-    return f"clean: {check.reason}{skill}"
+    return f"{'clean in part' if check.uncovered else 'clean'}: {check.reason}{skill}"
 
 
 def _parts(reply: ReplyData) -> list[_Part]:

@@ -34,8 +34,12 @@ class Ranking:
         is_plain = [all(map(pd.api.types.is_scalar, cells)) for _, cells in self.table.items()]
         return self.table.loc[:, is_plain]
 
+    def _summary(self) -> str:
+        warning = "; but a check found a leak in the best point, so its score means nothing"
+        return f"{self._selection}{warning if self.best.leaks else ''}"
+
     def __repr__(self) -> str:
-        return f"{self._shown()!r}\n{self._selection}"
+        return f"{self._shown()!r}\n{self._summary()}"
 
     def _repr_html_(self) -> str:
-        return f"{self._shown().to_html(max_rows=20, notebook=True)}<p>{escape(str(self._selection))}</p>"
+        return f"{self._shown().to_html(max_rows=20, notebook=True)}<p>{escape(self._summary())}</p>"

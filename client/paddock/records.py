@@ -44,6 +44,7 @@ class Placebo(Record):
     noise: float | None
     p_value: float | None
     runs: int
+    uncovered: list[str] | None
     reason: str
 
 

@@ -173,6 +173,30 @@ def test_forms_of_score(code, score, named):
     assert named in cheat["reason"]
 
 
+@pytest.mark.parametrize(
+    ("code", "uncovered"),
+    [
+        ("sharpe = peek\nresult = pnl", ["sharpe"]),
+        (
+            "result = {'returns': pnl, 'stats': {'sharpe': peek}, 'ic': 2 * peek, 'n': 3, 'win_rate': 0.5}",
+            ["result['stats']['sharpe']", "result['ic']"],
+        ),
+        ("sharpe = pnl.mean()\nresult = {'returns': pnl, 'sharpe': sharpe}", []),
+    ],
+    ids=["printed", "other_keys", "none"],
+)
+def test_a_clean_verdict_names_the_figures_that_it_did_not_judge(code, uncovered):
+    report = check(RETURNS + "pnl, peek = np.sign(r).shift() * r, abs(r).mean()\n" + code)
+    assert (report["verdict"], report["uncovered"]) == ("clean", uncovered)
+    assert all(name in report["reason"] for name in uncovered)
+
+
+def test_many_honest_series_do_not_hide_a_peeking_number():
+    series = "'strategy_returns': pnl, 'returns': pnl, 'equity': (1 + pnl).cumprod()"
+    report = check(RETURNS + f"pnl = np.sign(r).shift() * r\nresult = {{{series}, 'sharpe': r[r > 0].sum()}}")
+    assert report["verdict"] == "leak" and "result['sharpe']" in report["reason"]
+
+
 def test_returns_scaled_to_a_volatility_afterwards_are_no_leak():
     report = check(RETURNS + "pnl = np.sign(r).shift() * r\nresult = pnl * 0.01 / pnl.std()")
     assert report["verdict"] == "clean" and "last bar" not in report["reason"]

@@ -135,6 +135,11 @@ def test_a_clean_verdict_says_what_it_covers(check, shown):
     assert "look-ahead check: clean in part: " in Reply(fields).feedback()
 
 
+def test_a_placebo_verdict_that_leaves_a_figure_out_is_clean_in_part():
+    placebo = {"verdict": "clean", "reason": "not sharpe", "uncovered": ["sharpe"]}
+    assert Reply(WHO | {"status": "ok", "placebo": placebo}).feedback().endswith("clean in part: not sharpe")
+
+
 def test_notes_reach_the_feedback():
     noted = Reply(WHO | {"status": "ok", "preview": "1", "notes": ["`prices` is empty.", "`k` is unused."]})
     assert noted.notes == ["`prices` is empty.", "`k` is unused."]

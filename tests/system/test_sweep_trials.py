@@ -51,3 +51,15 @@ def test_from_the_command_line(served):
 def test_a_score_without_returns_gives_the_count_alone(served, column, is_score):
     done = served.cli("sweep", "-c", "params['n']", "--grid", "n=1..3", "--sort", column)
     assert ("best of 3 trials; give each point's `returns`" in done.stderr) == is_score
+
+
+def test_a_best_point_that_leaks_is_said_to(served):
+    code = "r = p.shift(params['by']).dropna()\n{'sharpe': -params['by'], 'returns': r}"
+    warning = "a check found a leak in the best point"
+    with paddock.connect(served.url, queue=served.name) as client:
+        client.put_frame("wave", pd.Series(np.sin(np.arange(60)), pd.bdate_range("2020", periods=60)))
+        replies = client.sweep(code, {"by": [-1, 1]}, frames={"p": "wave"}, check=["lookahead"])
+    assert warning in repr(replies.rank("sharpe"))
+    assert warning not in repr(replies.rank("sharpe", lowest=True))
+    flags = ("--frame", "p=wave", "--check", "lookahead", "--sort", "-sharpe")
+    assert warning in served.cli("sweep", "-c", code, "--grid", "by=-1,1", *flags).stderr

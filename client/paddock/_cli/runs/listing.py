@@ -10,6 +10,7 @@ from ...codec import values
 from ...codec.text import printable, shorten
 from ...errors import NotFound
 from ...history import PastJob
+from ...records import Lookahead, Placebo
 from . import output
 from .plan import Plan
 
@@ -78,8 +79,16 @@ def _outcome(job: PastJob) -> str:
     return f"{job.error.type}: {job.error.message}" if job.error else job.preview
 
 
+def _verdict(check: Lookahead | Placebo | None) -> str | None:
+    return ": ".join(filter(None, [check.verdict, check.reason])) if check else None
+
+
+def _status(job: PastJob) -> str:
+    return f"{job.status}, leak" if job.leaks else job.status
+
+
 def _print_whole(job: PastJob) -> None:
-    print(f"Job {job.id}, iteration {job.iteration}: {job.status}")
+    print(f"Job {job.id}, iteration {job.iteration}: {_status(job)}")
     files = {
         path: each if isinstance(each, dict) else output.size(len(each)) for path, each in job.files.items()
     }
@@ -94,6 +103,8 @@ def _print_whole(job: PastJob) -> None:
         "limits": job.limits,
         "meta": job.meta,
         "kept": job.kept,
+        "look-ahead": _verdict(job.lookahead),
+        "placebo": _verdict(job.placebo),
         "versions": (job.provenance or {}).get("versions"),
         "artifacts": list(job.artifacts),
         "lacks": job.lacks,
@@ -116,7 +127,8 @@ def _print_whole(job: PastJob) -> None:
 def _row(job: PastJob) -> list[Any]:
     params = shorten(_compact(job.params), 40) if job.params else "-"
     outcome = shorten(" ".join(_outcome(job).split()), 60)
-    return [job.iteration, job.id, job.after or "-", job.status, output.moment(job.ended_ms), params, outcome]
+    ended = output.moment(job.ended_ms)
+    return [job.iteration, job.id, job.after or "-", _status(job), ended, params, outcome]
 
 
 async def show(plan: Plan, link: Link) -> None:

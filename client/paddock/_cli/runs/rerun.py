@@ -155,7 +155,9 @@ class Rerun:
             found = await self._compare(job, was, now)
         except (_CannotRun, NotFound) as error:
             return Verdict(job, UNKNOWN, str(error), changes=changes)
-        return Verdict(job, DIFFERENT if found else SAME, None, found, changes)
+        if found:
+            return Verdict(job, DIFFERENT, None, found, changes)
+        return Verdict(job, SAME, _caveat(was, now) if job.reply else None, None, changes)
 
     async def _ended_ok(self, entry: str) -> bool:
         reply = await self._receiver.fetch(self._sent[entry])
@@ -181,6 +183,12 @@ class Rerun:
         stored = await self._link.call("GET", self._link.key(f"result:{reply.run}:{reply.id}"))
         fields = await history.join_more(self._link, packed.split(stored))
         return files.id_of(fields.get("value", msgpack.packb(None)))
+
+
+def _caveat(was: Reply, now: Reply) -> str | None:
+    """A script may print its result, so a bare "same" would say too much."""
+    found = was.ok and difference.first(was.stdout, now.stdout, "stdout")
+    return f"but it printed something else: {found}" if found else None
 
 
 def _ending(reply: Reply) -> str:

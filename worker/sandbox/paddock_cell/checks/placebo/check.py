@@ -34,7 +34,8 @@ def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any]) -> d
     """The real run gives its scores whole. A surrogate's gives numbers, and a probe's its last returns."""
     try:
         if "scores" not in request:
-            return {"scores": scores.find(request.get("score"), value, namespace)}
+            found = scores.find(request.get("score"), value, namespace)
+            return {"scores": found, "uncovered": scores.uncovered(found, value, namespace)}
         numbers: list[Any] = []
         for place, form in request["scores"]:
             content = scores.as_score(scores.fetch(place, value, namespace), scores.describe(place))
@@ -103,7 +104,10 @@ class Check:
             return self._batch(
                 real["scores"], state, list(state["draws"][0]), _LATER_BATCHES[0], in_pairs=False
             )
-        return tally.report("clean", 0, tally.coverage(bool(undecided)) + self._blind_spots())
+        reason = tally.coverage(bool(undecided)) + self._blind_spots()
+        if others := real["uncovered"]:
+            reason = f"this says nothing of {listed(others)}; {reason}"
+        return tally.report("clean", 0, reason) | {"uncovered": others}
 
     def _needs_redrawn_bars(self, state: dict[str, Any]) -> bool:
         """They are less like the real bars than mirrored ones are, so they serve only to confirm a leak."""

@@ -3,7 +3,7 @@
 import decimal
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _KEYS = """strategyreturns strategyreturn returns equity sharpe sharperatio netr
 # A variable called `returns` is usually the market's, and would pass whatever the strategy did.
 _VARIABLES = [name for name in _KEYS if name != "returns"] + ["stratret", "strategyret", "portfoliovalue"]
 _MOST_SCORES = 3
+_MOST_UNCOVERED, _MOST_KEYS, _MOST_DEPTH = 50, 200, 4
 _NEVER_ZERO = vocabulary(
     "win hit accuracy auc drawdown volatility turnover trades count wealth balance equity"
 )
@@ -83,12 +84,48 @@ def find(score: str | None, value: Any, namespace: Mapping[str, Any]) -> list[di
             except NoScore as problem:
                 problems.append(problem)
         if found:
-            return found[:_MOST_SCORES]
+            # Several series usually say the same, and must not crowd out the number.
+            later = sorted(found[1:], key=lambda each: each["form"] != NUMBER)
+            return [found[0], *later][:_MOST_SCORES] if len(found) > _MOST_SCORES else found
     if value is None or (isinstance(value, Mapping) and in_value == [["value", None]]):
         raise NoScore(
             f"the job gives no `returns`, `equity` or `sharpe`; return one, or set `score` to {_ADVICE}"
         )
     raise problems[0]
+
+
+def _figures(item: Any, place: Place) -> Iterator[tuple[Place, Any]]:
+    """Give the parts of a value that a reader may take for its score."""
+    if isinstance(item, float | np.floating):
+        if math.isfinite(item) and _NEVER_ZERO.isdisjoint(words(place[-1])):
+            yield place, item
+    elif isinstance(item, Mapping) and len(place) <= _MOST_DEPTH:
+        for key in list(item)[:_MOST_KEYS]:
+            yield from _figures(item[key], [*place, key])
+    elif type(item) in (list, tuple) and len(item) < _FEWEST_RETURNS and len(place) <= _MOST_DEPTH:
+        for position, entry in enumerate(item):
+            yield from _figures(entry, [*place, position])
+    elif isinstance(item, pd.Series) and (keys := _keys_of(item)):
+        yield from _figures({key: item[key] for key in keys}, place)
+    elif isinstance(item, pd.Series | np.ndarray) and "".join(words(place[-1])) in _KEYS:
+        yield place, item
+
+
+def uncovered(judged: list[dict[str, Any]], value: Any, namespace: Mapping[str, Any]) -> list[str]:
+    """Name the other figures of the value, and the Sharpe ratios that the job may have printed."""
+    figures = list(_figures(value, ["value"]))
+    for name, item in list(namespace.items()):
+        if "sharpe" in words(name) and isinstance(item, float | np.floating):
+            figures += _figures(item, ["variable", name])
+    names = {describe(score["place"]) for score in judged}
+    seen = {score["content"] for score in judged if score["form"] == NUMBER}
+    others = []
+    for place, item in figures:
+        is_number = isinstance(item, float | np.floating)
+        if describe(place) not in names and not (is_number and item in seen):
+            others.append(describe(place))
+            seen |= {item} if is_number else set()
+    return others[:_MOST_UNCOVERED]
 
 
 def _read(place: Place, value: Any, namespace: Mapping[str, Any]) -> dict[str, Any]:
