@@ -2,7 +2,6 @@
 
 #include "queue/scripts.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 void records_page_free(struct records_page *page) {
@@ -132,43 +131,4 @@ void record_put_job(struct buf *out, struct wire_item record) {
     wire_put_map(out, pairs.count);
     buf_add_span(out, buf_span(&pairs.bytes));
     buf_free(&pairs.bytes);
-}
-
-/* Calls run_extend or run_remove until it is done. `seconds` is 0 for the one that takes none. */
-static int run_steps(struct conn *conn, const char *script, const char *run, int64_t seconds,
-                     int64_t *ret_jobs, struct error *err) {
-    CLEANUP(buf_free) struct buf packed = {0};
-    char cursor[RECORDS_CURSOR_SIZE] = "";
-    int64_t jobs = 0;
-    do {
-        struct request request = {0};
-        script_begin(&request, script, conn_queue(conn));
-        request_add_str(&request, run);
-        if (seconds > 0)
-            request_add_int(&request, seconds);
-        request_add_str(&request, cursor);
-        int result = script_ask(conn, &request, &packed, err);
-        if (result < 0)
-            return result;
-        struct wire_item answer = wire_read(buf_span(&packed));
-        int64_t pending = wire_get(answer, "pending").integer;
-        if (pending > 0)
-            return fail(err, EBUSY, "%" PRId64 " of the jobs of the run \"%s\" still wait or run", pending,
-                        run);
-        jobs += wire_get(answer, "jobs").integer;
-        set_cursor(cursor, wire_get_str(answer, "next"));
-    } while (cursor[0]);
-    *ret_jobs = jobs;
-    return 0;
-}
-
-int records_extend(struct conn *conn, const char *run, int64_t seconds, int64_t *ret_jobs,
-                   struct error *err) {
-    if (seconds < 1 || seconds > JOB_MAX_TTL_S)
-        return fail(err, EINVAL, "a run can be kept for 1 to %d seconds", JOB_MAX_TTL_S);
-    return run_steps(conn, "run_extend", run, seconds, ret_jobs, err);
-}
-
-int records_remove(struct conn *conn, const char *run, int64_t *ret_jobs, struct error *err) {
-    return run_steps(conn, "run_remove", run, 0, ret_jobs, err);
 }

@@ -45,9 +45,3 @@ int records_get(struct conn *conn, const char *run, const char *id, struct buf *
 /* Appends the job as it ran: its message as a map, with the seed, policy and limits that it had. Frames are
  * named as they were sent. It appends nil where the record has no message, or one that is no map. */
 void record_put_job(struct buf *out, struct wire_item record);
-
-/* Makes the run's replies, records and frames live at least `seconds` from now. Counts the replies. */
-int records_extend(struct conn *conn, const char *run, int64_t seconds, int64_t *ret_jobs, struct error *err);
-
-/* Deletes all that the run's jobs have left, and counts the replies. -EBUSY where it has pending jobs. */
-int records_remove(struct conn *conn, const char *run, int64_t *ret_jobs, struct error *err);
