@@ -3,6 +3,7 @@
 #include "worker/sandbox/cell/step.h"
 
 #include "base/clock.h"
+#include "worker/sandbox/cell/arrow_pools.h"
 #include "worker/sandbox/cell/artifacts.h"
 #include "worker/sandbox/cell/events.h"
 #include "worker/sandbox/cell/job.h"
@@ -50,6 +51,8 @@ static void drop_value(struct job_run *run, struct span id) {
 }
 
 static enum fork_obstacle prepare_to_fork(void) {
+    if (!fork_await_threads(0))
+        arrow_pools_empty();
     if (!fork_await_threads(THREAD_EXIT_PATIENCE_MS))
         return OBSTACLE_THREAD;
     return shared_mappings_exist() ? OBSTACLE_SHARED_MAPPING : open_files_set_aside();

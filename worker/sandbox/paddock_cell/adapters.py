@@ -66,6 +66,11 @@ def _postpone_polars_thread(stand_in: ModuleType) -> None:
         native["__register_startup_deps"] = lambda *args: postponed.append(functools.partial(start, *args))
 
 
+def _keep_arrow_from_watching_signals(pyarrow: ModuleType) -> None:
+    """To hear Ctrl-C it would keep a thread and a pipe, and the cell could then not be a checkpoint."""
+    pyarrow.enable_signal_handlers(False)
+
+
 _ADAPTERS: dict[str, Callable[[ModuleType], None]] = {
     "concurrent.futures.process": threaded.adapt_executor,
     "matplotlib.font_manager": fonts.adapt_font_manager,
@@ -74,6 +79,7 @@ _ADAPTERS: dict[str, Callable[[ModuleType], None]] = {
     "numba.core.caching": _keep_numba_from_caching,
     "plotly.io._renderers": notebook.adapt_plotly,
     "polars._plr": _postpone_polars_thread,
+    "pyarrow": _keep_arrow_from_watching_signals,
     "tqdm.std": _keep_tqdm_in_one_thread,
     "matplotlib.pyplot": notebook.adapt_pyplot,
     "scipy._lib._util": _keep_scipy_in_one_process,
