@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import resource
 import shutil
 import signal
 from pathlib import Path
@@ -13,6 +14,7 @@ from harness import Queue, Worker, is_alive, wait_for
 from harness.kernel import hide_seccomp_listeners
 from harness.machine import find
 from harness.operations import GATED, cancel
+from harness.scarcity import PidsCgroup
 from harness.steps import gates, open_gates, peek, resumed, step, submit_step, try_step, watched_worker
 
 MOST = 4
@@ -193,6 +195,38 @@ def test_a_chain_of_over_a_thousand_steps_keeps_few_processes_and_outlives_its_w
     with Worker(queue, "--lease", 1):
         reply = step(queue, "n", last)
         assert (reply["value"], resumed(reply), reply.get("notes") or []) == (1050, "replay", [])
+
+
+def test_an_early_checkpoint_that_is_in_use_outlasts_those_of_a_search_that_has_moved_on(server):
+    with watched_worker(server) as queue:
+        last = first = step(queue, "n = 0")
+        for _ in range(32):
+            peek(queue, "n", last)
+            assert resumed(step(queue, "n", first, checkpoint=False)) == "memory"
+            last = step(queue, "n += sum(range(10**6)) > 0", last)
+        assert queue.metric("checkpoint_evictions_total") > 0
+
+
+def assert_holds_only(queue, most):
+    assert f"leave room for {most} checkpoints" in queue.worker.log()
+    roots = [step(queue, f"x = {n}") for n in range(most + 2)]
+    assert queue.metric("checkpoints") == most
+    replies = [step(queue, "x", root, checkpoint=False) for root in (roots[-1], roots[0])]
+    assert [(reply["value"], resumed(reply)) for reply in replies] == [(most + 1, "memory"), (0, "replay")]
+
+
+def test_the_limit_on_open_files_lowers_the_cap(server):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (160, 160))
+
+    with watched_worker(server, slots=1, preexec_fn=limit) as queue:
+        assert_holds_only(queue, 20)
+
+
+def test_pids_max_lowers_the_cap(server):
+    with PidsCgroup(48) as cgroup, watched_worker(server, slots=1, preexec_fn=cgroup.enter) as queue:
+        assert_holds_only(queue, 6)
+        assert cgroup.refusals() == 0
 
 
 def test_a_host_with_no_seccomp_listener_serves_chains_by_replay(server):

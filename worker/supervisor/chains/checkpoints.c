@@ -212,11 +212,13 @@ static void on_spare_changed(void *context, struct chain_cell *chain) {
         drop_spare(context);
 }
 
-/* One that several jobs have continued is likely to be continued again. Otherwise it is the one that takes
- * longer to rebuild from the one before it. */
+/* One that several jobs have continued is likely to be continued again, and the more so the later its last
+ * use. Otherwise it is the one that takes longer to rebuild from the one before it. */
 static bool is_worth_more(const struct checkpoint *a, const struct checkpoint *b) {
     if ((a->branches > 1) != (b->branches > 1))
         return a->branches > 1;
+    if (a->branches > 1)
+        return a->used_ms > b->used_ms;
     return a->frozen->replay_ms > b->frozen->replay_ms;
 }
 
