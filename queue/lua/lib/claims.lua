@@ -93,6 +93,10 @@ end
 
 -- False where no job was left for a free slot.
 local function claim_for_free_slots()
+  -- On a quiet queue this spares three reads, twice for each job.
+  if call('EXISTS', prefix .. 'runs', prefix .. 'last-tries', prefix .. 'lanes') == 0 then
+    return false
+  end
   local lanes, may_park = all_lanes(), 64
   if #lanes > 1 and holders().unpark_overdue() then
     lanes = all_lanes()
