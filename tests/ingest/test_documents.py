@@ -81,6 +81,24 @@ def test_json_as_services_send_it(load, refusal):
     assert "'data.A', 'data.B'" in refusal(two) and len(load(two, member="data.B")[0]) == 5
 
 
+@pytest.mark.parametrize("decimal", [None, ","])
+@pytest.mark.parametrize("kind", ["workbook", "JSON"])
+def test_a_stored_number_keeps_its_value_beside_text_with_decimal_commas(load, kind, decimal):
+    rows = [{"date": str(day.date()), "rate": 1.234, "fee": "1,5", "id": 2**40} for day in DAYS]
+    data = json.dumps(rows) if kind == "JSON" else workbook(a=[[*rows[0]], *([*r.values()] for r in rows)])
+    assert load(data, decimal=decimal)[0].values.tolist() == [[1.234, 1.5, 2**40]] * 3
+
+
+def test_nested_fields_are_columns_in_each_layout(load):
+    days = [str(day.date()) for day in DAYS]
+    by_time = {day: {"n": 1, "quote": {"bid": 1.5}} for day in days}
+    by_column = {"date": days, "n": [1] * 3, "quote": {"bid": [1.5] * 3}, "meta": {"tags": ["a"]}, "s": "ok"}
+    for layout in (by_time, by_column):
+        frame, notes = load(json.dumps(layout))
+        assert frame.to_dict("list") == {"n": [1] * 3, "quote.bid": [1.5] * 3}
+        assert list(frame.index) == list(DAYS) and "left out" not in str(notes)
+
+
 @pytest.mark.parametrize(
     "text", ['[{"a": 1}, {"a"', '{"a": 1}\n{"a": }\n', "[" * 100_000, '[{"a": 1}, 2]', "[]"]
 )

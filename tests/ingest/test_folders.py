@@ -32,6 +32,16 @@ def test_files_of_the_same_days_need_their_symbols(folder):
     assert frame["symbol"].tolist() == ["007", "BRK.B", "NA"] * 2 and "panel of 3 symbols" in notes
 
 
+def test_a_table_is_not_taken_for_terms_of_use(folder):
+    files = {"TermSpread.csv": JANUARY, "VIX.csv": JANUARY, "terms.txt": "hi", "TermsOfUse.pdf": "hi"}
+    assert set(folder(files, symbol_from_name=True)[0]["symbol"]) == {"TermSpread", "VIX"}
+
+
+def test_a_flag_that_was_given_is_not_advised(folder):
+    with pytest.raises(ingest.IngestError, match="their names give one symbol$"):
+        folder({"A/daily.csv": JANUARY, "B/daily.csv": JANUARY}, symbol_from_name=True)
+
+
 def test_files_that_name_their_own_symbols_need_no_flag(folder):
     files = {
         f"{name}.csv": f"Date,Ticker,Close\n2024-01-30,{name},1.5\n2024-01-31,{name},2\n" for name in "AB"

@@ -5,8 +5,10 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from . import delimited, source, stamps
@@ -28,8 +30,8 @@ def read_workbook(data: bytes, options: Options, report: Report) -> pd.DataFrame
 
 
 def read_json(data: bytes, options: Options, report: Report) -> pd.DataFrame:
-    # Numbers stay text until the table is typed, so that none loses a digit.
-    decode = json.JSONDecoder(parse_float=str, parse_int=str).decode
+    # Numbers keep all their digits until the table is typed.
+    decode = json.JSONDecoder(parse_float=Decimal, parse_int=str).decode
     with reading("JSON"):
         lines = [line for line in data.decode().split("\n") if line.strip()]
         line_by_line = len(lines) > 1 and all(line[0] + line.rstrip()[-1] in ("{}", "[]") for line in lines)
@@ -48,12 +50,19 @@ def _tables(node: Any, path: str) -> Iterator[tuple[str, pd.DataFrame]]:
         yield path, pd.json_normalize(node) if isinstance(node[0], dict) else pd.DataFrame(node)
     elif isinstance(node, dict) and node:
         columns = {key: item for key, item in node.items() if _is_column(item)}
-        if _is_time(next(iter(node))):
+        if _is_time(next(iter(node))) and all(isinstance(row, dict) for row in node.values()):
+            yield path, pd.json_normalize([*node.values()]).set_axis([*node]).reset_index(names="time")
+        elif _is_time(next(iter(node))):
             yield path, pd.DataFrame.from_dict(node, orient="index").add_prefix("").reset_index(names="time")
         elif isinstance(node.get("data"), list) and "columns" in columns:
             yield path, pd.DataFrame(node["data"], node.get("index"), node["columns"]).reset_index(names="")
         elif len(columns) > 1:
-            yield path, pd.DataFrame(columns).reset_index(names="")
+            table = pd.DataFrame(columns)
+            nested = pd.json_normalize({key: node[key] for key in node if key not in columns}).items()
+            for key, cells in nested:
+                if _is_column(cells[0]) and len(cells[0]) == len(table):
+                    table[key] = cells[0]
+            yield path, table.reset_index(names="", drop=isinstance(table.index, pd.RangeIndex))
         else:
             for key, item in node.items():
                 yield from _tables(item, f"{path}.{key}" if path else key)
@@ -76,6 +85,18 @@ def _choose(tables: dict[str, pd.DataFrame], kind: str, options: Options, report
     return tables[source.choose(list(tables), dated, kind, options, report)]
 
 
+def _beside_commas(cell: object, mark: str) -> object:
+    """Writes a stored number so that 1.234 cannot pass for 1234 where text cells have decimal commas."""
+    if not isinstance(cell, float | Decimal) or "." not in (text := str(cell)):
+        return cell
+    return text.replace(".", ",") if mark == "," else re.sub(r"\.\d{3}$", r"\g<0>0", text)
+
+
 def _as_csv(table: pd.DataFrame, named: bool, options: Options, report: Report) -> pd.DataFrame:
-    text = table.to_csv(header=named, index=False, lineterminator="\n").replace("\0", "").replace("\r", "")
+    text = table.to_csv(header=named, index=False, lineterminator="\n")
+    if options.decimal == "," or re.search(r',\d[^",\n]*"', text):
+        cells = np.frompyfunc(_beside_commas, 2, 1)(table.to_numpy(object), options.decimal or ".")
+        table = pd.DataFrame(cells, columns=table.columns, dtype=object)
+        text = table.to_csv(header=named, index=False, lineterminator="\n")
+    text = text.replace("\0", "").replace("\r", "")
     return delimited.read(text.encode(errors="replace"), dataclasses.replace(options, sep=","), report)

@@ -11,8 +11,11 @@ from . import source, timeindex
 from .options import Options
 from .report import IngestError, Report, counted, quoted
 
+_TABLE = r"\.([ct]sv|txt|gz|zip|(nd)?jsonl?|xls[xm]?|h5|hdf5?|parquet|pq|feather|arrow)"
 # Only known endings are dropped from a name, since a symbol such as BRK.B has a dot of its own.
-_ENDINGS = re.compile(r"(?i)(\.([ct]sv|txt|gz|zip|(nd)?jsonl?|xls[xm]?|h5|hdf5?|parquet|pq|feather|arrow))+$")
+_ENDINGS = re.compile(rf"(?i)({_TABLE})+$")
+# Such as TermSpread.csv, whose name begins as that of a vendor's terms of use does.
+_SURELY_A_TABLE = re.compile(rf"(?i)(\w[^/]*/)*terms[^/]*{_TABLE}$(?<!\.txt)")
 ReadOne = Callable[[Path, Options, Report], pd.DataFrame]
 
 
@@ -43,9 +46,10 @@ def read(given: list[str], read_one: ReadOne, options: Options, report: Report) 
     files = np.repeat(np.arange(len(frames)), list(map(len, frames)))
     repeats = timeindex.repeated(whole, times, report) & ~timeindex.repeats_within(times, files)
     if repeats.sum() > len(whole) / 10:
+        advice = "if each file is one symbol, give --symbol-from-name"
         raise IngestError(
             f"{quoted(paths[files[repeats.argmax()]], 200)} repeats the times of another file, and no column "
-            "tells their rows apart; if each file is one symbol, give --symbol-from-name"
+            f"tells their rows apart; {'their names give one symbol' if options.symbol_from_name else advice}"
         )
     return timeindex.in_order(whole, times, report)
 
@@ -54,7 +58,8 @@ def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     names = [str(file.relative_to(path)) for file in sorted(path.rglob("*")) if file.is_file()]
-    return [path / name for name in source.data_files(names)]
+    kept = set(source.data_files(names))
+    return [path / name for name in names if name in kept or _SURELY_A_TABLE.fullmatch(name)]
 
 
 def _check_alike(frame: pd.DataFrame, first: pd.DataFrame, name: str, report: Report) -> None:
