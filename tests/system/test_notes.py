@@ -19,6 +19,9 @@ WRAPPED = {
     "tags": "Use <code>x</code> here.\n<code>\nx = 2\nx * 3\n</code>",
     "thought": "<think>\nPerhaps:\n```python\n1 / 0\n```\n</think>\nx = 2\nx * 3",
     "thought_end_only": "Let me see. It's easy.\n</think>\n\n```python\nx = 2\nx * 3\n```",
+    "two_thoughts": "<think>Hm.</think>\n<think>\n```python\n1 / 0\n```\n</think>\n```python\n2 * 3\n```",
+    "thought_between": "One:\n```python\nx = 2\n```\n<think>\nAnd then?\n</think>\n```python\nx * 3\n```",
+    "thought_in_a_string": "Here:\n```python\ns = '''\n<think>\n</think>\n'''\nlen(s) // 3\n```",
     "indented": "    x = 2\n\n    if x:\n        x *= 3\n    x\n",
 }
 
@@ -45,6 +48,7 @@ def test_text_that_parses_is_left_alone(served):
         ("Here it is:\n\n```python\nimport os\n```", "rejected", 4),
         ('"""Use:\n```python\nresult = 1\n```\n"""\nx +', "SyntaxError", 6),
         ("<think>\n```python\nresult = 1\n```\nBut wait", "SyntaxError", 1),
+        ("x = = 1\nmark = '```python'\nresult = 2", "SyntaxError", 1),
         ("I cannot do that.", "SyntaxError", 1),
     ],
 )

@@ -14,7 +14,7 @@ _FENCE = re.compile(r"(?P<mark>`{3,}|~{3,})[ \t]*(?P<language>[\w+-]*)[^`]*$")
 _PYTHON = re.compile(r"i?py(thon)?[\d.]*", re.IGNORECASE)
 # Some servers put the opening tag in the prompt, so that the answer has only the closing one.
 _THOUGHT_END = re.compile(r"^[ \t]*</think(ing)?>|</think(ing)?>(?![^\n]*['\"])", re.MULTILINE)
-_THOUGHT_START = re.compile(r"\s*<think(ing)?>")
+_THOUGHT_START = re.compile(r"^[ \t]*<think(ing)?>", re.MULTILINE)
 _TAG = re.compile(r"<(/?)(?:code|python)(?: [^<>\n]{0,200})?>")
 
 
@@ -27,11 +27,9 @@ class _Block(NamedTuple):
 def extract(text: str) -> str | None:
     """The code in `text`, which does not parse. The code may have a syntax error of its own."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    answer = text
-    if end := _THOUGHT_END.search(text):
-        answer = "\n" * text.count("\n", 0, end.end()) + text[end.end() :].lstrip(" ")
-    elif _THOUGHT_START.match(text):
-        return None  # The answer was cut short, and all its code is a draft.
+    answer = _without_thoughts(text)
+    if answer is None:
+        return None
     blocks = [] if _parse(textwrap.dedent(answer)) else _fenced(answer) or _tagged(answer)
     lines: list[str] = []
     for block in blocks or [_Block(0, answer)]:
@@ -39,6 +37,20 @@ def extract(text: str) -> str | None:
         lines += textwrap.dedent(block.text).split("\n")
     code = "\n".join(lines)
     return code if code.strip() and code != text else None
+
+
+def _without_thoughts(text: str) -> str | None:
+    """None where the answer was cut short in a thought, so that its last code is a draft."""
+    kept, at = [], 0
+    while end := _THOUGHT_END.search(text, at):
+        start = _THOUGHT_START.search(text[at : end.start()])
+        if (start and _open_quote(text[at : at + start.start()], "")) or (at and not start):
+            break  # These tags are in the code.
+        begin = at + start.start() if start else at
+        kept += [text[at:begin], "\n" * text.count("\n", begin, end.end())]
+        at = end.end()
+    rest = text[at:].lstrip(" ") if at else text
+    return None if _THOUGHT_START.match(rest.lstrip()) else "".join([*kept, rest])
 
 
 def _parse(text: str) -> ast.Module | None:
@@ -66,6 +78,10 @@ def _open_quote(line: str, quote: str) -> str:
     return quote
 
 
+def _in_string(before: str, fence: str) -> bool:
+    return before.endswith(("'", '"')) and before[-1] in fence
+
+
 def _fenced(text: str) -> list[_Block]:
     """The blocks that are marked as Python, or else the unmarked ones that are code."""
     lines = text.split("\n")
@@ -79,7 +95,9 @@ def _fenced(text: str) -> list[_Block]:
         before = line[: len(line) - len(fence[0])]
         if language is not None and before.strip() and (fence[0].strip("`~ \t") or "#" in before):
             continue
-        if fence["mark"][0] == "~" and before.strip():
+        if (fence["mark"][0] == "~" and before.strip()) or (
+            language is None and _in_string(before, fence[0])
+        ):
             continue
         body = "\n".join([*lines[start:number], before])
         # Text that began and ended with a fence has lost those two, and so starts inside a block.
