@@ -219,7 +219,7 @@ def containing_itself():
     ("value", "message"),
     [
         ({"a": [1, object()]}, r"result\['a'\]\[1\] has type object, which cannot be sent; return numbers"),
-        (zip([], [], strict=True), r"result has type zip.*list\(\.\.\.\)"),
+        (iter([]), r"result has type list_iterator.*list\(\.\.\.\)"),
         ({"f": len}, r"result\['f'\] .*call it"),
         (pd.Series([1]).rolling(1), "Rolling.*aggregation"),
         ({object(): 1}, "result has a key that has type object"),

@@ -171,11 +171,12 @@ def test_large_file_is_stored_once_fetched_once_and_held(queue):
     code = PATH + "import hashlib\n'sha256:' + hashlib.sha256(Path('b').read_bytes()).hexdigest()"
     with paddock.connect(queue.url, queue=queue.name) as client, Worker(queue, slots=1) as worker:
         files = {"a": content, "small": "s", "b": content}
-        for reply in client.map(code, [{}, {}], files=files):
+        for reply in client.map(code, [{}, {}], files=files, run="first"):
             assert (reply.value, reply.artifacts) == (id_of(content), {})
             assert reply.provenance["files"]["a"] == id_of(content)
         assert len(queue.redis.keys(queue.key("chunk:*"))) == 10
         assert worker.log().count("frame.fetched") == 1
+        client.remove_run("first")  # Its records would keep the file too.
 
         def expire_holds():
             queue.redis.zadd(queue.key("frame-expiry"), {id_of(content): 0})

@@ -163,6 +163,13 @@ def test_a_library_with_threads_of_its_own_is_loaded_ahead_too(equipped, library
     check_works(equipped, library, OPTIONAL[library])
 
 
+def test_duckdb_draws_by_the_seed(equipped):
+    run_until_preloaded(equipped, "duckdb")
+    code = "import duckdb\nduckdb.sql('select random()').fetchone()[0]"
+    first, again, other = (equipped.value(code, policy="script", seed=seed) for seed in (1, 1, 2))
+    assert first == again != other
+
+
 def test_a_library_that_no_policy_lists_is_reported_once_a_script_imports_it(served):
     assert "six" not in served.run("1", policy="script")["provenance"]["versions"]
     versions = served.run("import jinja2, six", policy="script")["provenance"]["versions"]

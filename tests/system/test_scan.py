@@ -159,7 +159,7 @@ def test_strict_refuses_imports_classes_and_other_builtins():
 
 
 def test_findings_say_what_to_do_instead():
-    answer = scan("open('a.csv', 'w')\nimport requests\nimport polars\nimport numba")
+    answer = scan("open('a.csv', 'w')\nimport requests\nimport unheard_of\nimport nor_this")
     assert "df.to_csv('name.csv')" in answer["events"][0]["message"]
     assert "frames" in answer["events"][1]["message"]
     assert answer["hint"].count("matplotlib") == 1

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from . import fonts, notebook, startup, threaded
+from . import fonts, notebook, seeds, startup, threaded
 
 postponed: list[Callable[[], object]] = []  # job.c calls these in a cell
 _preloading = True
@@ -66,6 +66,18 @@ def _postpone_polars_thread(stand_in: ModuleType) -> None:
         native["__register_startup_deps"] = lambda *args: postponed.append(functools.partial(start, *args))
 
 
+def _seed_duckdb(duckdb: ModuleType) -> None:
+    """Its default connection seeds itself at the import, so all cells of a zygote would draw alike."""
+
+    def seed() -> None:
+        duckdb.execute(f"SELECT setseed({seeds.as_fraction()!r})").fetchall()
+
+    if _preloading:
+        postponed.append(seed)
+    else:
+        seed()
+
+
 def _keep_arrow_from_watching_signals(pyarrow: ModuleType) -> None:
     """To hear Ctrl-C it would keep a thread and a pipe, and the cell could then not be a checkpoint."""
     pyarrow.enable_signal_handlers(False)
@@ -73,6 +85,7 @@ def _keep_arrow_from_watching_signals(pyarrow: ModuleType) -> None:
 
 _ADAPTERS: dict[str, Callable[[ModuleType], None]] = {
     "concurrent.futures.process": threaded.adapt_executor,
+    "duckdb": _seed_duckdb,
     "matplotlib.font_manager": fonts.adapt_font_manager,
     "multiprocessing": threaded.adapt_multiprocessing,
     "multiprocessing.pool": threaded.adapt_pool,

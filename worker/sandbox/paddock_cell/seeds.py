@@ -28,6 +28,11 @@ def fix(seed: int) -> None:
     np.random.seed(seed)
 
 
+def as_fraction() -> float:
+    """The job's seed, for a generator that takes a number from 0 to 1."""
+    return _seed / 2**32
+
+
 def _importing_library() -> str | None:
     """The installed module whose import is running, if there is one."""
     frame: FrameType | None = sys._getframe()
