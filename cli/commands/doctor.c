@@ -199,7 +199,7 @@ static void print_facts(const struct examination *found) {
     struct wire_item name, version;
     for (struct span rest = zygote_fact(found, "versions").body; wire_next_pair(&rest, &name, &version);) {
         table_add(&table, "%.*s", SPAN_ARGS(name.body));
-        table_add(&table, "%.*s", SPAN_ARGS(version.body));
+        table_add(&table, "%.*s", SPAN_ARGS(version.type == WIRE_STR ? version.body : span_of("unknown")));
     }
     table_add(&table, "libpython");
     table_add(&table, span_is(zygote_fact(found, "libpython").body, "static")

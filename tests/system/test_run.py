@@ -6,6 +6,7 @@ import os
 import pty
 import select
 import shutil
+import re
 import signal
 import subprocess
 import tempfile
@@ -90,7 +91,9 @@ def test_a_signal_leaves_no_process_and_no_file(temp, tmp_path, ending):
         if ending == signal.SIGKILL:
             wait_for(lambda: not any(map(is_alive, family)), "the private processes to end")
         assert not any(map(is_alive, family)) and not list(temp.iterdir())
-        assert process.stderr.read() == ""
+        # Ctrl-C may find the job running already, and its usage is then shown.
+        usage = r"(cancelled in [^\n]*\n)?" if ending == signal.SIGINT else ""
+        assert re.fullmatch(usage, process.stderr.read())
 
 
 def test_a_closed_pipe_leaves_nothing(temp):

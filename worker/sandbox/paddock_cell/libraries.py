@@ -13,7 +13,8 @@ import msgpack
 
 from . import modules, steps
 
-_OWN = {"paddock", "paddock_cell", "msgpack", "sitecustomize"}
+# These are paddock's own or the site's, except mpl_toolkits, which is a part of matplotlib.
+_UNREPORTED = {"paddock", "paddock_cell", "msgpack", "sitecustomize", "mpl_toolkits"}
 
 _folders: list[str] = []  # the policy's python_path, each with a final slash
 _digests: dict[tuple[object, ...], bytes] = {}  # of their files, by path and by what stat says
@@ -77,7 +78,7 @@ def loadable(names: Iterable[str]) -> list[str]:
 def _libraries_among(names: Iterable[str]) -> dict[str, str]:
     """Where each top-level package lies. A job's own modules have relative paths, and are left out."""
     places = {}
-    for name in sorted({name.partition(".")[0] for name in names} - sys.stdlib_module_names - _OWN):
+    for name in sorted({name.partition(".")[0] for name in names} - sys.stdlib_module_names - _UNREPORTED):
         members = getattr(sys.modules.get(name), "__dict__", {})
         place = members.get("__file__") or next(iter(members.get("__path__") or ()), None)
         if not isinstance(place, str) or not os.path.isabs(place):
