@@ -4,9 +4,9 @@ import contextlib
 import json
 import os
 import pty
+import re
 import select
 import shutil
-import re
 import signal
 import subprocess
 import tempfile
@@ -91,8 +91,8 @@ def test_a_signal_leaves_no_process_and_no_file(temp, tmp_path, ending):
         if ending == signal.SIGKILL:
             wait_for(lambda: not any(map(is_alive, family)), "the private processes to end")
         assert not any(map(is_alive, family)) and not list(temp.iterdir())
-        # Ctrl-C may find the job running already, and its usage is then shown.
-        usage = r"(cancelled in [^\n]*\n)?" if ending == signal.SIGINT else ""
+        # The signal may find the job running already, and its usage is then shown.
+        usage = r"(cancelled in [^\n]*\n)?" if ending != signal.SIGKILL else ""
         assert re.fullmatch(usage, process.stderr.read())
 
 
