@@ -37,3 +37,9 @@ def test_meets_its_facts_or_is_refused_with_the_cause(name):
     assert len(frame) == facts["rows"] and frame.index.is_monotonic_increasing
     assert (frame.index[0].isoformat(), frame.index[-1].isoformat()) == (facts["first"], facts["last"])
     assert frame[facts["column"]].sum() == pytest.approx(facts["sum"])
+
+
+def test_a_json_key_that_repeats_loses_no_row(load, refusal):
+    rows = '{{"2024-01-02": {{"close": 1}}, "2024-01-03": {{"close": 2}}, "2024-01-03": {{"close": {}}}}}'
+    assert "'2024-01-03' twice" in refusal(rows.format(3))
+    assert load(rows.format(2))[0]["close"].tolist() == [1, 2]

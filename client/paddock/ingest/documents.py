@@ -31,7 +31,7 @@ def read_workbook(data: bytes, options: Options, report: Report) -> pd.DataFrame
 
 def read_json(data: bytes, options: Options, report: Report) -> pd.DataFrame:
     # Numbers keep all their digits until the table is typed.
-    decode = json.JSONDecoder(parse_float=Decimal, parse_int=str).decode
+    decode = json.JSONDecoder(parse_float=Decimal, parse_int=str, object_pairs_hook=_object).decode
     with reading("JSON"):
         lines = [line for line in data.decode().split("\n") if line.strip()]
         line_by_line = len(lines) > 1 and all(line[0] + line.rstrip()[-1] in ("{}", "[]") for line in lines)
@@ -42,6 +42,14 @@ def read_json(data: bytes, options: Options, report: Report) -> pd.DataFrame:
     named = not isinstance(table.columns, pd.RangeIndex)
     header = int(named) if options.header is None else options.header
     return _as_csv(table, named, dataclasses.replace(options, header=header), report)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A dict would keep only the last row or field of a key that repeats."""
+    members = dict(pairs)
+    if len(members) < len(pairs) and (lost := [key for key, item in pairs if members[key] != item]):
+        raise IngestError(f"a JSON object has the key {quoted(lost[0])} twice, with different values")
+    return members
 
 
 def _tables(node: Any, path: str) -> Iterator[tuple[str, pd.DataFrame]]:
