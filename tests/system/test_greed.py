@@ -145,8 +145,9 @@ def test_under_pids_max_a_thread_hog_ends_and_its_neighbours_go_on(queue):
         assert {reply["attempt"] for reply in replies} == {1}
         assert "worker.few_threads" in worker.log()
 
-        # The worker does not know of this, as it would not of a limit outside its container.
-        cgroup.limit(45)
+        # The worker does not know of this, as it would not of a limit outside its container. It is below
+        # the job's own 42, so the host refuses first however few spares there are.
+        cgroup.limit(40)
         reply = queue.run(THREAD_HOG)
         assert (reply["status"], reply["error"]["type"]) == ("limit", "ThreadLimit")
         assert "the host refused" in reply["error"]["message"]
