@@ -8,6 +8,7 @@ import msgpack
 
 # Of `enum cell_message` in worker/messages.h.
 WARMED, EVENT, LINE, VALUE, ARTIFACT, RESULT = 7, 10, 11, 12, 13, 14
+FRAMES_OPEN, SNAPSHOT, NOTE, VERSIONS, PICK = 16, 18, 22, 23, 24
 EVERY_TYPE = [
     None,
     True,
@@ -73,11 +74,21 @@ def reports():
     output = message(VALUE, msgpack.packb(EVERY_TYPE)) + message(
         ARTIFACT, msgpack.packb("a/b") + msgpack.packb(b"x")
     )
+    extras = {
+        FRAMES_OPEN: struct.pack("=q", 4096),
+        SNAPSHOT: b"files",
+        NOTE: "é".encode(),
+        VERSIONS: msgpack.packb({"numpy": "2.0", "own": None}),
+        PICK: msgpack.packb({"score": 1.5}),
+    }
     endings = ["error", "rejected", "denied", "memory", "output", "threads", "refused"]
     return [
         output
         + message(RESULT, msgpack.packb({"ending": "ok", "error": None, "preview": "é", "suspect_line": 2})),
         *(told + message(RESULT, msgpack.packb({"ending": ending, "error": error})) for ending in endings),
+        *(2 * message(kind, payload) for kind, payload in extras.items()),
+        *(2 * message(kind, b"") for kind in extras),
+        struct.pack("=II", PICK, 2**26) + b"a header that promises far more than comes",
     ]
 
 

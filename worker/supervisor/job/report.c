@@ -87,7 +87,7 @@ static int take_value(struct report *report, struct span payload, struct error *
 }
 
 static int take_pick(struct report *report, struct span payload, struct error *err) {
-    if (report->pick.len > 0)
+    if (report->pick.data)
         return fail(err, EBADMSG, "a pick is the second");
     report->pick = buf_take(&report->inbox.payload);
     return 0;

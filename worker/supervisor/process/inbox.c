@@ -4,6 +4,8 @@
 
 enum {
     LONGEST_SHORT = 64 << 10,
+    /* A header alone gets no memory. Room for a whole payload is made once this much of it has come. */
+    PROOF_OF_LENGTH = 256 << 10,
 };
 
 static struct span take_up_to(struct span *rest, size_t wanted) {
@@ -26,7 +28,7 @@ enum inbox_step inbox_next(struct inbox *inbox, struct span *rest) {
         return inbox->header_len == sizeof inbox->header ? INBOX_HEADER : INBOX_EMPTY;
     }
     size_t missing = inbox->header.len - inbox->payload.len;
-    buf_reserve(&inbox->payload, missing);
+    buf_reserve(&inbox->payload, inbox->payload.len >= PROOF_OF_LENGTH ? missing : 0);
     buf_add_span(&inbox->payload, take_up_to(rest, missing));
     inbox->whole = inbox->payload.len == inbox->header.len;
     return inbox->whole ? INBOX_WHOLE : INBOX_EMPTY;
