@@ -32,7 +32,7 @@ struct health {
 
 static int check_scratch(const struct health *health, uint64_t needed, struct error *err) {
     const char *path = health->options.scratch_parent;
-    if (disk_space_at(path).free >= needed)
+    if (host_scratch_space(path).free >= needed)
         return 0;
     /* Spilled frames share this disk, and nothing else evicts them while no job is claimed. */
     cache_free_disk(health->options.cache, needed);

@@ -1,6 +1,7 @@
 #include "worker/supervisor/host.h"
 
-#include "base/io.h"
+#include "base/clock.h"
+#include "worker/supervisor/host_fault.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -80,6 +81,19 @@ int64_t host_most_checkpoints(void) {
     getrlimit(RLIMIT_NOFILE, &files);
     double by_descriptors = (double)files.rlim_cur / 2 / DESCRIPTORS_PER_CHECKPOINT;
     return (int64_t)fmin(fmin(by_descriptors, most_tasks() * CHECKPOINTS_SHARE), INT32_MAX);
+}
+
+static int64_t scratch_full_ns = -1;
+
+struct disk_space host_scratch_space(const char *path) {
+    struct disk_space disk = disk_space_at(path);
+    if (disk.free < HOST_LEAST_FREE_BYTES)
+        scratch_full_ns = now_ns();
+    return disk;
+}
+
+bool host_scratch_was_full(int64_t since_ns) {
+    return scratch_full_ns >= since_ns;
 }
 
 static void *do_nothing(void *argument) {

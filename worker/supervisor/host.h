@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/io.h"
 
 #include <stdint.h>
 
@@ -14,6 +15,13 @@ int64_t host_threads_per_slot(int slots);
 
 /* The most checkpoints that can be held, each a process with a few descriptors in the supervisor. */
 int64_t host_most_checkpoints(void);
+
+/* Looks at the scratch disk, which `path` is on, and remembers when it was last found full. */
+struct disk_space host_scratch_space(const char *path);
+
+/* Whether any look since then found it full. Room may be made between a job's failure and the look that the
+ * failure brings, as another job ends or spilled frames are evicted. */
+bool host_scratch_was_full(int64_t since_ns);
 
 /* These try it now. The kernel counts threads and processes against the same limits. */
 int host_try_thread(struct error *err);

@@ -218,10 +218,10 @@ static void check_host(struct execution *execution, struct usage usage) {
         usage.threads < execution->assignment.threads)
         host_try_thread(&report->host_fault.why);
     else if (!report->ended || report->outcome.status == STATUS_ERROR)
-        stop_cell(
-            execution,
-            resources_check_disk(execution->cell, execution->assignment.policy, &report->host_fault, &detail),
-            detail.text);
+        stop_cell(execution,
+                  resources_check_disk(execution->cell, execution->assignment.policy, execution->started_ns,
+                                       &report->host_fault, &detail),
+                  detail.text);
 }
 
 /* Brings the outcome's printed text and usage up to date. */

@@ -1,6 +1,6 @@
 #include "worker/supervisor/job/resources.h"
 
-#include "base/io.h"
+#include "worker/supervisor/host.h"
 
 #include <inttypes.h>
 
@@ -33,9 +33,9 @@ enum stop_reason resources_check_scratch(const struct cell *cell, const struct p
 }
 
 enum stop_reason resources_check_disk(const struct cell *cell, const struct policy *policy,
-                                      struct host_fault *fault, struct error *detail) {
-    struct disk_space disk = disk_space_at(cell->scratch);
-    if (disk.free >= HOST_LEAST_FREE_BYTES)
+                                      int64_t started_ns, struct host_fault *fault, struct error *detail) {
+    struct disk_space disk = host_scratch_space(cell->scratch);
+    if (!host_scratch_was_full(started_ns))
         return STOP_NONE;
     /* A job is owed its policy's cap, or half of a disk that is too small for that. */
     struct tree_size cap = scratch_cap(policy);

@@ -16,7 +16,7 @@ enum stop_reason resources_check_usage(struct usage usage, const struct assignme
 enum stop_reason resources_check_scratch(const struct cell *cell, const struct policy *policy, bool mapped,
                                          struct error *detail);
 
-/* For a job that failed. If the scratch disk is full, either the job filled it, which gives STOP_SCRATCH, or
- * the host had too little room, which sets `fault`. */
+/* For a job that failed. If the scratch disk was full while it ran, either the job filled it, which gives
+ * STOP_SCRATCH, or the host had too little room, which sets `fault`. */
 enum stop_reason resources_check_disk(const struct cell *cell, const struct policy *policy,
-                                      struct host_fault *fault, struct error *detail);
+                                      int64_t started_ns, struct host_fault *fault, struct error *detail);
