@@ -20,7 +20,6 @@ struct log_field {
 };
 
 void log_configure(enum log_level least, bool json);
-bool log_enabled(enum log_level level);
 
 /* `event` is a fixed name such as "redis.lost"; the message is a sentence. */
 void log_event(enum log_level level, const char *event, const char *format, ...) PRINTF_LIKE(3, 4);

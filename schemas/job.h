@@ -72,12 +72,12 @@ struct job {
     char keep[JOB_MAX_NAME + 1]; /* "" where absent */
     bool checks[CHECK_COUNT];
     bool checkpoint;
-    bool has_checkpoint;          /* Older workers refuse the field even where it is false. */
+    bool has_checkpoint;          /* Version 0.1.0 refuses the field even where it is false. */
     char after[JOB_MAX_NAME + 1]; /* "" where absent */
     enum table_form tables;
-    bool has_tables; /* Older workers refuse the field even where it is `native`. */
+    bool has_tables; /* Version 0.1.0 refuses the field even where it is `native`. */
     bool live;
-    bool has_live; /* Older workers refuse the field even where it is false. */
+    bool has_live; /* Version 0.1.0 refuses the field even where it is false. */
     enum dead_letter_mode dead_letter;
     int64_t ttl_s;
     struct span meta; /* a packed map, or absent */

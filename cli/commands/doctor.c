@@ -223,7 +223,7 @@ static void print_facts(const struct examination *found) {
 
 static void print_tuning(const struct trial *trial) {
     CLEANUP(table_free) struct table table = {.columns = 2};
-    table_add(&table, "SPEED MEASURE");
+    table_add(&table, "TUNING");
     table_add(&table, "STATE");
     struct wire_item name, reason;
     for (struct span rest = wire_read(buf_span(&trial->tuning)).body;

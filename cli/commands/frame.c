@@ -421,9 +421,13 @@ static const struct option action_options[] = {
 
 const struct command command_frame = {
     .name = "frame",
-    .usage = "frame put NAME FILE...\nframe append NAME FILE...\nframe ls\nframe show NAME\nframe get NAME "
-             "FILE\nframe rm NAME",
-    .summary = "Store, extend, list, inspect, export and remove market data",
+    .usage = "frame put NAME FILE...\n"
+             "frame append NAME FILE...\n"
+             "frame ls\n"
+             "frame show NAME\n"
+             "frame get NAME FILE\n"
+             "frame rm NAME",
+    .summary = "Store, append to, list, inspect, export and remove market data",
     .options = {ingest_options, action_options},
     .run = run,
 };

@@ -1,6 +1,6 @@
 #include "base/string_list.h"
 #include "cli/local/private.h"
-#include "cli/runs.h"
+#include "cli/runs/plan.h"
 #include "schemas/wire.h"
 
 static const struct option options[] = {
@@ -38,7 +38,7 @@ static int run(const struct args *args) {
     if (run_name)
         wire_put_str(pairs_at(&plan, "run"), run_name);
     if (run_name || args_text(args, "redis")) {
-        runs_plan_redis(&plan, args);
+        wire_put_str(pairs_at(&plan, "url"), args_url(args));
     } else {
         if (runs_plan_policies(&plan, args, &err) < 0)
             return complain_error(-EINVAL, &err);

@@ -1,6 +1,6 @@
-#include "cli/runs.h"
 #include "base/text.h"
 #include "cli/options/policies.h"
+#include "cli/runs/plan.h"
 #include "schemas/wire.h"
 
 #include <math.h>
@@ -97,7 +97,7 @@ static int run(const struct args *args) {
     if (!action || read_options(&plan, args, &err) < 0 ||
         (strcmp(action->name, "export") == 0 && runs_plan_policies(&plan, args, &err) < 0))
         return complain_error(-EINVAL, &err);
-    runs_plan_redis(&plan, args);
+    wire_put_str(pairs_at(&plan, "url"), args_url(args));
     return runs_become(args, action->name, 1, &plan);
 }
 

@@ -67,7 +67,7 @@ static char *make_id(struct sender *sender) {
     return identity_point_id(draft->id, buf_span(&params), sender->point_counts);
 }
 
-/* The ids under which the next job may have been sent before, with its own first. Earlier releases numbered a
+/* The ids under which the next job may have been sent before, with its own first. Version 0.1.0 numbered a
  * sweep's points: the Python client from 0, and the command line from 1. */
 static void list_ids(const struct sender *sender, struct strings *ids) {
     strings_add(ids, sender->next_id);

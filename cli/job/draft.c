@@ -147,8 +147,7 @@ int draft_read(struct draft *draft, const struct args *args, bool files_only, st
     if (args_word_count(args) > 1)
         return fail(err, EINVAL,
                     "a job has one file of code, so what is \"%s\"? Data goes in --frame NAME=FILE, a module "
-                    "in --file, and a "
-                    "parameter in --param K=V",
+                    "in --file, and a parameter in --param K=V",
                     args_word(args, 1));
     if (args_flag(args, "after") && !args_text(args, "redis"))
         return fail(err, EINVAL,

@@ -24,8 +24,9 @@ static struct draft_frame *find(const struct draft_frames *frames, struct span v
 }
 
 static bool is_named_like_file(const char *source) {
-    static const char *const endings[] = {".csv", ".tsv",     ".txt",     ".gz",
-                                          ".zip", ".parquet", ".feather", ".arrow"};
+    static const char *const endings[] = {".csv",     ".tsv",     ".txt",   ".gz",   ".zip",
+                                          ".parquet", ".feather", ".arrow", ".xlsx", ".xls",
+                                          ".json",    ".jsonl",   ".h5",    ".hdf5"};
     const char *ending = strrchr(source, '.');
     for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
         if (strcasecmp(ending, endings[i]) == 0)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/job/pairs.h"
 #include "cli/pandas.h"
+#include "schemas/pairs.h"
 
 struct draft_frame {
     char *variable;

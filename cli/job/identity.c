@@ -1,8 +1,8 @@
 #include "cli/job/identity.h"
 
-#include "cli/job/pairs.h"
 #include "schemas/digest.h"
 #include "schemas/job.h"
+#include "schemas/pairs.h"
 
 #include <math.h>
 #include <string.h>

@@ -31,7 +31,7 @@ const struct option private_options[] = {
     {"cache-mb", "MB", "private worker: the size of its frame cache", .setting = true},
     {"landlock-abi", "N", "private worker: use no Landlock ABI above this", .setting = true},
     {"no-landlock", NULL, "private worker: run jobs without Landlock", .setting = true},
-    {"no-tuning", NULL, "private worker: switch off every speed measure", .setting = true},
+    {"no-tuning", NULL, "private worker: switch off all tuning", .setting = true},
     {"verbose", NULL, "private worker: show its log"},
     {0},
 };

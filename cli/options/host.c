@@ -13,8 +13,7 @@ const struct option host_options[] = {
     {"no-landlock", NULL, "run without Landlock: jobs can then read and write this user's files",
      .setting = true},
     {"no-huge-pages", NULL, "use less memory, and fork cells more slowly", .setting = true},
-    {"no-tuning", NULL, "switch off every speed measure, to rule them out as the cause of a fault",
-     .setting = true},
+    {"no-tuning", NULL, "switch off all tuning, to rule it out as the cause of a fault", .setting = true},
     {0},
 };
 

@@ -1,8 +1,8 @@
 #include "cli/render/sweep_values.h"
 
-#include "cli/job/pairs.h"
 #include "cli/pandas.h"
 #include "cli/render/json.h"
+#include "schemas/pairs.h"
 #include "schemas/value.h"
 
 #include <string.h>

@@ -304,6 +304,7 @@ def test_a_mistyped_file_is_not_sent_as_a_frame_name(served, prices):
     words = ["run", "-", "--frame", "p=typo.csv", "--json"]
     done = served.cli(*words, input="len(p)")
     assert done.returncode == 2 and "typo.csv: no file and no stored frame" in done.stderr
+    assert served.cli("run", "-c", "1", "--frame", "p=typo.xlsx").returncode == 2
     served.cli("frame", "put", "typo.csv", prices)
     reply = json.loads(served.cli(*words, input="len(p)").stdout)
     assert reply["value"] == 3 and all(figure == round(figure, 3) for figure in reply["usage"].values())

@@ -1,4 +1,4 @@
-"""What the user asked for. cli/runs.c checks it, and hands it over through a descriptor."""
+"""What the user asked for. cli/runs/plan.c checks it, and hands it over through a descriptor."""
 
 import json
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-#include "cli/job/pairs.h"
+#include "schemas/pairs.h"
 
 #include "schemas/wire.h"
 

@@ -1,14 +1,9 @@
-#include "cli/runs.h"
+#include "cli/runs/plan.h"
 
 #include "base/paths.h"
-#include "base/text.h"
 #include "cli/options/policies.h"
 #include "cli/pandas.h"
 #include "schemas/wire.h"
-
-void runs_plan_redis(struct pairs *plan, const struct args *args) {
-    wire_put_str(pairs_at(plan, "url"), nonempty_or(args_text(args, "redis"), "redis://localhost"));
-}
 
 int runs_plan_policies(struct pairs *plan, const struct args *args, struct error *err) {
     CLEANUP(policy_set_free) struct policy_set all = {0};
