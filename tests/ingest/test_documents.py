@@ -81,6 +81,24 @@ def test_json_as_services_send_it(load, refusal):
     assert "'data.A', 'data.B'" in refusal(two) and len(load(two, member="data.B")[0]) == 5
 
 
+@pytest.mark.parametrize("as_arrays", [False, True])
+def test_json_that_groups_its_rows_by_symbol_is_one_panel(load, as_arrays):
+    bars = [{"t": str(day.date()), "close": 1.5} for day in DAYS]
+    bars = [list(bar.values()) for bar in bars] if as_arrays else bars
+    groups = [{"symbol": "A", "bars": None}, {"symbol": "B", "bars": bars}, {"symbol": "C", "bars": bars[1:]}]
+    frame, notes = load(json.dumps({"data": groups}))
+    assert list(frame.index) == [DAYS[n] for n in (0, 1, 1, 2, 2)] and "read 'data.bars'" in notes
+    assert frame.values.tolist() == [[1.5, symbol] for symbol in "BBCBC"]
+
+
+def test_json_with_times_in_its_groups_and_in_their_rows_needs_a_choice(load, refusal):
+    orders = [{"date": str(day.date()), "n": 7, "fills": [{"t": f"2025-01-{day.day}"}]} for day in DAYS]
+    assert "'fills', '.'; choose one with --member" in refusal(json.dumps(orders))
+    assert list(load(json.dumps(orders), member=".")[0].index) == list(DAYS)
+    fills, _ = load(json.dumps(orders), member="fills")
+    assert set(fills.index.year) == {2025} and fills.to_dict("list") == {"n": [7] * 3}
+
+
 @pytest.mark.parametrize("decimal", [None, ","])
 @pytest.mark.parametrize("kind", ["workbook", "JSON"])
 def test_a_stored_number_keeps_its_value_beside_text_with_decimal_commas(load, kind, decimal):

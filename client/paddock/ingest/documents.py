@@ -54,8 +54,16 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _tables(node: Any, path: str) -> Iterator[tuple[str, pd.DataFrame]]:
     """Every table at or below `node`, with the keys that lead to it."""
-    if isinstance(node, list) and set(map(type, node)) in ({dict}, {list}):
-        yield path, pd.json_normalize(node) if isinstance(node[0], dict) else pd.DataFrame(node)
+    if isinstance(node, list) and set(map(type, node)) == {list}:
+        yield path, pd.DataFrame(node)
+    elif isinstance(node, list) and set(map(type, node)) == {dict}:
+        nested = dict.fromkeys(
+            key for group in node for key, item in group.items() if _holds_dated_rows(item)
+        )
+        for key in nested:
+            yield f"{path}.{key}" if path else key, _ungrouped(node, key)
+        if not nested or any(map(_is_time, node[0].values())):
+            yield path or "." * bool(nested), pd.json_normalize(node)
     elif isinstance(node, dict) and node:
         columns = {key: item for key, item in node.items() if _is_column(item)}
         if _is_time(next(iter(node))) and all(isinstance(row, dict) for row in node.values()):
@@ -74,6 +82,33 @@ def _tables(node: Any, path: str) -> Iterator[tuple[str, pd.DataFrame]]:
         else:
             for key, item in node.items():
                 yield from _tables(item, f"{path}.{key}" if path else key)
+
+
+def _fields(row: Any) -> dict[str, Any]:
+    """The cells of an array are named as those of a file with no header are."""
+    if isinstance(row, list):
+        return {f"column_{number}": cell for number, cell in enumerate(row, 1)}
+    return row
+
+
+def _holds_dated_rows(node: Any) -> bool:
+    if not isinstance(node, list) or not node or not isinstance(node[0], dict | list):
+        return False
+    return any(map(_is_time, _fields(node[0]).values()))
+
+
+def _ungrouped(groups: list[dict[str, Any]], key: str) -> pd.DataFrame:
+    """The rows under `key`, as in [{symbol, bars: [...]}], each with the other fields of its group."""
+    rows = []
+    for group in groups:
+        # A group's own time, such as that of its last update, must not pass for the time of its rows.
+        shared = {
+            name: item for name, item in group.items() if not isinstance(item, list) and not _is_time(item)
+        }
+        shared.pop(key, None)
+        for row in map(_fields, group.get(key) or ()):
+            rows.append({**row, **shared, **row})  # The row's own fields come first, and win.
+    return pd.json_normalize(rows)
 
 
 def _is_column(node: Any) -> bool:
