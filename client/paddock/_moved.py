@@ -1,4 +1,4 @@
-"""Keeps the module names of earlier releases working: importing one gives the module that took its place."""
+"""Keeps the module names of version 0.1.0 working: importing one gives the module that took its place."""
 
 import importlib
 import sys

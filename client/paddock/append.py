@@ -1,6 +1,5 @@
 """Adds rows to a named frame. schemas/keys.md says how the versions of a frame share their rows."""
 
-import hashlib
 import secrets
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import msgpack
 
 from . import frames
 from ._redis.link import Link
+from .codec.digest import id_of
 from .errors import Error, NotFound
 
 _MOST_LOST_UPLOADS = 3
@@ -46,8 +46,7 @@ def _encode(plan: Any, summary: dict[str, Any], replace: bool, whole: bool) -> _
         pieces = [b"".join(additions.encode(addition))]
     except layout.LayoutError as error:
         raise ValueError(f"the frame {error}") from None
-    id = f"sha256:{hashlib.sha256(pieces[0]).hexdigest()}"
-    return _Version([*pieces], id, msgpack.packb(plan.summary(summary)), plan.replaced)
+    return _Version([*pieces], id_of(pieces[0]), msgpack.packb(plan.summary(summary)), plan.replaced)
 
 
 async def _next_version(link: Link, base: dict[str, Any], rows: Any, replace: bool, whole: bool) -> _Version:

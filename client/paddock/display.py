@@ -56,9 +56,8 @@ def _lookahead_text(check: Lookahead, reply: ReplyData) -> str:
         return _NOTHING_MORE
     covered = check.covered or []
     names = ", ".join(covered[:_MOST_COVERED]) + (", …" if len(covered) > _MOST_COVERED else "")
-    parts = [
-        check.reason or (names and f"this covers {names}")
-    ]  # a reason names what was and was not covered
+    # A reason already names what was and was not covered.
+    parts = [check.reason or (names and f"this covers {names}")]
     if not reply.placebo or reply.placebo.verdict != "clean":
         parts.append("only the placebo check sees a trade on its own bar's close")
     word = "clean in part" if check.uncovered or len(parts) > 1 else "clean"

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .codec import timeaxis
+from .codec.text import counted
 
 TRADING_DAYS = 252
 _USUAL_PERIODS = (1, 4, 12, 52, TRADING_DAYS, 365)
@@ -176,7 +177,7 @@ class Selection:
     deflated_sharpe: float | None = None
 
     def __str__(self) -> str:
-        text = f"best of {self.trials:,} trial{'' if self.trials == 1 else 's'}"
+        text = f"best of {counted(self.trials, 'trial')}"
         if self.deflated_sharpe is None:
             return f"{text}; give each point's `returns` to get a deflated Sharpe ratio"
         return (

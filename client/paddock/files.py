@@ -1,7 +1,6 @@
 """A job's `files` on their way out. docs/job-files.md describes them."""
 
 import contextlib
-import hashlib
 import os
 import pathlib
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ import msgpack
 
 from . import frames
 from ._redis.link import Link
+from .codec.digest import id_of
 
 # These two are as in schemas/job_files.h, which says why.
 _INLINE_BYTES = 32 << 10
@@ -30,10 +30,6 @@ def _read(source: os.PathLike[str]) -> str | bytes:
         return content.decode() if len(content) <= _INLINE_BYTES or path.suffix == ".py" else content
     except UnicodeDecodeError:
         return content
-
-
-def id_of(content: bytes) -> str:
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
 def summary(content: bytes) -> bytes:

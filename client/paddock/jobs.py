@@ -67,7 +67,7 @@ class Job:
     digests: str = field(default="", repr=False)  # those that count as this job, if the caller chose its id
     answered: bool = field(default=False, repr=False)
     epoch: int = field(default=0, repr=False)  # the link's, when Redis last took it
-    old_ids: tuple[str, ...] = field(default=(), repr=False)  # those that earlier releases gave this point
+    old_ids: tuple[str, ...] = field(default=(), repr=False)  # those that version 0.1.0 gave this point
 
     @property
     def name(self) -> str:
@@ -75,10 +75,8 @@ class Job:
 
     def rename(self, id: str) -> None:
         old, new = (msgpack.packb("id") + msgpack.packb(each) for each in (self.id, id))
-        self.id, self.message = (
-            id,
-            self.message.replace(old, new, 1),
-        )  # the id precedes all of the user's data
+        # The first match is the right one, since the id precedes all of the user's data.
+        self.id, self.message = id, self.message.replace(old, new, 1)
 
 
 class Cancelled(Record):
@@ -177,7 +175,7 @@ def pack_all(pairs: Iterable[tuple[str, Mapping[str, Any]]], fields: dict[str, A
         with _explaining_unsendable():
             id = ids.next(params)
         job = pack(code, fields | {"id": id, "params": params}, in_long_form=True)
-        # Earlier releases numbered the points: this client from 0, and the command line from 1.
+        # Version 0.1.0 numbered the points: this client from 0, and the command line from 1.
         job.old_ids = (f"{prefix}-{number}", f"{prefix}-{number + 1}")
         jobs.append(job)
     return jobs

@@ -38,9 +38,7 @@ class AsyncSession:
         fields = jobs.check_options(options)
         _refuse(fields, ("id", "checkpoint"), "belongs to one step, so give it to the session's run()")
         self.run_name: str = jobs.check_name("run", fields.pop("run", default_run))
-        self.checkpoint: str | None = fields.pop(
-            "after", None
-        )  # the id of the job that the next step follows
+        self.checkpoint: str | None = fields.pop("after", None)  # the job that the next step follows
         self._iteration = jobs.check_iteration(fields.pop("iteration", 0))
         self._fields = fields
         self._run_job = run_job

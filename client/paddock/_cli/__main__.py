@@ -1,4 +1,4 @@
-"""The jobs for which the command line needs pandas. cli/pandas.c runs them, one process each.
+"""The tasks for which the command line needs pandas. cli/pandas.c runs them, one process each.
 
 ingest FILE… [flags] vendors' files to a frame layout on stdout; what was inferred goes to stderr
 append               a packed request on stdin, carried out in Redis

@@ -1,4 +1,4 @@
-"""The digest by which a worker tells a job from another with the same id, as schemas/digest.c computes it."""
+"""Content ids, and the digest by which a worker tells two jobs with one id apart (schemas/digest.c)."""
 
 import hashlib
 import struct
@@ -11,6 +11,10 @@ _LEFT_OUT = ("id", "v", "live")
 
 class _Map(tuple[tuple[Any, Any], ...]):
     """A map's pairs. A dict would not do, since a key may be a list or another map."""
+
+
+def id_of(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
 def _canonical(value: Any, packer: msgpack.Packer) -> bytes:
@@ -34,4 +38,4 @@ def digests(message: bytes) -> str:
     fields = msgpack.unpackb(message, object_pairs_hook=_Map, strict_map_key=False)
     job = _Map((name, value) for name, value in fields if value is not None and name not in _LEFT_OUT)
     forms = (_canonical(job, msgpack.Packer()), message)
-    return " ".join(f"sha256:{hashlib.sha256(form).hexdigest()}" for form in forms)
+    return " ".join(map(id_of, forms))

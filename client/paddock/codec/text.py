@@ -1,4 +1,4 @@
-"""Text that is safe to send."""
+"""Text that is safe to send and to show."""
 
 import re
 
@@ -24,3 +24,7 @@ def printable(text: str) -> str:
 
 def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -25,10 +25,6 @@ def listed(items: Iterable[object], limit: int = 6) -> str:
     return ", ".join(names[:limit]) + more
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def check_bad_rows(count: int, total: int, skip: bool, problem: str, advice: str) -> None:
     """Passes only if the user asked to skip bad rows and they are few. Many mean a wrong reading."""
     if count > max(total // 10, 1) or count == total:

@@ -1,4 +1,4 @@
-"""What a run's result had no room for: pages of its value and its text files, and its charts to scale."""
+"""What a call's result had no room for: pages of its value and its text files, and its charts to scale."""
 
 import io
 from collections.abc import Callable
@@ -76,7 +76,7 @@ def _listed(names: Any) -> str:
 def read_file(reply: Reply, name: str, offset: int, room: int) -> str:
     texts = text_files(reply)
     if name not in texts:
-        problem = "is not UTF-8 text" if name in reply.artifacts else "is not a file of that run"
+        problem = "is not UTF-8 text" if name in reply.artifacts else "is not a file of that call"
         raise ValueError(f"{name!r:.150} {problem}; its text files are: {_listed(texts)}")
     text = texts[name]
     return _page(lambda start, end: text[start:end], offset, room, len(text), "characters", room)
@@ -88,7 +88,7 @@ def read_rows(reply: Reply, key: str | None, columns: list[str] | None, offset: 
     inner = tables_in(reply.value)
     table = reply.value if key is None else inner.get(key)
     if not is_table(table):
-        what = "that run's value is" if key is None else f"{key!r:.150} is"
+        what = "that call's value is" if key is None else f"{key!r:.150} is"
         raise ValueError(f"{what} not a table; the keys that hold one are: {_listed(inner)}")
     frame = pd.DataFrame(table)
     if columns:

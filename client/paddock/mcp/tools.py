@@ -23,7 +23,7 @@ from .plan import Plan
 _MOST_TEXT = 8000
 _NOTES_ROOM = 800  # of that, for what follows a reply's feedback
 _MOST_LISTED = 30
-_MOST_INLINE = 2000  # characters of text files that a run's own result shows
+_MOST_INLINE = 2000  # characters of text files that a call's own result shows
 _MOST_CHARTS = 4
 _REPLY_TTL_S, _KEPT_TTL_S = 3600, 86400
 _CANCEL_S = 1.5  # the SDK's client gives a server 2 s to exit
@@ -45,9 +45,9 @@ def _run_description(plan: Plan) -> str:
         if bounds := [f"{bound} {window[bound]}" for bound in ("since", "until") if bound in window]:
             lines += [f"The data of {name} is fixed to what was known {' '.join(bounds)}."]
     if "lookahead" in plan.fixed["check"]:
-        lines += ["Every run is checked for look-ahead: return signals or positions indexed by time."]
+        lines += ["Every call is checked for look-ahead: return signals or positions indexed by time."]
     if "placebo" in plan.fixed["check"]:
-        lines += ["Every run gets the placebo check: return the strategy's Series of returns as `returns`."]
+        lines += ["Every call gets the placebo check: return the strategy's Series of returns as `returns`."]
     if plan.session:
         lines += [
             "Calls build on one another, like the cells of a notebook: variables, functions, imports, frames "
@@ -73,7 +73,7 @@ def _declare(plan: Plan) -> list[types.Tool]:
             seed={"type": "integer", "minimum": 0, "maximum": 2**32 - 1, "description": "Fixes randomness"},
             keep={
                 "type": "string",
-                "description": "Keep the value, a DataFrame or Series, under this name for later runs",
+                "description": "Keep the value, a DataFrame or Series, under this name for later calls",
             },
             check_lookahead={
                 "type": "boolean",
@@ -249,7 +249,7 @@ class Tools:
         charts = await anyio.to_thread.run_sync(_charts_to_show, reply) if reply.charts else []
         if left_out := len(reply.charts) - len(charts):
             lines.append(
-                f"charts not shown: {left_out}. A run shows {_MOST_CHARTS}, and none that is broken or vast."
+                f"charts not shown: {left_out}. A call shows {_MOST_CHARTS}, and none that is broken or vast."
             )
         return _result("\n".join(lines), *charts, failed=not reply.ok)
 

@@ -18,15 +18,18 @@ _EXIT_BY_SIGNAL = 128
 
 
 async def _act(plan: plans.Plan, link: Link | None) -> int:
-    if plan.action not in ("export", "rerun"):
-        await getattr(listing, plan.action)(plan, link)
-        return 0
-    from . import repeating  # It needs pandas.
-
+    """`rerun` and `export` are imported late, since only they need pandas."""
     if plan.action == "rerun":
-        return 0 if await repeating.rerun(plan, link) else EXIT_NOT_SAME
+        from .rerun import rerun
+
+        return 0 if await rerun(plan, link) else EXIT_NOT_SAME
     assert link
-    await repeating.export(plan, link)
+    if plan.action == "export":
+        from .export import export
+
+        await export(plan, link)
+    else:
+        await getattr(listing, plan.action)(plan, link)
     return 0
 
 

@@ -19,8 +19,9 @@ from typing import IO, Any
 
 import msgpack
 
-from ... import files, history, jobs
+from ... import history, jobs
 from ...codec import export, layout, packed, values
+from ...codec.digest import id_of
 from ...errors import NotFound
 from ...history import JobRecord
 from .source import PolicyDocument, Source
@@ -72,7 +73,7 @@ class _Writer:
 
     def add(self, name: str, content: bytes) -> str:
         if name not in self.members:
-            self.members[name] = files.id_of(content)
+            self.members[name] = id_of(content)
             # What shrinks too well would look like a bomb to the reader.
             is_plain = len(content) > MOST_RATIO // 2 * len(zlib.compress(content, _LEVEL))
             member = zipfile.ZipInfo(name, time.localtime()[:6])

@@ -7,7 +7,7 @@ from typing import Any
 from ... import dead, history, jobs
 from ..._redis.link import Link
 from ...codec import values
-from ...codec.text import printable, shorten
+from ...codec.text import counted, printable, shorten
 from ...errors import NotFound
 from ...history import PastJob
 from ...records import Lookahead, Placebo
@@ -154,7 +154,7 @@ async def show(plan: Plan, link: Link) -> None:
         print(f"\n`paddock runs show {run} ID` shows a job's code and all else.")
         for lacks in dict.fromkeys(filter(None, (record.lacks for record in records))):
             count = sum(record.lacks == lacks for record in records)
-            print(f"For {output.counted(count, 'job')} above: {lacks}.")
+            print(f"For {counted(count, 'job')} above: {lacks}.")
     elif not records and not plan.json:
         print("No job matches.")
     if left:
@@ -168,7 +168,7 @@ async def extend(plan: Plan, link: Link) -> None:
     if plan.json:
         output.print_json({"run": run, "jobs": count, "ttl_s": plan.ttl_s})
     else:
-        print(f"The {output.counted(count, 'ended job')} of run {run} will last {plan.ttl_s:,} s or more.")
+        print(f"The {counted(count, 'ended job')} of run {run} will last {plan.ttl_s:,} s or more.")
 
 
 async def rm(plan: Plan, link: Link) -> None:
@@ -186,6 +186,6 @@ async def rm(plan: Plan, link: Link) -> None:
         elif plan.json:
             output.print_json({"run": run, "jobs": count})
         else:
-            print(f"Removed run {run}, with {output.counted(count, 'job')}.")
+            print(f"Removed run {run}, with {counted(count, 'job')}.")
     if missing:
         raise NotFound(f"queue '{link.queue}' has no run {', '.join(missing)}")

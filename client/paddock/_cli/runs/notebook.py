@@ -122,9 +122,7 @@ class _Notebook:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._steps: dict[str, int] = {}  # the jobs that run here, by entry
-        self._bound: dict[str | None, dict[str, dict[str, Any]]] = {
-            None: {}
-        }  # the windows of each one's chain
+        self._bound: dict[str | None, dict[str, dict[str, Any]]] = {None: {}}  # each chain's windows
         self._expressions: dict[str, str] = {}
         self._continued = {job.parent for job in source.jobs}
         self.data = Data()

@@ -28,16 +28,12 @@ def print_table(rows: list[list[Any]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def size(count: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if count < 1000:
-            return f"{count:.{0 if unit == 'B' else 1}f} {unit}"
-        count /= 1000
-    return f"{count:.1f} GB"
+    """As phrase_bytes in cli/render/output.c, so that every command gives a frame the same size."""
+    units = ["B", "KB", "MB", "GB", "TB"]
+    while count >= 1024 and units[1:]:
+        count, units = count / 1024, units[1:]
+    return f"{count:.{1 if units[0] != 'B' and count < 99.95 else 0}f} {units[0]}"
 
 
 def moment(ms: int | None) -> str:
