@@ -5,6 +5,7 @@ python examples/orchestrator/orchestrator.py [--redis URL]
 
 import argparse
 import asyncio
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,9 +67,8 @@ def turn(code: str, answer: str) -> Messages:
 
 def sharpe(positions: pd.Series, close: pd.Series) -> float:
     """Scored here, so that the model cannot mark its own work. A position earns the next bar's return."""
-    held = positions.astype(float).reindex(close.index).fillna(0).clip(-1, 1).shift(1)
-    returns = held * (close / close.shift(1) - 1)
-    return float(returns.mean() / returns.std() * 252**0.5) if returns.std() > 0 else 0.0
+    ratio = paddock.evaluate(positions.astype(float).clip(-1, 1), close).sharpe
+    return 0.0 if math.isnan(ratio) else ratio
 
 
 def evaluate(reply: paddock.Reply, close: pd.Series) -> tuple[str, float | None, str]:
@@ -81,6 +81,8 @@ def evaluate(reply: paddock.Reply, close: pd.Series) -> tuple[str, float | None,
     if reply.leaks:
         return "leak", None, reply.feedback()
     if not all(check and check.verdict == "clean" for check in (reply.lookahead, reply.placebo)):
+        return "unchecked", None, reply.feedback()
+    if reply.lookahead and reply.lookahead.uncovered:  # `clean` says nothing of those items
         return "unchecked", None, reply.feedback()
     score = sharpe(value, close)
     return "scored", score, f"Sharpe ratio: {score:.4f}."

@@ -9,6 +9,7 @@ import msgpack
 import pandas as pd
 import pytest
 
+import paddock
 from harness import PADDOCK, ROOT, Worker
 from harness.machine import PATIENCE_S, environment
 
@@ -56,6 +57,16 @@ def test_the_search_recovers_from_rejections_and_leaks_and_builds_on_its_best_st
 def test_with_no_url_it_starts_its_own_worker_and_scores_nothing_that_failed():
     output = orchestrate("--iterations", "1")
     assert "scripted stand-in" in output and output.count("no usable strategy") == 3
+
+
+@pytest.mark.parametrize(("uncovered", "outcome"), [([], "scored"), (["result"], "unchecked")])
+def test_positions_that_a_clean_verdict_does_not_cover_get_no_score(monkeypatch, uncovered, outcome):
+    monkeypatch.syspath_prepend(FOLDER)
+    close = pd.Series([1.0, 2.0, 3.0], pd.date_range("2024", periods=3))
+    fields = {"id": "j", "run": "r", "iteration": 0, "status": "ok", "value": close > 0}
+    checks = {"lookahead": {"verdict": "clean", "uncovered": uncovered}, "placebo": {"verdict": "clean"}}
+    evaluate = runpy.run_path(FOLDER / "orchestrator.py")["evaluate"]
+    assert evaluate(paddock.Reply(fields | checks), close)[0] == outcome
 
 
 @pytest.mark.parametrize(
