@@ -27,9 +27,17 @@ def queue(server):
 
 @pytest.fixture(scope="module")
 def one_slot(server):
-    """A queue that one module's tests share, with a worker of one slot."""
+    """A queue that one module's tests share, with a worker of one slot as its `worker`."""
     queue = Queue(server)
-    with Worker(queue, slots=1):
+    with Worker(queue, slots=1) as queue.worker:
+        yield queue
+
+
+@pytest.fixture(scope="module")
+def two_slots(server):
+    """The same with two slots."""
+    queue = Queue(server)
+    with Worker(queue, slots=2) as queue.worker:
         yield queue
 
 

@@ -38,10 +38,9 @@ def test_it_holds_the_recorded_outputs_and_failed_jobs_only_as_text(exported):
     assert list(cells) == [id for id in IDS if replies[id].ok]
     printed, value = cells["base"][1]["outputs"]
     assert (printed["text"], value["data"]["text/plain"]) == ("loaded\n", "20")
-    assert (
-        base64.b64decode(cells["right"][1]["outputs"][0]["data"]["image/png"])
-        == replies["right"].charts["figure-1.png"]
-    )
+    # On a host with no font cache yet, a line of matplotlib's on stderr comes before the chart.
+    (chart,) = (each for each in cells["right"][1]["outputs"] if each["output_type"] == "display_data")
+    assert base64.b64decode(chart["data"]["image/png"]) == replies["right"].charts["figure-1.png"]
     assert "<table" in cells["maker"][1]["outputs"][0]["data"]["text/html"]
     for text in ("ZeroDivisionError", "this must never run"):
         assert [cell["cell_type"] for cell in notebook["cells"] if text in cell["source"]] == ["markdown"]

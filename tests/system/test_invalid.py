@@ -6,7 +6,7 @@ import msgpack
 import pandas as pd
 import pytest
 
-from harness import Queue, Worker
+from harness import Worker
 from harness.operations import (
     FOREVER,
     ask,
@@ -20,17 +20,10 @@ from harness.operations import (
 )
 
 
-@pytest.fixture(scope="module")
-def worked(server):
-    queue = Queue(server)
-    with Worker(queue):
-        yield queue
-
-
 @pytest.fixture
-def clean(worked):
-    ask(worked, "dlq", "purge")
-    return worked
+def clean(two_slots):
+    ask(two_slots, "dlq", "purge")
+    return two_slots
 
 
 def exported(queue, letter):

@@ -11,7 +11,7 @@ import pytest
 import paddock
 from harness import PADDOCK, Worker, release
 from harness.machine import PATIENCE_S, environment, wait_for
-from harness.operations import GATED, gates, replies, script, wait_until
+from harness.operations import GATED, expire_lease, gates, replies, script, wait_until
 
 SLEEP = "import time\ntime.sleep(250)"
 TALK_THEN_SLEEP = f"import warnings\nprint('one')\nwarnings.warn('two')\n{SLEEP}"
@@ -122,14 +122,20 @@ def test_a_job_that_is_not_live_publishes_nothing(served, client):
 
 @pytest.mark.parametrize(("ending", "attempt"), [("kill", 2), ("stop", 1)])
 def test_a_second_start_is_told_apart(queue, ending, attempt):
-    flags, pieces = ("--lease", "0.5", "--grace", "0"), []
+    flags, pieces = ("--grace", "0"), []
     with Worker(queue, *flags, slots=1) as first, paddock.connect(queue.url, queue=queue.name) as client:
         job = client.submit(f"print('a', end='')\n{SLEEP}", live=True)
         wait_for(lambda: entries(queue, job), "the first text")
 
         def on_output(piece):
             pieces.append((str(piece), piece.attempt, piece.restarted))
-            getattr(first, ending)() if len(pieces) == 1 else client.cancel(job)
+            if len(pieces) > 1:
+                client.cancel(job)
+            elif ending == "stop":
+                first.stop()
+            else:
+                first.kill()
+                expire_lease(queue, {"run": job.run, "id": job.id})
 
         with Worker(queue, *flags, slots=1):
             client.wait(job, on_output=on_output, timeout=PATIENCE_S)
@@ -151,12 +157,13 @@ def test_a_cancel_answers_once_for_a_worker_that_does_not(queue, fate):
 
 
 def test_a_job_whose_canceller_and_worker_both_died_does_not_run_again(queue):
-    with Worker(queue, "--lease", "1", slots=1) as worker:
+    with Worker(queue, slots=1) as worker:
         job = queue.submit(SLEEP, id="j")
         wait_until(queue, running=1)
         worker.kill()
         script(queue, "cancel", job["run"], "j", "", 1)
-        with Worker(queue, "--lease", "0.5", slots=1):
+        expire_lease(queue, job)
+        with Worker(queue, slots=1):
             reply = queue.reply(job)
     assert (reply["status"], reply["attempt"]) == ("cancelled", 1)
 

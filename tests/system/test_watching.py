@@ -5,16 +5,9 @@ import subprocess
 import msgpack
 import pytest
 
-from harness import PADDOCK, Queue, RedisServer, Worker, wait_for
+from harness import PADDOCK, Queue, RedisServer, wait_for
 from harness.machine import environment
 from harness.operations import FOREVER, ask, cancel, holder, status, wait_until
-
-
-@pytest.fixture(scope="module")
-def worked(server):
-    queue = Queue(server)
-    with Worker(queue, slots=1) as queue.worker:
-        yield queue
 
 
 def test_status_of_a_queue_that_has_no_worker(queue):
@@ -32,14 +25,14 @@ def test_no_redis_is_exit_status_3(words):
         assert Queue(absent).cli(*words).returncode == 3
 
 
-def test_status_shows_workers_runs_and_totals(worked):
-    worked.run("import os\nimport sys")
-    holder(worked, worked.submit(FOREVER, run="slow", id="held"))
+def test_status_shows_workers_runs_and_totals(one_slot):
+    one_slot.run("import os\nimport sys")
+    holder(one_slot, one_slot.submit(FOREVER, run="slow", id="held"))
     for run in ("slow", "second", "third"):
-        worked.submit("1", run=run)
-    wait_until(worked, waiting=3)
+        one_slot.submit("1", run=run)
+    wait_until(one_slot, waiting=3)
 
-    (found,) = ask(worked, "status", "--runs", 2)
+    (found,) = ask(one_slot, "status", "--runs", 2)
     (worker,) = found["workers"]
     assert (worker["state"], worker["slots"], worker["busy"]) == ("serving", 1, 1)
     assert worker["offer"]["research"]["limits"]["wall_s"] == 300
@@ -48,23 +41,23 @@ def test_status_shows_workers_runs_and_totals(worked):
         {"run": "second", "waiting": 1, "running": 0},
     ]
     assert (found["run_count"], found["ended"], found["layers"]) == (3, {"rejected": 1}, {"scan": 1})
-    shown = worked.cli("status", "--runs", 2).stdout
+    shown = one_slot.cli("status", "--runs", 2).stdout
     assert worker["name"] in shown and "1 running, 3 waiting" in shown and "and 1 more" in shown
-    cancel(worked, "slow")
+    cancel(one_slot, "slow")
 
 
-def test_events_are_those_of_the_replies(worked):
-    worked.run("import socket", run="earlier")
-    reply = worked.run("x = 1\nimport os\neval('1')", run="audited", id="two")
-    found = ask(worked, "events", "--run", "audited")
+def test_events_are_those_of_the_replies(one_slot):
+    one_slot.run("import socket", run="earlier")
+    reply = one_slot.run("x = 1\nimport os\neval('1')", run="audited", id="two")
+    found = ask(one_slot, "events", "--run", "audited")
     assert [{key: event[key] for key in reply["events"][0]} for event in found] == reply["events"]
     assert {(event["id"], event["iteration"], event["attempt"]) for event in found} == {
         ("two", reply["iteration"], 1)
     }
-    assert ask(worked, "events", "--last", 1) == found[1:]
-    assert ask(worked, "events", "--last", 5000) == ask(worked, "events")
-    assert ask(worked, "events", "--layer", "kernel") == []
-    assert worked.cli("events", "--layer", "scna").returncode == 2
+    assert ask(one_slot, "events", "--last", 1) == found[1:]
+    assert ask(one_slot, "events", "--last", 5000) == ask(one_slot, "events")
+    assert ask(one_slot, "events", "--layer", "kernel") == []
+    assert one_slot.cli("events", "--layer", "scna").returncode == 2
 
 
 def test_follow_prints_new_events_as_text_and_rides_out_a_restart(tmp_path):
@@ -89,9 +82,9 @@ def test_follow_prints_new_events_as_text_and_rides_out_a_restart(tmp_path):
         assert ["\x1b" in line for line in (tmp_path / "out").read_text().splitlines()] == [False, False]
 
 
-def test_recent_jobs_are_recorded(worked):
-    reply = worked.run("import os", id="recent")
-    ((_, fields),) = worked.redis.xrevrange(worked.key("recent"), count=1)
+def test_recent_jobs_are_recorded(one_slot):
+    reply = one_slot.run("import os", id="recent")
+    ((_, fields),) = one_slot.redis.xrevrange(one_slot.key("recent"), count=1)
     job = msgpack.unpackb(fields[b"job"])
     assert (job["id"], job["status"], job["layers"]) == ("recent", "rejected", ["scan"])
     assert job["run_ms"] == pytest.approx(reply["usage"]["run_ms"], abs=0.001)
