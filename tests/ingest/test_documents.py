@@ -91,6 +91,24 @@ def test_json_that_groups_its_rows_by_symbol_is_one_panel(load, as_arrays):
     assert frame.values.tolist() == [[1.5, symbol] for symbol in "BBCBC"]
 
 
+def test_json_whose_groups_hold_columns_is_one_panel(load):
+    seconds = [day.value // 10**9 for day in DAYS]
+    groups = [
+        {"meta": {"symbol": symbol, "updated": seconds[2]}, "t": seconds[:n], "quote": [{"close": [n] * n}]}
+        for symbol, n in (("A", 2), ("B", 3))
+    ]
+    frame, _ = load(json.dumps({"result": groups}))
+    assert list(frame.index) == [DAYS[n] for n in (0, 0, 1, 1, 2)]
+    assert frame.to_dict("list") == {"quote.close": [2, 3, 2, 3, 3], "meta.symbol": list("ABABB")}
+
+
+@pytest.mark.parametrize("bars", ["none", [{"t": "2024-01-30"}, 5]])
+def test_json_with_a_group_of_another_shape_is_refused(refusal, bars):
+    assert "'bars' is not always a list" in refusal(
+        json.dumps([{"bars": [{"t": "2024-01-29"}]}, {"bars": bars}])
+    )
+
+
 def test_json_with_times_in_its_groups_and_in_their_rows_needs_a_choice(load, refusal):
     orders = [{"date": str(day.date()), "n": 7, "fills": [{"t": f"2025-01-{day.day}"}]} for day in DAYS]
     assert "'fills', '.'; choose one with --member" in refusal(json.dumps(orders))

@@ -57,9 +57,7 @@ def _tables(node: Any, path: str) -> Iterator[tuple[str, pd.DataFrame]]:
     if isinstance(node, list) and set(map(type, node)) == {list}:
         yield path, pd.DataFrame(node)
     elif isinstance(node, list) and set(map(type, node)) == {dict}:
-        nested = dict.fromkeys(
-            key for group in node for key, item in group.items() if _holds_dated_rows(item)
-        )
+        nested = dict.fromkeys(key for group in node for key, item in group.items() if _is_dated(item))
         for key in nested:
             yield f"{path}.{key}" if path else key, _ungrouped(node, key)
         if not nested or any(map(_is_time, node[0].values())):
@@ -84,30 +82,45 @@ def _tables(node: Any, path: str) -> Iterator[tuple[str, pd.DataFrame]]:
                 yield from _tables(item, f"{path}.{key}" if path else key)
 
 
-def _fields(row: Any) -> dict[str, Any]:
-    """The cells of an array are named as those of a file with no header are."""
-    if isinstance(row, list):
-        return {f"column_{number}": cell for number, cell in enumerate(row, 1)}
-    return row
-
-
-def _holds_dated_rows(node: Any) -> bool:
-    if not isinstance(node, list) or not node or not isinstance(node[0], dict | list):
+def _is_dated(node: Any) -> bool:
+    """Whether it is a list of times, or of rows that have one. An array's time is its first cell."""
+    if not isinstance(node, list) or not node:
         return False
-    return any(map(_is_time, _fields(node[0]).values()))
+    first = node[0]
+    cells = first.values() if isinstance(first, dict) else first[:1] if isinstance(first, list) else [first]
+    return any(map(_is_time, cells))
+
+
+def _leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The fields at any depth, by their dotted names. A list of one object stands for that object."""
+    if isinstance(node, list) and len(node) == 1 and isinstance(node[0], dict):
+        node = node[0]
+    if not isinstance(node, dict):
+        yield path, node
+        return
+    for key, item in node.items():
+        yield from _leaves(item, f"{path}.{key}" if path else key)
 
 
 def _ungrouped(groups: list[dict[str, Any]], key: str) -> pd.DataFrame:
-    """The rows under `key`, as in [{symbol, bars: [...]}], each with the other fields of its group."""
+    """One table from groups such as {symbol, bars: [...]} or {symbol, time: [...], close: [...]}."""
     rows = []
     for group in groups:
+        items = group.get(key) or []
+        if not isinstance(items, list) or len({type(item) for item in items if item is not None}) > 1:
+            raise IngestError(f"in the JSON, {quoted(key)} is not always a list of rows of one kind")
+        others = dict(_leaves({name: item for name, item in group.items() if name != key}))
+        lists = {name: item for name, item in others.items() if isinstance(item, list)}
         # A group's own time, such as that of its last update, must not pass for the time of its rows.
-        shared = {
-            name: item for name, item in group.items() if not isinstance(item, list) and not _is_time(item)
-        }
-        shared.pop(key, None)
-        for row in map(_fields, group.get(key) or ()):
-            rows.append({**row, **shared, **row})  # The row's own fields come first, and win.
+        shared = {name: item for name, item in others.items() if name not in lists and not _is_time(item)}
+        for place, row in enumerate(items):
+            if isinstance(row, list):
+                row = {f"column_{number}": cell for number, cell in enumerate(row, 1)}
+            elif not isinstance(row, dict):
+                row = {key: row} | {
+                    name: cells[place] for name, cells in lists.items() if len(cells) == len(items)
+                }
+            rows.append(row | shared | row)  # The row's own fields come first, and win.
     return pd.json_normalize(rows)
 
 
