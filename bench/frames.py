@@ -2,17 +2,21 @@
 
 import pickle
 import statistics
+import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bench import workloads
 from bench.measure import Row, at_most, medians, proc_kb, samples_ms, timed_ms
-from bench.systems import Field, Paddock
+from bench.systems import Celery, Field, Floor, Paddock, Rq
+from harness import Queue
 
 
 def on_frame(paddock: Paddock, reference: object, code: str = workloads.LAST_CELL) -> Callable[[], object]:
@@ -72,25 +76,31 @@ def sizes(field: Field) -> Iterator[Row]:
     yield Row("All of 1 GB read under a 128 MB limit", f"{timed_ms(read_all):.0f} ms", "ok")
 
 
-def against_pickle(field: Field) -> Iterator[Row]:
+def large_frame(field: Field) -> Iterator[Row]:
     table = workloads.table_of(256)
     field.paddock.client.put_frame("medium", table)
     field.server.client.set("pickled", pickle.dumps(table, protocol=5))
-    calls: dict[str, Callable[[], object]] = {
-        "paddock": on_frame(field.paddock, "medium"),
-        "Celery": partial(field.celery.run, workloads.LAST_CELL, pickled_key="pickled"),
-        "RQ": partial(field.rq.run, workloads.LAST_CELL, pickled_key="pickled"),
+    paddock = on_frame(field.paddock, "medium")
+
+    def on_pickle(peer: Celery | Floor | Rq, preloaded: bool) -> Callable[[], object]:
+        return partial(peer.run, workloads.LAST_CELL, pickled_key="pickled", preloaded=preloaded)
+
+    calls = {
+        "paddock": paddock,
+        "Celery": on_pickle(field.celery, True),
+        "floor": on_pickle(field.floor, True),
     }
-    times = medians(samples_ms(calls, 7, gap_s=0.2, turn=1))
+    times = medians(samples_ms(calls, 40))
+    work = "Round trip on a 256 MB frame, which each peer's process has preloaded (ms)"
+    yield Row(work, times, f"{times['paddock'] / times['Celery']:.3g}× Celery", headline=True)
+    yield Row("", "", f"{times['paddock'] / times['floor']:.3g}× the floor")
+
+    calls = {"paddock": paddock, "Celery": on_pickle(field.celery, False), "RQ": on_pickle(field.rq, False)}
+    times = medians(samples_ms(calls, 3, gap_s=0.2, turn=1))
     field.server.client.delete("pickled")
     share = times["paddock"] / min(times["Celery"], times["RQ"])
-    yield at_most(
-        "Round trip on a 256 MB frame, which the peers unpickle for every job (ms)",
-        times,
-        share,
-        0.01,
-        "× the quicker peer",
-    )
+    work = "The same, where the peers unpickle it for every job (ms)"
+    yield replace(at_most(work, times, share, 0.01, "× the quicker peer"), headline=True)
 
 
 def sharing(field: Field) -> Iterator[Row]:
@@ -117,19 +127,21 @@ def sharing(field: Field) -> Iterator[Row]:
 
 
 def ingest(field: Field) -> Iterator[Row]:
-    times = {}
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (10, 200_000, 2_000_000):
-            path = Path(folder, "rows.csv")
-            workloads.table_of(rows * 48 / 2**20, columns=5).round(4).to_csv(path, index_label="time")
-            put = partial(field.paddock.queue.cli, "frame", "put", "rows", path, check=True)
-            times[f"{rows:,} rows"] = timed_ms(put)
-    start, small, large = times.values()
-    yield Row(
-        "`frame put` of a CSV (ms)",
-        times,
-        f"{(large - start) / (small - start):.1f}× for 10× the rows, less start-up",
-    )
+        path = Path(folder, "bars.csv")
+        workloads.minute_bars(1_000_000).to_csv(path)
+        read = f"import pandas as pd; pd.read_csv({str(path)!r}, index_col=0, parse_dates=True)"
+        calls: dict[str, Callable[[], object]] = {
+            # A queue that already held the frame would not be sent it again.
+            "`frame put`": lambda: Queue(field.server).cli("frame", "put", "bars", path, check=True),
+            "`pd.read_csv`": partial(subprocess.run, [sys.executable, "-c", read], check=True),
+            "import pandas": partial(subprocess.run, [sys.executable, "-c", "import pandas"], check=True),
+        }
+        times = medians(samples_ms(calls, 3, turn=1))
+    put, read_csv, start = times.values()
+    work = "A clean CSV of a million rows, each in a new process (ms)"
+    yield at_most(work, times, put / read_csv, 1.2, "× `pd.read_csv`")
+    yield Row("", "", f"{(put - start) / (read_csv - start):.3g}× with the import taken off both")
 
 
 def appends(field: Field) -> Iterator[Row]:
@@ -163,5 +175,5 @@ def appends(field: Field) -> Iterator[Row]:
 
 
 def frames(field: Field) -> Iterator[Row]:
-    for part in (transfer, sizes, against_pickle, sharing, ingest, appends):
-        yield from part(field)
+    yield from transfer(field)
+    yield from sizes(field)

@@ -1,4 +1,4 @@
-"""Suites on the way of one job: its round trip, the sustained rate, and what isolation adds to its work."""
+"""Suites on the way of one job: its round trip, and what isolation adds to its work."""
 
 import json
 import os
@@ -13,7 +13,6 @@ from typing import Any
 from bench import workloads
 from bench.measure import (
     Row,
-    at_least,
     at_most,
     cpu_ms,
     medians,
@@ -24,6 +23,8 @@ from bench.measure import (
 )
 from bench.systems import Bubblewrap, Field, PaddockClient, System
 from harness import BUILD, cli
+
+COMPUTING_MS = 500
 
 
 def round_trips(
@@ -51,29 +52,37 @@ def idle(field: Field) -> Iterator[Row]:
 
 
 def latency(field: Field) -> Iterator[Row]:
-    systems: dict[str, System] = {"paddock": field.paddock, "Celery": field.celery, "RQ": field.rq}
-    no_op = medians(round_trips(systems, workloads.NO_OP, 200))
+    systems: dict[str, System] = {
+        "paddock": field.paddock,
+        "Celery": field.celery,
+        "RQ": field.rq,
+        "floor": field.floor,
+    }
+    no_op = medians(round_trips(systems, workloads.NO_OP, 100))
     row = at_most("No-op round trip (ms)", no_op, no_op["paddock"] / no_op["Celery"], 0.33, "× Celery")
-    yield replace(row, charted=True)
+    yield replace(row, headline=True, charted=True)
     yield at_most("", "", no_op["paddock"] / no_op["RQ"], 0.08, "× RQ")
+    yield Row("", "", f"{no_op['paddock'] / no_op['floor']:.3g}× the floor")
 
-    samples = round_trips(systems | {"in-process": field.in_process}, workloads.SMA, 300)
+    samples = round_trips(systems | {"in-process": field.in_process}, workloads.SMA, 200)
     sma = medians(samples)
     row = at_most("SMA backtest round trip (ms)", sma, sma["paddock"] / sma["Celery"], 0.7, "× Celery")
-    yield replace(row, charted=True)
+    yield replace(row, headline=True, charted=True)
+    yield Row("", "", f"{sma['paddock'] / sma['floor']:.3g}× the floor")
     yield at_most("", "", sma["paddock"] - sma["in-process"], 2.5, " ms over in-process")
     tail = {name: percentile_99(samples[name]) for name in ("paddock", "Celery")}
     yield at_most("The same, 99th percentile (ms)", tail, tail["paddock"] / tail["Celery"], 1, "× Celery")
 
 
+def run_next(system: System, jobs: Iterator[workloads.Job]) -> None:
+    system.run(next(jobs).code)
+
+
 def kinds(field: Field) -> Iterator[Row]:
-    systems: dict[str, System] = {
-        "paddock": field.paddock,
-        "Celery": field.celery,
-        "in-process": field.in_process,
-    }
-    for kind, code in workloads.OTHER_KINDS.items():
-        times = medians(round_trips(systems, code, 40))
+    systems: dict[str, System] = {"paddock": field.paddock, "Celery": field.celery, "floor": field.floor}
+    for kind in workloads.KINDS:
+        calls = {name: partial(run_next, system, workloads.of_kind(kind)) for name, system in systems.items()}
+        times = medians(samples_ms(calls, 30))
         yield Row(f"Round trip, {kind} (ms)", times, f"{times['paddock'] / times['Celery']:.2f}× Celery")
 
     client: dict[str, System] = {
@@ -81,7 +90,7 @@ def kinds(field: Field) -> Iterator[Row]:
         "bare protocol": field.paddock,
         "Celery": field.celery,
     }
-    times = medians(round_trips(client, workloads.NO_OP, 60))
+    times = medians(round_trips(client, workloads.NO_OP, 40))
     yield Row(
         "No-op round trip by client (ms)",
         times,
@@ -97,60 +106,16 @@ def kinds(field: Field) -> Iterator[Row]:
         f"{times['bubblewrap'] / times['paddock']:.0f}× paddock",
     )
 
-    task = [workloads.SMA, *workloads.OTHER_KINDS.values()] * 4
-    totals = dict.fromkeys(systems, 0.0)
-    for name, system in [*systems.items()] * 3:
-        for code in task:
-            time.sleep(0.05)
-            totals[name] += timed_ms(partial(system.run, code)) / 3
-    yield Row(
-        "A task of 20 mixed iterations (ms)",
-        totals,
-        f"{totals['paddock'] - totals['in-process']:.0f} ms over in-process",
-    )
-
-
-def throughput(field: Field) -> Iterator[Row]:
-    systems: dict[str, Any] = {"paddock": field.paddock, "Celery": field.celery, "RQ": field.rq}
-    targets = {"no-ops": (workloads.NO_OP, 0.75, 5), "SMA backtests": (workloads.SMA, 0.6, 3)}
-    for work, (code, of_celery, of_rq) in targets.items():
-        counts = {"paddock": 600, "Celery": 600, "RQ": 150}
-        calls = {name: partial(system.run_many, code, counts[name]) for name, system in systems.items()}
-        rate = {name: counts[name] * 1000 / ms for name, ms in medians(samples_ms(calls, 5, turn=1)).items()}
-        row = at_least(
-            f"Sustained {work} a second, 2 slots",
-            rate,
-            rate["paddock"] / rate["Celery"],
-            of_celery,
-            "× Celery",
-        )
-        yield replace(row, charted=True)
-        yield at_least("", "", rate["paddock"] / rate["RQ"], of_rq, "× RQ")
-    for kind, code in workloads.OTHER_KINDS.items():
-        calls = {name: partial(systems[name].run_many, code, 200) for name in ("paddock", "Celery")}
-        rate = {name: 200_000 / ms for name, ms in medians(samples_ms(calls, 3, turn=1)).items()}
-        yield Row(
-            f"Sustained {kind} jobs a second",
-            rate,
-            f"{rate['paddock'] / rate['Celery']:.2f}× Celery",
-        )
-
 
 def compute(field: Field) -> Iterator[Row]:
-    trial = min(
-        timed_ms(partial(field.in_process.run, workloads.COMPUTE, params={"steps": 10})) for _ in range(3)
-    )
-    params = {"steps": round(10_000 / trial)}
-    systems: dict[str, Any] = {"paddock": field.paddock, "in-process": field.in_process}
-    calls = {name: partial(system.run, workloads.COMPUTE, params=params) for name, system in systems.items()}
-    times = medians(samples_ms(calls, 11, turn=1))
-    yield at_most(
-        "A second of computing (ms)",
-        times,
-        times["paddock"] / times["in-process"],
-        1.03,
-        "× in-process",
-    )
+    systems: dict[str, Any] = {"paddock": field.paddock, "floor": field.floor}
+    for work, code in workloads.COMPUTING.items():
+        trial = min(timed_ms(partial(field.in_process.run, code, params={"steps": 10})) for _ in range(3))
+        params = {"steps": round(10 * COMPUTING_MS / trial)}
+        calls = {name: partial(system.run, code, params=params) for name, system in systems.items()}
+        times = medians(samples_ms(calls, 5, turn=1))
+        ratio = times["paddock"] / times["floor"]
+        yield at_most(f"Half a second of {work} (ms)", times, ratio, 1.03, "× the floor")
 
     scan = json.loads(
         subprocess.run([BUILD / "lib/paddock/bench-scan"], capture_output=True, check=True).stdout
@@ -165,7 +130,7 @@ def imports(field: Field) -> Iterator[Row]:
     time.sleep(5)
     for library, code in workloads.WITH_IMPORTS.items():
         systems: dict[str, System] = {"paddock": field.paddock, "in-process": field.in_process}
-        times = medians(round_trips(systems, code, 20, gap_s=0.25, turn=5))
+        times = medians(round_trips(systems, code, 15, gap_s=0.25, turn=5))
         yield at_most(
             f"A job with {library} (ms)",
             times,
@@ -219,7 +184,7 @@ def cold(field: Field) -> Iterator[Row]:
     import_pandas = partial(subprocess.run, [sys.executable, "-c", "import pandas"], check=True)
     times = medians(
         samples_ms(
-            {"no-op": run_once, "SMA on a CSV": run_on_a_file, "import pandas": import_pandas}, 11, turn=1
+            {"no-op": run_once, "SMA on a CSV": run_on_a_file, "import pandas": import_pandas}, 7, turn=1
         )
     )
     yield at_most(

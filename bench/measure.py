@@ -1,10 +1,13 @@
 """Timing, and the rows that the suites report."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from harness.machine import children
 
 GAP_S = 0.05
 TURN = 10
@@ -19,6 +22,7 @@ class Row:
     outcome: str = ""
     target: str = ""
     missed: bool = False
+    headline: bool = False  # It is in the README too.
     charted: bool = False
 
 
@@ -70,3 +74,24 @@ def cpu_ms(pid: int) -> float:
     return (
         sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e6
     )
+
+
+def family(pid: int) -> list[int]:
+    return [pid, *(descendant for child in children(pid) for descendant in family(child))]
+
+
+def family_cpu_ms(pid: int) -> float:
+    """The CPU time of a process and its descendants, those that it has reaped included. They must be idle."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK") + sum(map(cpu_ms, family(pid)))
+
+
+def settled_cpu_ms(pid: int) -> float:
+    """Gives `family_cpu_ms` once it has stopped rising."""
+    spent = -1.0
+    for _ in range(200):
+        time.sleep(0.3)
+        before, spent = spent, family_cpu_ms(pid)
+        if spent - before < 2:
+            return spent
+    raise TimeoutError(f"process {pid} and its descendants never became idle")

@@ -1,5 +1,6 @@
-"""Celery's and RQ's workers. They start with pandas imported, the prices loaded and the code warm."""
+"""The peers' workers. They start with pandas imported, the prices loaded and the code warm."""
 
+import functools
 import gc
 import os
 import pickle
@@ -16,6 +17,7 @@ from bench import workloads
 
 PRICES = workloads.prices()
 URL = os.environ.get("BENCH_REDIS", "")
+FLOOR_JOBS, FLOOR_REPLIES = "floor:jobs", "floor:replies"
 
 app = celery.Celery("bench", broker=URL, backend=URL)
 app.conf.update(
@@ -27,11 +29,21 @@ app.conf.update(
 )
 
 
-def execute(code: str, params: dict[str, Any] | None = None, pickled_key: str | None = None) -> Any:
+def fetch(key: str) -> Any:
+    stored: Any = redis.Redis.from_url(URL).get(key)
+    return pickle.loads(stored)
+
+
+fetch_once = functools.cache(fetch)
+
+
+def execute(
+    code: str, params: dict[str, Any] | None = None, pickled_key: str | None = None, preloaded: bool = False
+) -> Any:
+    """The frame at `pickled_key` becomes `data`. With `preloaded`, a process fetches it only once."""
     names = {"pd": pd, "np": np, "prices": PRICES, "params": params}
     if pickled_key:
-        stored: Any = redis.Redis.from_url(URL).get(pickled_key)
-        names["data"] = pickle.loads(stored)
+        names["data"] = fetch_once(pickled_key) if preloaded else fetch(pickled_key)
     exec(code, names)
     return names.get("result")
 
@@ -39,15 +51,25 @@ def execute(code: str, params: dict[str, Any] | None = None, pickled_key: str | 
 task = app.task(execute, name="execute")
 
 
+def serve_floor() -> None:
+    """The least that a worker on a Redis list can do. It has no leases, isolation or error handling."""
+    server: Any = redis.Redis.from_url(URL, socket_timeout=None)
+    while True:
+        arguments = pickle.loads(server.brpop(FLOOR_JOBS)[1])
+        server.rpush(FLOOR_REPLIES, pickle.dumps(execute(**arguments)))
+
+
 def serve(system: str, slots: str) -> None:
-    for code in [workloads.SMA, *workloads.OTHER_KINDS.values()] * 10:
+    for code in [workloads.SMA, *(next(workloads.of_kind(kind)).code for kind in workloads.KINDS)] * 10:
         execute(code)
     gc.freeze()
     if system == "celery":
         quiet = ["--loglevel=ERROR", "--without-gossip", "--without-mingle", "--without-heartbeat"]
         app.worker_main(["--quiet", "worker", "--pool=prefork", f"--concurrency={slots}", *quiet])
-    else:
+    elif system == "rq":
         rq.Worker(["default"], connection=redis.Redis.from_url(URL)).work(logging_level="ERROR")
+    else:
+        serve_floor()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from bench.measure import Row
 
 HEADING = "| Work | Measured | Outcome | Target |\n|---|---|---|---|"
-PEERS = ("paddock", "Celery", "RQ")
+PEERS = ("paddock", "Celery", "RQ", "floor")
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -26,7 +26,7 @@ def line(row: Row) -> str:
 
 def draw(rows: list[Row], path: Path) -> None:
     figure = Figure(figsize=(9, 4.2), layout="constrained")
-    for axes, row in zip(figure.subplots(2, 2).flat, (row for row in rows if row.charted), strict=True):
+    for axes, row in zip(figure.subplots(2, 2).flat, (row for row in rows if row.charted), strict=False):
         assert not isinstance(row.figures, str)
         colours = ["#1f6feb" if name == "paddock" else "#a8b1bb" for name in row.figures]
         bars = axes.barh(list(row.figures), list(row.figures.values()), color=colours)
@@ -40,21 +40,24 @@ def draw(rows: list[Row], path: Path) -> None:
 
 
 def headline(row: Row) -> str:
-    assert not isinstance(row.figures, str)
-    return f"| {row.work} | {' | '.join(number(row.figures[peer]) for peer in PEERS)} |"
+    figures = row.figures
+    assert not isinstance(figures, str)
+    return (
+        f"| {row.work} | {' | '.join(number(figures[peer]) if peer in figures else '' for peer in PEERS)} |"
+    )
 
 
 def replace_table(page: Path, heading: str, lines: Iterable[str]) -> None:
-    text, found = re.subn(
-        re.escape(heading) + r"\n(\|.*\n)+", lambda _: "\n".join([heading, *lines, ""]), page.read_text()
-    )
-    assert found == 1, f"{page} must have one table that starts with {heading}"
+    """The table is known by its first two columns."""
+    start = "|".join(heading.split("|")[:3])
+    table = "\n".join([heading, *lines, ""])
+    text, found = re.subn(rf"(?m)^{re.escape(start)}\|.*\n(\|.*\n)+", lambda _: table, page.read_text())
+    assert found == 1, f"{page} must have one table that starts with {start}"
     page.write_text(text)
 
 
-def publish(rows: list[Row]) -> None:
-    replace_table(ROOT / "docs/benchmarks.md", HEADING, map(line, rows))
-    draw(rows, ROOT / "docs/benchmarks.png")
-    on_all_peers = [row for row in rows if not isinstance(row.figures, str) and {*PEERS} <= {*row.figures}]
-    heading = f"| Work | {' | '.join(PEERS)} |\n|---|---|---|---|"
-    replace_table(ROOT / "README.md", heading, map(headline, on_all_peers))
+def publish(rows: list[Row], root: Path = ROOT) -> None:
+    replace_table(root / "docs/benchmarks.md", HEADING, map(line, rows))
+    draw(rows, root / "docs/benchmarks.png")
+    heading = f"| Work | {' | '.join(PEERS)} |\n|---|{'---|' * len(PEERS)}"
+    replace_table(root / "README.md", heading, (headline(row) for row in rows if row.headline))

@@ -1,4 +1,4 @@
-"""Suites on jobs that build on one another, beside a Jupyter kernel, and on what other jobs pay for it."""
+"""Suites on jobs that build on one another, beside a Jupyter kernel."""
 
 import itertools
 import time
@@ -8,12 +8,10 @@ from functools import partial
 from typing import Any
 
 from bench import workloads
-from bench.jobs import round_trips
 from bench.kernel import Kernel, start_kernel
-from bench.measure import Row, at_least, at_most, medians, proc_kb, samples_ms, timed_ms
+from bench.measure import Row, at_least, at_most, family, medians, proc_kb, samples_ms, timed_ms
 from bench.systems import Field, Paddock
-from harness import Worker, release
-from harness.machine import children
+from harness import Worker
 
 ITERATIONS, BRANCHES, DEPTH = 20, 100, 200
 FEATURES_S = 2
@@ -34,10 +32,6 @@ def checkpoint(bare: Paddock, code: str, after: str | None = None) -> str:
     return step(bare, code, after, checkpoint=True)["id"]
 
 
-def family(pid: int) -> list[int]:
-    return [pid, *(descendant for child in children(pid) for descendant in family(child))]
-
-
 @contextmanager
 def own_worker(field: Field) -> Iterator[tuple[Paddock, Worker]]:
     """Its checkpoints go with it, and so weigh on no later row."""
@@ -55,7 +49,7 @@ def large_state(field: Field, kernel: Kernel) -> Iterator[Row]:
             "paddock": partial(step, bare, workloads.SMA, root),
             "Jupyter": partial(kernel.run, workloads.SMA),
         }
-        times = medians(samples_ms(calls, 200))
+        times = medians(samples_ms(calls, 100))
         kernel.run("del state")
         ratio = times["paddock"] / times["Jupyter"]
         yield at_most("SMA backtest after a checkpoint of 1 GB (ms)", times, ratio, 0.8, "× Jupyter")
@@ -73,6 +67,7 @@ def large_state(field: Field, kernel: Kernel) -> Iterator[Row]:
 def iterations(field: Field, kernel: Kernel) -> Iterator[Row]:
     trial_ms = min(timed_ms(partial(field.paddock.run, workloads.features(40))) for _ in range(3))
     features = workloads.features(round(40 * FEATURES_S * 1000 / trial_ms))
+    whole = features + workloads.ON_FEATURES
 
     def in_a_session(bare: Paddock) -> None:
         last = checkpoint(bare, features)
@@ -82,9 +77,7 @@ def iterations(field: Field, kernel: Kernel) -> Iterator[Row]:
     with own_worker(field) as (bare, _):
         totals = {
             "session": timed_ms(partial(in_a_session, bare)),
-            "built each time": timed_ms(
-                lambda: [bare.run(features + workloads.ON_FEATURES) for _ in range(ITERATIONS)]
-            ),
+            "built each time": ITERATIONS * min(timed_ms(partial(bare.run, whole)) for _ in range(3)),
             "Jupyter": timed_ms(
                 lambda: [*map(kernel.run, [features, *[workloads.ON_FEATURES] * ITERATIONS])]
             ),
@@ -115,14 +108,3 @@ def sessions(field: Field) -> Iterator[Row]:
         yield from large_state(field, kernel)
         yield from iterations(field, kernel)
     yield from depth(field)
-
-
-def plain(field: Field) -> Iterator[Row]:
-    """Jobs that use no checkpoint, file or live output, on new workers of this version and the release."""
-    now, then = Paddock(field.server), Paddock(field.server)
-    systems = {"paddock": now, "0.1.0": then}
-    with now.worker(), then.worker(binary=release.binary(optimised=True)):
-        for work, code in [("no-op", workloads.NO_OP), ("SMA backtest", workloads.SMA)]:
-            times = medians(round_trips(systems, code, 200))
-            ratio = times["paddock"] / times["0.1.0"]
-            yield at_most(f"A plain {work}, beside the first release (ms)", times, ratio, 1, "× 0.1.0")

@@ -1,9 +1,10 @@
 """The systems that are compared, behind one interface. Each starts its own workers on the run's Redis."""
 
 import os
+import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -14,16 +15,24 @@ import rq
 
 import paddock
 from bench import peers
+from bench.workloads import Job
 from harness import Queue, RedisServer, Worker, free_port
 from paddock.codec import values
 
 SLOTS = 2
 PATIENCE_S = 300
+# As in a cell. By default glibc gives large arrays back to the kernel, and then faults the next ones in.
+MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 
 class System(Protocol):
     def run(self, code: str, /) -> Any:
         """Sends one job, waits, and gives its value."""
+
+
+class BatchSystem(Protocol):
+    def run_batch(self, jobs: Sequence[Job], /) -> list[Any]:
+        """Sends all the jobs, and then collects their values, in any order."""
 
 
 class Paddock:
@@ -59,11 +68,13 @@ class Paddock:
         self.send(code, **fields)
         return self.receive()["value"]
 
+    def run_batch(self, jobs: Sequence[Job]) -> list[Any]:
+        for job in jobs:
+            self.send(job.code, params=job.params)
+        return [self.receive()["value"] for _ in jobs]
+
     def run_many(self, code: str, count: int) -> None:
-        for _ in range(count):
-            self.send(code)
-        for _ in range(count):
-            self.receive()
+        self.run_batch([Job(code)] * count)
 
 
 class PaddockClient:
@@ -85,11 +96,33 @@ class Celery:
     def run(self, code: str, **arguments: Any) -> Any:
         return peers.task.delay(code, **arguments).get(PATIENCE_S)
 
-    def run_many(self, code: str, count: int) -> None:
+    def run_batch(self, jobs: Sequence[Job]) -> list[Any]:
         with peers.app.producer_or_acquire() as producer:
-            pending = [peers.task.apply_async((code,), producer=producer) for _ in range(count)]
-        for result in pending:
-            result.get(PATIENCE_S)
+            pending = [peers.task.apply_async(tuple(job), producer=producer) for job in jobs]
+        return [result.get(PATIENCE_S) for result in pending]
+
+
+class Floor:
+    """The sender's side of `peers.serve_floor`."""
+
+    def __init__(self, url: str) -> None:
+        self.redis = redis.Redis.from_url(url)
+
+    def _send(self, **arguments: Any) -> None:
+        self.redis.lpush(peers.FLOOR_JOBS, pickle.dumps(arguments))
+
+    def _receive(self) -> Any:
+        popped: Any = self.redis.blpop([peers.FLOOR_REPLIES], PATIENCE_S)
+        return pickle.loads(popped[1])
+
+    def run(self, code: str, **arguments: Any) -> Any:
+        self._send(code=code, **arguments)
+        return self._receive()
+
+    def run_batch(self, jobs: Sequence[Job]) -> list[Any]:
+        for job in jobs:
+            self._send(code=job.code, params=job.params)
+        return [self._receive() for _ in jobs]
 
 
 class Rq:
@@ -104,13 +137,13 @@ class Rq:
     def run(self, code: str, **arguments: Any) -> Any:
         return self._wait(self.queue.enqueue(peers.execute, code, **arguments))
 
-    def run_many(self, code: str, count: int) -> None:
-        for job in self.queue.enqueue_many([rq.Queue.prepare_data(peers.execute, (code,))] * count):
-            self._wait(job)
+    def run_batch(self, jobs: Sequence[Job]) -> list[Any]:
+        pending = self.queue.enqueue_many([rq.Queue.prepare_data(peers.execute, tuple(job)) for job in jobs])
+        return [self._wait(job) for job in pending]
 
 
 class Bubblewrap:
-    """A new interpreter in new namespaces, with no queue: the floor for container-style isolation."""
+    """A new interpreter in new namespaces, with no queue: the least cost of container-style isolation."""
 
     def run(self, code: str) -> None:
         box = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--die-with-parent"]
@@ -126,14 +159,22 @@ class Field:
     worker: Worker
     celery: Celery
     rq: Rq
+    floor: Floor
     in_process: InProcess
+    stack: ExitStack  # ends the workers
+
+    def replace_worker(self) -> None:
+        """Moves to a new queue, since a suite that failed may have left jobs and replies in the old one."""
+        self.worker.kill()
+        self.paddock = Paddock(self.server)
+        self.worker = self.stack.enter_context(self.paddock.worker())
 
 
 @contextmanager
 def peer_worker(url: str, system: str) -> Iterator[None]:
     command = [sys.executable, "-m", "bench.peers", system, str(SLOTS)]
     settings = {"BENCH_REDIS": url, "C_FORCE_ROOT": "1", "PYTHONWARNINGS": "ignore"}
-    with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, env=os.environ | MALLOC | settings, stdout=subprocess.DEVNULL) as process:
         try:
             yield
         finally:
@@ -145,7 +186,8 @@ def start_field() -> Iterator[Field]:
     with ExitStack() as stack:
         server = stack.enter_context(RedisServer(port=free_port()))
         peers.app.conf.update(broker_url=server.url, result_backend=server.url)
-        for system in ["celery", *["rq"] * SLOTS]:
+        for system in ["celery", *["rq", "floor"] * SLOTS]:
             stack.enter_context(peer_worker(server.url, system))
         bare = Paddock(server)
-        yield Field(server, bare, stack.enter_context(bare.worker()), Celery(), Rq(server.url), InProcess())
+        worker = stack.enter_context(bare.worker())
+        yield Field(server, bare, worker, Celery(), Rq(server.url), Floor(server.url), InProcess(), stack)
