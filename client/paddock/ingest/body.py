@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..codec.text import counted
 from . import records, vocabulary
 from .header import Head
 from .numerals import is_missing
 from .options import Options
 from .records import Record
-from .report import IngestError, Report, check_bad_rows, quoted
+from .report import IngestError, Report, check_bad_rows, counted, quoted
 from .shapes import Shapes, trimmed
 from .stamps import DATE_LIKE
 

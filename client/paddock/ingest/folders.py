@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..codec.text import counted
 from . import source, timeindex
 from .options import Options
-from .report import IngestError, Report, quoted
+from .report import IngestError, Report, counted, quoted
 
 _TABLE = r"\.([ct]sv|txt|gz|zip|(nd)?jsonl?|xls[xm]?|h5|hdf5?|parquet|pq|feather|arrow)"
 # Only known endings are dropped from a name, since a symbol such as BRK.B has a dot of its own.

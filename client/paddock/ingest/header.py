@@ -4,13 +4,12 @@ import itertools
 import re
 from dataclasses import dataclass
 
-from ..codec.text import counted
 from . import stamps, vocabulary
 from .columns import unguarded
 from .numerals import is_missing
 from .options import Options
 from .records import Record, is_number, is_value, usual_width
-from .report import IngestError, Report, quoted
+from .report import IngestError, Report, counted, quoted
 from .timecolumn import mostly
 
 SAMPLE_ROWS = 60

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
+from ..codec.text import counted as counted
+
 QUIET_SECONDS = 1.0
 Cite = Callable[[int], str]  # names a row for a message, as in "line 7"
 

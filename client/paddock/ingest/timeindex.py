@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..codec.text import counted
 from . import timecolumn, vocabulary
 from .dates import Order
 from .options import Options
-from .report import Cite, Report, check_bad_rows, quoted
+from .report import Cite, Report, check_bad_rows, counted, quoted
 from .times import parse as parse_times
 
 NO_TIME = "no time column found, so rows are numbered as they come (--time-column names one)"
