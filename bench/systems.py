@@ -174,7 +174,9 @@ class Field:
 def peer_worker(url: str, system: str) -> Iterator[None]:
     command = [sys.executable, "-m", "bench.peers", system, str(SLOTS)]
     settings = {"BENCH_REDIS": url, "C_FORCE_ROOT": "1", "PYTHONWARNINGS": "ignore"}
-    with subprocess.Popen(command, env=os.environ | MALLOC | settings, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, env={**os.environ, **MALLOC, **settings}, stdout=subprocess.DEVNULL
+    ) as process:
         try:
             yield
         finally:
