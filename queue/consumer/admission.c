@@ -106,7 +106,7 @@ static bool add_parsed(const struct core *core, struct request *request, struct 
 }
 
 static struct control_call *begin_admit(struct control *control, enum message_source source) {
-    struct control_call *call = control_begin(control, "admit", NULL);
+    struct control_call *call = control_begin(control, "admit", 0);
     request_add_str(&call->request, source == FROM_IN ? "in" : "triage");
     request_add_int(&call->request, core_knows_all_workers(control->core));
     return call;

@@ -1,7 +1,6 @@
 #include "queue/consumer/claims.h"
 
 #include "base/log.h"
-#include "queue/consumer/delivery.h"
 #include "queue/consumer/needs.h"
 
 #include <stdio.h>
@@ -46,7 +45,7 @@ static int read_job(struct local_job *local, redisReply *const *claim, struct er
 }
 
 static void take_claim(struct control_call *call, struct local_job *job, redisReply *const *claim) {
-    job->state = LOCAL_RUNNING;
+    job->claimed_ns = now_ns();
     job->lease.attempt = claim[CLAIM_ATTEMPT]->integer;
     job->lease.replay = claim[CLAIM_REPLAY]->integer;
     job->lease.queue_ms = (double)claim[CLAIM_WAITED_US]->integer / 1000;
@@ -65,41 +64,73 @@ static void take_claim(struct control_call *call, struct local_job *job, redisRe
     TAILQ_INSERT_TAIL(&call->control->core->jobs, job, entry);
 }
 
-static void start(struct head_start *head_start, struct control_call *call, redisReply *const *claim) {
+static void refuse(struct batches *batches, struct local_job *job, const char *why) {
+    struct outcome outcome = {0};
+    outcome_fail(&outcome, STATUS_INVALID,
+                 &(struct job_error){.type = span_of("InvalidJob"), .message = span_of(why)});
+    batches_finish(batches, job, &outcome);
+}
+
+/* Reads a claimed job. False where it cannot run here, and has been ended. */
+static bool accept_job(struct batches *batches, struct local_job *job, redisReply *const *claim) {
+    struct error err;
+    if (read_job(job, claim, &err) < 0) {
+        refuse(batches, job, err.text);
+        return false;
+    }
+    /* It may have been admitted before this worker came, or by a worker that knows no lanes. */
+    if (needs_check(batches->control->core->options.offer, &job->lease.job, &err) < 0) {
+        job->declined = true;
+        batches_requeue(batches, job);
+        return false;
+    }
+    return true;
+}
+
+static void take_ahead(struct batches *batches, struct control_call *call, const redisReply *ahead,
+                       uint64_t batch) {
+    for (size_t i = 0; i < ahead->elements; i++) {
+        struct local_job *job = xmalloc(sizeof *job);
+        *job = (struct local_job){.state = LOCAL_AHEAD};
+        take_claim(call, job, ahead->element[i]->element);
+        if (accept_job(batches, job, ahead->element[i]->element))
+            job->batch = batch;
+    }
+}
+
+/* `ahead` may be NULL. */
+static void start(const struct claims *claims, struct control_call *call, redisReply *const *claim,
+                  const redisReply *ahead) {
     struct core *core = call->control->core;
     bool just_admitted = claim[CLAIM_MESSAGE]->type == REDIS_REPLY_INTEGER;
     struct local_job *prepared = head_start_end(
-        head_start, call, just_admitted && core_wants_jobs(core) ? claim[CLAIM_FRAMES]->str : NULL);
+        claims->head_start, call, just_admitted && core_wants_jobs(core) ? claim[CLAIM_FRAMES]->str : NULL);
     struct local_job *job = prepared ? prepared : xcalloc(1, sizeof *job);
+    job->state = LOCAL_RUNNING;
+    job->batch = batches_begin(claims->batches, ahead && ahead->elements > 0);
     take_claim(call, job, claim);
-    struct error err;
+    if (ahead)
+        take_ahead(claims->batches, call, ahead, job->batch);
     if (!core_wants_jobs(core)) {
-        delivery_requeue(call->control, job);
-    } else if (!prepared && read_job(job, claim, &err) < 0) {
-        struct outcome outcome = {0};
-        struct job_error error = {.type = span_of("InvalidJob"), .message = span_of(err.text)};
-        outcome_fail(&outcome, STATUS_INVALID, &error);
-        delivery_finish(call->control, job, &outcome);
-    } else if (!prepared && needs_check(core->options.offer, &job->lease.job, &err) < 0) {
-        /* It was admitted before this worker came, or by a worker that knows no lanes. */
-        job->declined = true;
-        delivery_requeue(call->control, job);
-    } else {
-        head_start_learn(head_start, &job->lease);
+        batches_requeue(claims->batches, job);
+    } else if (prepared || accept_job(claims->batches, job, claim)) {
+        head_start_learn(claims->head_start, &job->lease);
         core->options.start(core->options.context, &job->lease);
     }
 }
 
-void claims_start(void *head_start, struct control_call *call, const redisReply *claims) {
+void claims_start(void *context, struct control_call *call, const redisReply *claims,
+                  const redisReply *ahead) {
+    const struct claims *self = context;
     if (!claims || claims->elements == 0) {
-        head_start_end(head_start, call, NULL);
+        head_start_end(self->head_start, call, NULL);
         return;
     }
     /* A job may be finished as soon as it starts, which begins another call. So the slots of those that have
      * yet to start stay reserved until their turn. */
     for (size_t i = 0; i < claims->elements; i++) {
         call->control->reserved--;
-        start(head_start, call, claims->element[i]->element);
+        start(self, call, claims->element[i]->element, i == 0 ? ahead : NULL);
     }
 }
 
@@ -118,12 +149,12 @@ void claims_advance(struct control *control) {
     if (!control->synced) {
         if (control->calls > 0)
             return;
-        struct control_call *call = control_begin(control, "resync", NULL);
+        struct control_call *call = control_begin(control, "resync", 0);
         local_jobs_add_leases(&core->jobs, &call->request);
         control_send(call, on_resynced, control);
     } else if (control->wake_unspent || (core->should_claim && control_free_slots(control) > 0)) {
         /* A woken worker calls even with no slot free, since the script then wakes another in its place. */
         control->wake_unspent = false;
-        control_send(control_begin(control, "claim", NULL), NULL, NULL);
+        control_send(control_begin(control, "claim", 0), NULL, NULL);
     }
 }

@@ -3,10 +3,12 @@
  *     needs        what a job needs of a worker
  *     parts        cutting a message up for its record
  *     local_job    a job in this worker's hands
+ *     ending       what Redis is told about a job's end
  *     core         the options, the list of jobs, and the timers that all parts share
  *     ancestry_fetch  reading the records that a job builds on
  *     control      calls that admit, claim and end jobs                    has a link
  *     delivery     finishing and requeueing
+ *     batches      running jobs that were claimed ahead, and holding their replies
  *     head_start   preparing a job before its claim
  *     claims       asking for jobs, and starting them
  *     admission    parsing messages
@@ -35,7 +37,9 @@ enum {
 struct consumer {
     struct core core;
     struct control control;
+    struct batches batches;
     struct head_start head_start;
+    struct claims claims;
     struct intake intake;
     struct heartbeat heartbeat;
     struct wake wake;
@@ -47,6 +51,7 @@ static void on_advance(void *context) {
         intake_stop(&consumer->intake);
         head_start_abandon(&consumer->head_start);
     }
+    batches_advance(&consumer->batches);
     claims_advance(&consumer->control);
     intake_advance(&consumer->intake);
     if (control_is_drained(&consumer->control))
@@ -85,14 +90,16 @@ struct consumer *consumer_new(struct loop *loop, const struct consumer_options *
     consumer->core.on_advance = on_advance;
     consumer->core.on_retry = on_retry;
     consumer->core.context = consumer;
+    consumer->batches.control = &consumer->control;
     consumer->head_start.core = &consumer->core;
+    consumer->claims = (struct claims){&consumer->head_start, &consumer->batches};
 
     control_init(&consumer->control, &consumer->core, on_control_changed, consumer);
     consumer->control.on_claims = claims_start;
-    consumer->control.context = &consumer->head_start;
+    consumer->control.context = &consumer->claims;
     wake_start(&consumer->wake, &consumer->control, &consumer->heartbeat);
     intake_start(&consumer->intake, (struct admission){&consumer->control, &consumer->head_start});
-    heartbeat_start(&consumer->heartbeat, &consumer->intake, on_heartbeat_lost);
+    heartbeat_start(&consumer->heartbeat, &consumer->intake, &consumer->batches, on_heartbeat_lost);
     return consumer;
 }
 
@@ -105,7 +112,7 @@ void consumer_claim_jobs(struct consumer *consumer, bool claim) {
 }
 
 void consumer_finish(struct consumer *consumer, struct lease *lease, struct outcome *outcome) {
-    delivery_finish(&consumer->control, (struct local_job *)lease, outcome);
+    batches_finish(&consumer->batches, (struct local_job *)lease, outcome);
 }
 
 /* It uses the control link, so that the text is there before the job's end. */
@@ -130,7 +137,7 @@ bool consumer_publish(struct consumer *consumer, struct lease *lease, const char
 }
 
 void consumer_requeue(struct consumer *consumer, struct lease *lease) {
-    delivery_requeue(&consumer->control, (struct local_job *)lease);
+    batches_requeue(&consumer->batches, (struct local_job *)lease);
 }
 
 struct ancestry_fetch *consumer_fetch_ancestry(struct consumer *consumer, const struct lease *lease,
@@ -185,6 +192,7 @@ void consumer_free(struct consumer *consumer) {
     wake_stop(&consumer->wake);
     link_free(consumer->control.link);
     timer_stop(&consumer->control.unparking);
+    timer_stop(&consumer->batches.overdue);
     core_free(&consumer->core);
     free(consumer);
 }

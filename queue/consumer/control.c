@@ -7,6 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* What `fill_slots` in lib/claims.lua gives. */
+enum answer_field {
+    ANSWER_RESULT,
+    ANSWER_CLAIMS,
+    ANSWER_ASK_AGAIN_MS,
+    ANSWER_AHEAD,
+};
+
 void control_init(struct control *control, struct core *core, void (*changed)(void *context, const char *why),
                   void *context) {
     *control = (struct control){.core = core, .link = core_new_link(core, changed, context), .synced = true};
@@ -23,18 +31,21 @@ int control_free_slots(const struct control *control) {
         if (job->runs_alone && job->state != LOCAL_END_SENT)
             return 0;
         /* Results that wait for their upload count too, or a slow Redis would let them pile up. */
-        slots -= job->state != LOCAL_END_SENT;
+        slots -= job->state != LOCAL_END_SENT && job->state != LOCAL_AHEAD && job->state != LOCAL_HELD;
     }
     return slots > 0 ? slots : 0;
 }
 
-static bool is_empty(const struct control *control, const struct local_job *except) {
-    const struct local_job *first = TAILQ_FIRST(&control->core->jobs);
-    return control->reserved == 0 && (!first || (first == except && !TAILQ_NEXT(first, entry)));
+static bool is_empty(const struct control *control, size_t ending) {
+    size_t count = 0;
+    const struct local_job *job;
+    TAILQ_FOREACH(job, &control->core->jobs, entry) {
+        count++;
+    }
+    return control->reserved == 0 && count == ending;
 }
 
-struct control_call *control_begin(struct control *control, const char *script,
-                                   const struct local_job *ending) {
+struct control_call *control_begin(struct control *control, const char *script, size_t ending) {
     struct core *core = control->core;
     struct control_call *call = xmalloc(sizeof *call);
     *call = (struct control_call){.control = control, .slots = control_free_slots(control)};
@@ -64,22 +75,23 @@ static void take_failure(struct control_call *call, int result, const char *why)
     control->core->should_claim = true;
     core_log_error(control->core, result, why);
     core_retry_later(control->core);
-    control->on_claims(control->context, call, NULL);
+    control->on_claims(control->context, call, NULL, NULL);
     if (call->done)
         call->done(call->context, NULL);
 }
 
-static void take_answer(struct control_call *call, const redisReply *result, const redisReply *claims) {
+static void take_answer(struct control_call *call, redisReply *const *answer) {
     struct control *control = call->control;
+    const redisReply *claims = answer[ANSWER_CLAIMS];
     int unfilled = call->slots - (int)claims->elements;
     if (call->done)
-        call->done(call->context, result);
+        call->done(call->context, answer[ANSWER_RESULT]);
     /* Redis lists this worker as idle, and so will wake it, only if a slot stayed unfilled. */
     control->core->should_claim |= call->slots > 0 && unfilled == 0;
     control->reserved -= unfilled;
-    control->on_claims(control->context, call, claims);
+    control->on_claims(control->context, call, claims, answer[ANSWER_AHEAD]);
     /* A last try may be waiting for a worker that is empty. */
-    control->core->should_claim |= !call->said_empty && is_empty(control, NULL);
+    control->core->should_claim |= !call->said_empty && is_empty(control, 0);
 }
 
 static void on_unparking(void *context) {
@@ -94,10 +106,10 @@ static void on_answer(void *context, int result, const redisReply *answer, const
     if (result < 0)
         take_failure(call, result, why);
     else
-        take_answer(call, answer->element[0], answer->element[1]);
-    if (result == 0 && answer->element[2]->integer > 0)
-        timer_start(&call->control->unparking, call->control->core->loop, answer->element[2]->integer,
-                    on_unparking, call->control);
+        take_answer(call, answer->element);
+    if (result == 0 && answer->element[ANSWER_ASK_AGAIN_MS]->integer > 0)
+        timer_start(&call->control->unparking, call->control->core->loop,
+                    answer->element[ANSWER_ASK_AGAIN_MS]->integer, on_unparking, call->control);
     core_advance(call->control->core);
     for (size_t i = 0; i < call->message_count; i++)
         buf_free(&call->messages[i]);

@@ -10,9 +10,10 @@ struct control {
     struct core *core;
     struct link *link;
 
-    /* Is given the claims that a call brought, which may be none, or NULL where the call failed. It must take
-     * one off `reserved` for each claim. */
-    void (*on_claims)(void *context, struct control_call *call, const redisReply *claims);
+    /* Is given the claims that a call brought, which may be none, and the jobs claimed ahead to follow the
+     * first. Both are NULL where the call failed. It must take one off `reserved` for each of `claims`. */
+    void (*on_claims)(void *context, struct control_call *call, const redisReply *claims,
+                      const redisReply *ahead);
     void *context;
 
     int calls;              /* How many calls await their answers. */
@@ -47,10 +48,9 @@ void control_init(struct control *control, struct core *core, void (*changed)(vo
 
 int control_free_slots(const struct control *control);
 
-/* Starts a call, to which the caller adds the script's own arguments. `ending` is the job that it finishes or
- * requeues, or NULL. */
-struct control_call *control_begin(struct control *control, const char *script,
-                                   const struct local_job *ending);
+/* Starts a call, to which the caller adds the script's own arguments. `ending` is how many jobs it finishes
+ * or requeues. */
+struct control_call *control_begin(struct control *control, const char *script, size_t ending);
 
 /* `done` may be NULL. The call is freed after its answer. */
 void control_send(struct control_call *call, control_done *done, void *context);

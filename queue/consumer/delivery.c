@@ -2,21 +2,20 @@
 
 #include "base/log.h"
 #include "base/task.h"
-#include "base/text.h"
+#include "queue/consumer/ending.h"
 #include "queue/consumer/needs.h"
 #include "queue/frames.h"
 #include "schemas/reply_drop.h"
-#include "schemas/reply_verdicts.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     /* An outcome up to this size is packed on the loop. A larger one could hold up the other slots. */
     PACK_ON_LOOP_BYTES = 64 << 10,
-    REASON_BYTES = 1024,
 };
 
-/* One try at a job's upload or end. */
+/* One try at a job's upload. */
 struct delivery {
     struct control *control;
     struct local_job *job;
@@ -24,115 +23,95 @@ struct delivery {
     struct error upload_error;
 };
 
-static struct delivery *delivery_new(struct control *control, struct local_job *job) {
-    struct delivery *delivery = xmalloc(sizeof *delivery);
-    *delivery = (struct delivery){control, job};
-    return delivery;
-}
-
-static void add_reason(struct request *request, const struct outcome *outcome) {
-    struct wire_item error = wire_read(buf_span(&outcome->error));
-    CLEANUP(buf_free) struct buf reason = {0};
-    if (error.type == WIRE_MAP)
-        buf_printf(&reason, "%.*s: %.*s", SPAN_ARGS(wire_get_str(error, "type")),
-                   SPAN_ARGS(wire_get_str(error, "message")));
-    else if (outcome->dropped.len > 0)
-        buf_add_str(&reason, "Redis had no room for all that the job printed");
-    request_add(request, text_cut(buf_span(&reason), REASON_BYTES));
-}
-
-static void add_events(struct request *request, const struct outcome *outcome) {
-    CLEANUP(buf_free) struct buf events = {0};
-    wire_put_array(&events, outcome->event_count);
-    buf_add_span(&events, buf_span(&outcome->events));
-    request_add(request, buf_span(&events));
-}
-
-static void add_verdicts(struct request *request, struct span reply) {
-    CLEANUP(buf_free) struct buf verdicts = {0};
-    reply_put_verdicts(&verdicts, reply);
-    request_add(request, buf_span(&verdicts));
-}
-
-static bool needs_room(const struct local_job *job) {
-    return !job->bulk_dropped && reply_bulk(&job->outcome) > REPLY_SMALL_BULK;
-}
-
-/* The argument `size` of finish.lua. A job that has uploaded something has just found room. */
-static const char *size_name(const struct local_job *job) {
-    if (job->outcome.dropped.len > 0)
-        return "dropped";
-    return needs_room(job) && job->more.chunks == 0 && !job->kept.text[0] ? "large" : "";
-}
-
-static void add_for_record(struct request *request, const struct local_job *job) {
-    static const char *const resumed_names[] = {
-        [RESUMED_NOT] = "", [RESUMED_MEMORY] = "hits", [RESUMED_REPLAY] = "rebuilds"};
-    size_t more_bytes = 0;
-    for (size_t i = 0; i < job->reply.more_count; i++)
-        more_bytes += job->reply.more[i].len;
-    request_add_int(request, (int64_t)more_bytes);
-    request_add_str(request, job->value_hash.text);
-    request_add_int(request, job->outcome.checkpoint_held && !job->checkpoint_evicted);
-    request_add_str(request, resumed_names[job->outcome.resumed]);
-}
-
-static void add_ending(struct request *request, const struct local_job *local) {
-    const struct job *job = &local->lease.job;
-    request_add_str(request, status_names[local->outcome.status]);
-    request_add(request, buf_span(&local->reply.bytes));
-    add_reason(request, &local->outcome);
-    request_addf(request, "%.3f", local->outcome.run_ms);
-    add_events(request, &local->outcome);
-    request_add_str(request, local->more.name);
-    request_add_int(request, local->more.chunks);
-    request_add_str(request, local->kept.text[0] ? job->keep : "");
-    request_add_str(request, local->kept.text);
-    request_add_str(request, size_name(local));
-    add_verdicts(request, buf_span(&local->reply.bytes));
-    add_for_record(request, local);
-}
+/* One call that finishes or requeues jobs. */
+struct sent_ends {
+    struct control *control;
+    struct job_group group;
+};
 
 static void drop_bulk(struct control *control, struct local_job *job);
 static void deliver_anew(struct control *control, struct local_job *job);
 
-static void on_ended(void *context, const redisReply *result) {
-    CLEANUP(free_pointer) struct delivery *delivery = context;
-    struct core *core = delivery->control->core;
-    struct local_job *job = delivery->job;
-    if (!result) {
-        job->state = LOCAL_END_DUE;
-    } else if (span_is(answer_span(result), "missing")) {
+static void take_result(struct control *control, struct local_job *job, struct span result) {
+    if (span_is(result, "missing")) {
         job->state = LOCAL_UPLOAD_DUE;
-        core_retry_later(core);
-    } else if (span_is(answer_span(result), "full")) {
-        drop_bulk(delivery->control, job);
-    } else if (span_is(answer_span(result), "stopping")) {
+        core_retry_later(control->core);
+    } else if (span_is(result, "full")) {
+        drop_bulk(control, job);
+    } else if (span_is(result, "stopping")) {
         outcome_cancel(&job->outcome);
-        deliver_anew(delivery->control, job);
+        deliver_anew(control, job);
     } else {
-        if (span_is(answer_span(result), "stale"))
+        if (span_is(result, "stale"))
             log_event(LOG_INFO, "lease.stale", "job %s had already ended, or gone to another worker",
                       job->name);
-        local_jobs_remove(&core->jobs, job);
+        local_jobs_remove(&control->core->jobs, job);
     }
 }
 
-static void send_end(struct control *control, struct local_job *job) {
-    job->state = LOCAL_END_DUE;
-    if (!link_is_up(control->link))
+static void on_ended(void *context, const redisReply *results) {
+    CLEANUP(free_pointer) struct sent_ends *sent = context;
+    for (size_t i = 0; i < sent->group.count; i++) {
+        if (results)
+            take_result(sent->control, sent->group.jobs[i], answer_span(results->element[i]));
+        else
+            sent->group.jobs[i]->state = LOCAL_END_DUE;
+    }
+}
+
+/* NULL while the link is down. The jobs' ends are then sent one by one when it is back. */
+static struct control_call *begin_ends(struct control *control, const char *script,
+                                       const struct job_group *group) {
+    bool is_up = link_is_up(control->link);
+    for (size_t i = 0; i < group->count; i++)
+        group->jobs[i]->state = is_up ? LOCAL_END_SENT : LOCAL_END_DUE;
+    return is_up ? control_begin(control, script, group->count) : NULL;
+}
+
+static void send_ends(struct control_call *call, const struct job_group *group) {
+    struct sent_ends *sent = xmalloc(sizeof *sent);
+    *sent = (struct sent_ends){call->control, *group};
+    control_send(call, on_ended, sent);
+}
+
+void delivery_send(struct control *control, const struct job_group *group, int ahead,
+                   const struct local_job *in_slot) {
+    struct control_call *call = begin_ends(control, "finish", group);
+    if (!call)
         return;
-    job->state = LOCAL_END_SENT;
-    struct control_call *call = control_begin(control, job->requeued ? "requeue" : "finish", job);
-    request_add_str(&call->request, job->name);
-    request_add_str(&call->request, job->token);
-    if (!job->requeued)
-        add_ending(&call->request, job);
-    else if (job->declined)
-        needs_add(&call->request, &job->lease.job);
+    const char *name = group->jobs[0]->name;
+    request_add_int(&call->request, ahead);
+    request_add(&call->request, span_at(name, strcspn(name, ":")));
+    request_add_str(&call->request, in_slot ? local_job_id(in_slot) : "");
+    for (size_t i = 0; i < group->count; i++)
+        ending_add(&call->request, group->jobs[i]);
+    send_ends(call, group);
+}
+
+void delivery_requeue(struct control *control, const struct job_group *group) {
+    for (size_t i = 0; i < group->count; i++)
+        group->jobs[i]->requeued = true;
+    struct control_call *call = begin_ends(control, "requeue", group);
+    if (!call)
+        return;
+    for (size_t i = 0; i < group->count; i++) {
+        const struct local_job *job = group->jobs[i];
+        request_add_str(&call->request, job->name);
+        request_add_str(&call->request, job->token);
+        if (job->declined)
+            needs_add(&call->request, &job->lease.job);
+        else
+            request_add_str(&call->request, "");
+    }
+    send_ends(call, group);
+}
+
+static void send_end(struct control *control, struct local_job *job) {
+    struct job_group alone = {1, {job}};
+    if (job->requeued)
+        delivery_requeue(control, &alone);
     else
-        request_add_str(&call->request, "");
-    control_send(call, on_ended, delivery_new(control, job));
+        delivery_send(control, &alone, 0, NULL);
 }
 
 static void pack(struct local_job *job, const char *queue) {
@@ -181,7 +160,7 @@ static void on_uploaded(void *context) {
         send_end(delivery->control, delivery->job);
         return;
     }
-    if (delivery->upload_result == -ENOSPC && needs_room(delivery->job)) {
+    if (delivery->upload_result == -ENOSPC && ending_needs_room(delivery->job)) {
         drop_bulk(delivery->control, delivery->job);
         return;
     }
@@ -193,27 +172,32 @@ static void on_uploaded(void *context) {
 static void start_upload(struct control *control, struct local_job *job) {
     if (!job->more.name[0])
         job->more = upload_new();
-    job->more.when_full = needs_room(job) ? UPLOAD_LEAVE_ROOM : UPLOAD_OVERFILL;
+    job->more.when_full = ending_needs_room(job) ? UPLOAD_LEAVE_ROOM : UPLOAD_OVERFILL;
     job->state = LOCAL_UPLOADING;
-    task_start(control->core->loop, upload_parts, on_uploaded, delivery_new(control, job));
+    struct delivery *delivery = xmalloc(sizeof *delivery);
+    *delivery = (struct delivery){control, job};
+    task_start(control->core->loop, upload_parts, on_uploaded, delivery);
 }
 
-static void deliver(struct control *control, struct local_job *job) {
-    if (!keeps_value(job) && reply_bulk(&job->outcome) <= PACK_ON_LOOP_BYTES) {
-        pack(job, control->core->options.queue);
-        if (job->reply.more_count == 0) {
-            send_end(control, job);
-            return;
-        }
-    }
-    start_upload(control, job);
+bool delivery_pack(const struct control *control, struct local_job *job) {
+    if (keeps_value(job) || reply_bulk(&job->outcome) > PACK_ON_LOOP_BYTES)
+        return false;
+    pack(job, control->core->options.queue);
+    return job->reply.more_count == 0;
+}
+
+void delivery_finish(struct control *control, struct local_job *job) {
+    if (delivery_pack(control, job))
+        send_end(control, job);
+    else
+        start_upload(control, job);
 }
 
 /* The outcome has changed, so what was uploaded is of no use, and is left to expire. */
 static void deliver_anew(struct control *control, struct local_job *job) {
     job->more = (struct upload){0};
     job->kept = (struct hash){0};
-    deliver(control, job);
+    delivery_finish(control, job);
 }
 
 static void drop_bulk(struct control *control, struct local_job *job) {
@@ -224,17 +208,6 @@ static void drop_bulk(struct control *control, struct local_job *job) {
     outcome_drop_bulk(&job->outcome);
     job->bulk_dropped = true;
     deliver_anew(control, job);
-}
-
-void delivery_finish(struct control *control, struct local_job *job, struct outcome *outcome) {
-    job->outcome = *outcome;
-    *outcome = (struct outcome){0};
-    deliver(control, job);
-}
-
-void delivery_requeue(struct control *control, struct local_job *job) {
-    job->requeued = true;
-    send_end(control, job);
 }
 
 void delivery_retry(struct control *control) {

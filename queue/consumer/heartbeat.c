@@ -16,33 +16,42 @@ enum {
 
 /* `pair` is a job's name and token. A job that has already ended here is left alone, and Redis decides what
  * comes of its finish. */
-static struct local_job *find_running(struct core *core, struct wire_item pair) {
+static struct local_job *find_unended(struct core *core, struct wire_item pair) {
     struct wire_item name, token;
     struct local_job *job;
     if (!wire_next_pair(&pair.body, &name, &token))
         return NULL;
     TAILQ_FOREACH(job, &core->jobs, entry) {
-        if (job->state == LOCAL_RUNNING && span_is(name.body, job->name) && span_is(token.body, job->token))
-            return job;
+        if (span_is(name.body, job->name) && span_is(token.body, job->token))
+            return job->state == LOCAL_AHEAD || job->state == LOCAL_START_DUE || job->state == LOCAL_RUNNING
+                       ? job
+                       : NULL;
     }
     return NULL;
 }
 
-static void stop_jobs(struct core *core, struct wire_item news) {
+static void stop_jobs(struct heartbeat *heartbeat, struct wire_item news) {
+    struct core *core = heartbeat->core;
     struct wire_item pair;
     for (struct span rest = wire_get(news, "gone").body; wire_next(&rest, &pair);) {
-        struct local_job *job = find_running(core, pair);
+        struct local_job *job = find_unended(core, pair);
         if (!job)
             continue;
-        core->options.revoke(core->options.context, &job->lease,
-                             "it was cancelled, or its lease went to another worker");
+        if (job->state == LOCAL_RUNNING)
+            core->options.revoke(core->options.context, &job->lease,
+                                 "it was cancelled, or its lease went to another worker");
         local_jobs_remove(&core->jobs, job);
         core->should_claim = true;
     }
     for (struct span rest = wire_get(news, "stopping").body; wire_next(&rest, &pair);) {
-        struct local_job *job = find_running(core, pair);
-        if (job)
+        struct local_job *job = find_unended(core, pair);
+        if (job && job->state == LOCAL_RUNNING) {
             core->options.cancel(core->options.context, &job->lease);
+        } else if (job) {
+            struct outcome outcome = {0};
+            outcome_cancel(&outcome);
+            batches_finish(heartbeat->batches, job, &outcome);
+        }
     }
 }
 
@@ -78,7 +87,7 @@ static void log_news(struct heartbeat *heartbeat, struct wire_item news) {
 }
 
 static void take_news(struct heartbeat *heartbeat, struct wire_item news) {
-    stop_jobs(heartbeat->core, news);
+    stop_jobs(heartbeat, news);
     log_news(heartbeat, news);
 
     int64_t waiting = wire_get(news, "waiting").integer;
@@ -191,12 +200,13 @@ static void on_changed(void *context, const char *why) {
     heartbeat_now(heartbeat);
 }
 
-void heartbeat_start(struct heartbeat *heartbeat, struct intake *intake,
+void heartbeat_start(struct heartbeat *heartbeat, struct intake *intake, struct batches *batches,
                      void (*on_lost)(void *context, const char *why)) {
     *heartbeat = (struct heartbeat){
         .core = intake->core,
         .control = intake->admission.control,
         .intake = intake,
+        .batches = batches,
         .link = core_new_link(intake->core, on_changed, heartbeat),
         .on_lost = on_lost,
         .offer_digest = digest_value(intake->core->options.offer),

@@ -2,12 +2,14 @@
  * queue. It also notices and logs outages. */
 #pragma once
 
+#include "queue/consumer/batches.h"
 #include "queue/consumer/intake.h"
 
 struct heartbeat {
     struct core *core;
     struct control *control;
     struct intake *intake;
+    struct batches *batches;
     struct link *link;
     struct consumer_state state; /* The heartbeat sets `drained` and the queue's figures. */
 
@@ -25,7 +27,7 @@ struct heartbeat {
     struct hash offer_digest;
 };
 
-void heartbeat_start(struct heartbeat *heartbeat, struct intake *intake,
+void heartbeat_start(struct heartbeat *heartbeat, struct intake *intake, struct batches *batches,
                      void (*on_lost)(void *context, const char *why));
 void heartbeat_stop(struct heartbeat *heartbeat);
 

@@ -133,15 +133,16 @@ static void on_moved(void *context, int result, const redisReply *answer, const 
 /* Moves `count` messages to `triage`. With a `count` of 0 it waits for one message. */
 static void move_messages(struct intake *intake, size_t count) {
     intake->awaited = count ? count : 1;
-    for (size_t i = 0; i < intake->awaited; i++) {
-        struct request request = {.block_ms = count ? 0 : BLOCK_S * 1000};
-        request_add_str(&request, count ? "LMOVE" : "BLMOVE");
-        request_add_key(&request, intake->core->options.queue, "in");
-        request_add_key(&request, intake->core->options.queue, "triage");
-        request_add_str(&request, "RIGHT");
-        request_add_str(&request, "LEFT");
-        if (!count)
-            request_add_int(&request, BLOCK_S);
+    struct request request = {.block_ms = count ? 0 : BLOCK_S * 1000};
+    request_add_str(&request, count ? "LMOVE" : "BLMOVE");
+    request_add_key(&request, intake->core->options.queue, "in");
+    request_add_key(&request, intake->core->options.queue, "triage");
+    request_add_str(&request, "RIGHT");
+    request_add_str(&request, "LEFT");
+    if (count) {
+        link_send_copies(intake->link, &request, count, on_moved, intake);
+    } else {
+        request_add_int(&request, BLOCK_S);
         link_send(intake->link, &request, on_moved, intake);
     }
 }

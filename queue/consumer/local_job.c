@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *local_job_id(const struct local_job *job) {
+    return strchr(job->name, ':') + 1;
+}
+
 void local_job_free(struct local_job *job) {
     job_free(&job->lease.job);
     free(job->lease.frame_ids);

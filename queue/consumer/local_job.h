@@ -10,11 +10,15 @@
 
 enum {
     TOKEN_SIZE = 33,
+    BATCH_MOST_JOBS = 32,
 };
 
 enum local_state {
     LOCAL_PREPARED,   /* It has a head start but no claim yet, and is in no list. */
+    LOCAL_AHEAD,      /* It was claimed ahead, and waits for the slot that its batch has. */
+    LOCAL_START_DUE,  /* It has that slot, and starts at the end of this turn of the loop. */
     LOCAL_RUNNING,    /* It is in one of the worker's slots. */
+    LOCAL_HELD,       /* Its reply is packed, and waits for the end of its batch. */
     LOCAL_UPLOAD_DUE, /* The upload of its large parts failed, and will be tried again. */
     LOCAL_UPLOADING,  /* A thread is uploading them, and owns the members from `outcome` on. */
     LOCAL_END_DUE,    /* Its finish or requeue waits for the control link. */
@@ -28,6 +32,8 @@ struct local_job {
     struct buf message;
     char *name; /* "run:id" */
     char token[TOKEN_SIZE];
+    int64_t claimed_ns;
+    uint64_t batch;  /* The jobs of a batch share this number. 0 once the batch has ended. */
     bool runs_alone; /* This is its last try. */
     bool declined;   /* This worker cannot run it. */
     bool requeued;   /* It ends by going back to the queue, and not with a reply. */
@@ -42,6 +48,15 @@ struct local_job {
 };
 
 TAILQ_HEAD(local_jobs, local_job);
+
+/* Some jobs of one batch, in the order of their claims. */
+struct job_group {
+    size_t count;
+    struct local_job *jobs[BATCH_MOST_JOBS];
+};
+
+/* The id under which it was claimed. */
+const char *local_job_id(const struct local_job *job);
 
 void local_job_free(struct local_job *job);
 

@@ -1,35 +1,39 @@
 #!lua flags=allow-oom
 -- Takes messages that a worker has parsed out of their list, and makes each a pending job or answers it.
 -- ARGV, after the worker's: the list, which is "triage", or "in" for messages that overtake the line; 0 if other
--- workers may still be coming back from an outage, or else 1; and then the values of PARSED for each message.
+-- workers may still be coming back from an outage, or else 1; and then the values that parsed_job names for each message.
 -- Result: how many still wait in `in`.
 --include common frames jobs needs waiting leases dead records recording settle chains holders claims tombstones arrivals
 
-local PARSED = {
-  'message', 'size', 'problem', 'unfit', 'run', 'id', 'iteration', 'who', 'meta', 'digest', 'priority', 'seed',
-  'policy', 'ttl_s', 'dead_letter', 'refs', 'needs', 'after', 'chain', 'parts',
-}
+local VALUES_PER_MESSAGE = 20
 local MOST_LISTED_FRAMES = 30
 local is_overtaking, knows_all_workers = ARGV[OWN_ARGS] == 'in', ARGV[OWN_ARGS + 1] == '1'
 local FIRST_MESSAGE = OWN_ARGS + 2
-local batch = (#ARGV - FIRST_MESSAGE + 1) / #PARSED
+local batch = (#ARGV - FIRST_MESSAGE + 1) / VALUES_PER_MESSAGE
 local triage = prefix .. 'triage'
-local has_tombstones = call('ZCARD', prefix .. 'tombstones') > 0
-local has_arrivals = call('ZCARD', prefix .. 'arrivals') > 0
+local is_marked = call('EXISTS', prefix .. 'tombstones', prefix .. 'arrivals') > 0
+local has_tombstones = is_marked and call('ZCARD', prefix .. 'tombstones') > 0
+local arrivals = is_marked and call('ZCARD', prefix .. 'arrivals') > 0 and read_arrivals()
 
 local function parsed_job(position)
-  local job = {v = JOB_FORMAT, attempt = 0, lost = 0, replay = 0}
-  for i, field in ipairs(PARSED) do
-    job[field] = ARGV[FIRST_MESSAGE + (position - 1) * #PARSED + i - 1]
-  end
-  for _, field in ipairs({'after', 'chain', 'parts'}) do
-    job[field] = job[field] ~= '' and job[field] or nil
-  end
-  job.name = job.run .. ':' .. job.id
-  job.problem = job.problem ~= '' and cmsgpack.unpack(job.problem)
-  job.unfit = job.unfit == '1' and 'its message is not a valid job'
-  job.declined = job.problem and not job.unfit -- It is a valid job, but this worker cannot run it.
-  return job
+  local first = FIRST_MESSAGE + (position - 1) * VALUES_PER_MESSAGE
+  local message, size, problem, unfit, run, id, iteration, who, meta, digest, priority, seed, policy, ttl_s, dead_letter,
+    refs, needs, after, chain, parts = unpack(ARGV, first, first + VALUES_PER_MESSAGE - 1)
+  return {
+    position = position, message = message, size = size, run = run, id = id, name = run .. ':' .. id,
+    iteration = iteration, who = who, meta = meta, digest = digest, priority = priority, seed = seed, policy = policy,
+    ttl_s = ttl_s, dead_letter = dead_letter, refs = refs, needs = needs, attempt = '0', lost = 0, replay = 0,
+    after = after ~= '' and after or nil, chain = chain ~= '' and chain or nil, parts = parts ~= '' and parts or nil,
+    problem = problem ~= '' and cmsgpack.unpack(problem), unfit = unfit == '1' and 'its message is not a valid job',
+    declined = problem ~= '' and unfit ~= '1', -- It is a valid job, but this worker cannot run it.
+  }
+end
+
+-- The numbers for all of this call's messages are taken at once.
+local seq_before
+local function seq_of(job)
+  seq_before = seq_before or count('seq', batch) - batch
+  return seq_before + job.position
 end
 
 local function refuse(job, problem, hint)
@@ -48,23 +52,25 @@ local function frames_hint()
   return 'The frames are: ' .. table.concat(names, ', ') .. '. `paddock frame put` stores another.'
 end
 
+local last_enqueued
+
 local function accept(job)
-  job.seq = count('seq', 1)
+  job.seq = seq_of(job)
   -- A worker that runs this script can read appended frames, so those cost a job no turn through a lane.
-  local other_needs = string.gsub(job.needs, ',append$', '')
-  if batch == 1 and worker.free > 0 and not job.declined and not has_features(other_needs)
-    and call('EXISTS', prefix .. 'runs', prefix .. 'last-tries', prefix .. 'lanes') == 0 then
+  if batch == 1 and worker.free > 0 and not job.declined and not has_features((string.gsub(job.needs, ',append$', '')))
+    and not has_ready_jobs() then
     grant(job)
   else
     write_job('job:' .. job.name, job)
-    enqueue(job)
+    enqueue(job, last_enqueued)
+    last_enqueued = job
   end
 end
 
 local function accept_step(job)
   local chain = cmsgpack.unpack(job.chain)
   chain.early = bind_early(job)
-  job.seq, job.chain = count('seq', 1), cmsgpack.pack(chain)
+  job.seq, job.chain = seq_of(job), cmsgpack.pack(chain)
   write_job('job:' .. job.name, job)
   chains().block(job)
 end
@@ -77,12 +83,14 @@ end
 -- `place` is the message's place in the line, from 0. Gives the entry of the dead letter, if it made one.
 local function admit(job, place)
   local cancelled = has_tombstones and pass_tombstones(job, place)
-  job.queued_us = has_arrivals and pass_arrivals(place, is_overtaking) or now_us
+  job.queued_us = arrivals and arrivals.pass(place, is_overtaking) or now_us
   if job.run == '' then
     return refuse(job, job.problem)
   end
-  local clash = key_clash(job)
-  local owner = not clash and owner_of(job.name)
+  local is_known = call('EXISTS', prefix .. 'job:' .. job.name, prefix .. 'result:' .. job.name) > 0
+  local clash = is_known and misfit('job:' .. job.name, 'hash')
+    or not (last_enqueued and last_enqueued.run == job.run) and run_clash(job.run)
+  local owner = is_known and not clash and owner_of(job.name)
   if owner == job.digest then
     count('repeats', 1)
     return nil
@@ -116,12 +124,15 @@ local function admit(job, place)
   accept(job)
 end
 
+local triage_length = is_marked and call('LLEN', triage)
+
 -- Two workers may have read the same message, one of them sweeping. Whoever removes it admits it.
 local function admit_if_there(job)
-  local index = call('LPOS', triage, job.message, 'RANK', -1)
+  local index = call('LPOS', triage, job.message, 'RANK', '-1')
   if index then
-    admit(job, (has_tombstones or has_arrivals) and call('LLEN', triage) - 1 - index)
-    call('LREM', triage, -1, job.message)
+    triage_length = is_marked and triage_length - 1
+    admit(job, is_marked and triage_length - index)
+    call('LREM', triage, '-1', job.message)
   end
 end
 
@@ -157,7 +168,7 @@ end
 local has_chains = false
 for position = 1, batch do
   local job = parsed_job(position)
-  job.position, has_chains = position, has_chains or job.chain
+  has_chains = has_chains or job.chain
   if is_overtaking then
     admit_out_of_turn(job)
   elseif #job.message == tonumber(job.size) then
@@ -167,8 +178,10 @@ for position = 1, batch do
   end
 end
 local backlog = length_of('in')
-if backlog > 0 or has_arrivals then
-  forget_passed_marks()
+if arrivals then
+  arrivals.forget_passed()
+end
+if backlog > 0 or arrivals then
   mark_arrivals(unread_messages(), now_us)
 end
 if has_chains then

@@ -51,7 +51,10 @@ local function cancel_run(last_seq)
     return last_seq
   end
   for _, found in ipairs(call('ZRANGE', prefix .. 'running:' .. run, 0, last_seq, 'BYSCORE')) do
-    cancel(run .. ':' .. found)
+    -- A job that was claimed ahead has the score 0 there, whenever it was sent.
+    if (tonumber(call('HGET', prefix .. 'job:' .. run .. ':' .. found, 'seq')) or 0) <= last_seq then
+      cancel(run .. ':' .. found)
+    end
   end
 end
 

@@ -54,7 +54,7 @@ end
 
 expect_queue()
 expect_dead()
-local job = read_hash(key, JOB_FIELDS)
+local job = read_job(key)
 if not job.id then
   return encode(record({'refused', 'it has been replayed or purged meanwhile'}))
 end
@@ -65,7 +65,8 @@ end
 job.name = job.run .. ':' .. job.id
 local limits = changed_limits(job)
 local is_unlinked = job.after and not cmsgpack.unpack(job.chain).parent
-local refused = call('HGET', prefix .. key, 'unfit') or key_clash(job) or id_taken(job) or excess(job, limits)
+local refused = call('HGET', prefix .. key, 'unfit') or misfit('job:' .. job.name, 'hash') or run_clash(job.run)
+  or id_taken(job) or excess(job, limits)
   or is_unlinked and lacks_checkpoint(job) or not is_unlinked and not job.frames and bind_frames(job)
 if refused then
   return encode(record({'refused', refused}))

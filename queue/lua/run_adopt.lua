@@ -34,10 +34,10 @@ local function adopt(key, run, id)
     who = string.sub(start, 4, 3 + #who + (widths[string.byte(start, 4 + #who)] or 1)),
   }
   local reply_bytes = call('STRLEN', key)
-  append_record(job, {
-    status = status_in(start), reply_bytes = reply_bytes, bytes = JOB_OVERHEAD_BYTES + reply_bytes,
+  append_records(run, {{
+    job = job, status = status_in(start), reply_bytes = reply_bytes, bytes = JOB_OVERHEAD_BYTES + reply_bytes,
     form = '', own = '', rare = cmsgpack.pack({adopted = true}),
-  }, {})
+  }}, {})
 end
 
 local packed = call('HGET', prefix .. 'counters', 'adoption')

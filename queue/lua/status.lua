@@ -2,7 +2,12 @@
 -- How the queue stands. ARGV: the most runs to list. Answer: a packed map; schemas/keys.md has its fields.
 --include common jobs needs waiting memory
 
-local running = call('ZRANGE', prefix .. 'leases', 0, -1)
+-- A batch counts as one running job, and its other jobs as waiting.
+local leased, running = call('ZRANGE', prefix .. 'leases', 0, -1), {}
+for _, name in ipairs(leased) do
+  local run, id = string.match(name, '^([^:]*):(.*)')
+  running[#running + 1] = call('ZSCORE', prefix .. 'running:' .. run, id) ~= '0' and name or nil
+end
 local lanes = all_lanes()
 
 local function jobs_by_worker()
@@ -63,7 +68,7 @@ local function busy_runs(limit)
     end
     return run
   end
-  for _, name in ipairs(running) do
+  for _, name in ipairs(leased) do
     add(name)
   end
   for _, lane in ipairs(lanes) do
@@ -78,10 +83,11 @@ local function busy_runs(limit)
 
   local runs = {}
   for i = 1, math.min(#names, limit) do
+    local slots = slots_of(names[i])
     runs[i] = record({
       'run', names[i],
-      'waiting', ready_jobs(names[i]) + last_tries[names[i]],
-      'running', call('ZCARD', prefix .. 'running:' .. names[i]),
+      'waiting', ready_jobs(names[i]) + last_tries[names[i]] + call('ZCARD', prefix .. 'running:' .. names[i]) - slots,
+      'running', slots,
     })
   end
   return runs, total
@@ -110,7 +116,7 @@ return encode(record({
   'workers_agree', boolean(agree),
   'slots', slots,
   'unread', unread_messages(),
-  'waiting', call('ZCARD', prefix .. 'waiting'),
+  'waiting', call('ZCARD', prefix .. 'waiting') + #leased - #running,
   'running', #running,
   'oldest_wait_ms', oldest_wait_ms(),
   'runs', list(runs),

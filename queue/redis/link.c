@@ -16,6 +16,7 @@ enum {
 
 struct call {
     struct request request;
+    struct buf copies; /* What is sent where `request` is empty. */
     struct span unsent;
     link_callback *done;
     void *context;
@@ -61,6 +62,7 @@ static void complete(struct call *call, int result, const redisReply *answer, co
     if (call->done)
         call->done(call->context, result, answer, why);
     request_free(&call->request);
+    buf_free(&call->copies);
     free(call);
 }
 
@@ -148,7 +150,7 @@ static bool write_calls(struct link *link) {
 }
 
 static void enqueue(struct link *link, struct call *call) {
-    call->unsent = request_bytes(&call->request);
+    call->unsent = call->request.count > 0 ? request_bytes(&call->request) : buf_span(&call->copies);
     call->next = NULL;
     *(link->last ? &link->last->next : &link->first) = call;
     link->last = call;
@@ -169,6 +171,21 @@ void link_send(struct link *link, struct request *request, link_callback *done, 
     *call = (struct call){.request = *request, .done = done, .context = context};
     *request = (struct request){0};
     enqueue(link, call);
+}
+
+void link_send_copies(struct link *link, struct request *request, size_t count, link_callback *done,
+                      void *context) {
+    /* The last call carries the bytes of all, since no call may be answered before it is wholly sent. */
+    struct buf copies = {0};
+    for (size_t i = 0; i < count; i++)
+        buf_add_span(&copies, request_bytes(request));
+    request_free(request);
+    for (size_t i = 1; i <= count; i++) {
+        struct call *call = xmalloc(sizeof *call);
+        *call =
+            (struct call){.copies = i == count ? copies : (struct buf){0}, .done = done, .context = context};
+        enqueue(link, call);
+    }
 }
 
 static void take_answer(struct link *link, const redisReply *answer) {

@@ -37,5 +37,10 @@ bool link_is_up(const struct link *link);
  * be NULL. */
 void link_send(struct link *link, struct request *request, link_callback *done, void *context);
 
+/* The same for `count` copies of a plain command. They go in one write, so Redis reads and answers them
+ * together. `done` runs for each. */
+void link_send_copies(struct link *link, struct request *request, size_t count, link_callback *done,
+                      void *context);
+
 /* Drops the connection and makes a new one, as when another link has learnt of a failover. */
 void link_reset(struct link *link, const char *why);

@@ -23,20 +23,39 @@ local function mark_arrivals(unread, time_us)
   end
 end
 
--- Counts a message that leaves the line from `place`, where 0 is the oldest. Gives the time by which it had arrived.
-local function pass_arrivals(place, is_overtaking)
-  local key = prefix .. 'arrivals'
-  local number = place + (is_overtaking and counter('admitted') or count('admitted', 1) - 1)
-  local later = call('ZRANGE', key, number + 1, '+inf', 'BYSCORE', 'LIMIT', 0, is_overtaking and -1 or 1)
-  -- The messages behind one that overtakes each move up a place, and those ahead of it keep their numbers.
-  for _, mark in ipairs(is_overtaking and later or {}) do
-    call('ZINCRBY', key, -1, mark)
-  end
-  return math.min(tonumber(later[1]) or now_us, now_us)
-end
+-- For a script that takes messages out of the line. It calls `pass` for each, and then `forget_passed`.
+local function read_arrivals()
+  local key, admitted, passed = prefix .. 'arrivals', counter('admitted'), 0
+  local mark_us, mark_from, mark_until = nil, 0, 0 -- The last mark that was found, and the numbers that it covers.
 
-local function forget_passed_marks()
-  call('ZREMRANGEBYSCORE', prefix .. 'arrivals', '-inf', counter('admitted'))
+  -- The messages behind one that overtakes each move up a place, and those ahead of it keep their numbers.
+  local function overtake(number)
+    local later = call('ZRANGE', key, number + 1, '+inf', 'BYSCORE')
+    for _, mark in ipairs(later) do
+      call('ZINCRBY', key, -1, mark)
+    end
+    return math.min(tonumber(later[1]) or now_us, now_us)
+  end
+
+  -- Counts a message that leaves the line from `place`, where 0 is the oldest. Gives the time by which it had arrived.
+  local function pass(place, is_overtaking)
+    local number = admitted + passed + place
+    if is_overtaking then
+      return overtake(number)
+    end
+    passed = passed + 1
+    if number < mark_from or number >= mark_until then
+      local time_us, total = unpack(call('ZRANGE', key, number + 1, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES'))
+      mark_us, mark_from, mark_until = math.min(tonumber(time_us) or now_us, now_us), number, tonumber(total) or math.huge
+    end
+    return mark_us
+  end
+
+  local function forget_passed()
+    call('ZREMRANGEBYSCORE', key, '-inf', count('admitted', passed))
+  end
+
+  return {pass = pass, forget_passed = forget_passed}
 end
 
 -- For messages that came while no script was looking. Redis knows in which second `in` was last used, and this gives

@@ -1,6 +1,6 @@
 -- A script that a worker calls on its control link ends by filling that worker's free slots.
 -- ARGV starts with the six values below. The answer is {the script's own result, the claims, the milliseconds
--- after which to ask again for jobs that were left to other workers, or 0}.
+-- after which to ask again for jobs that were left to other workers, or 0, the jobs claimed ahead}.
 
 local worker = {
   name = ARGV[1],
@@ -9,10 +9,11 @@ local worker = {
   dead_cap = tonumber(ARGV[4]),
   free = tonumber(ARGV[5]),
   empty = ARGV[6] == '1', -- it holds no other job
+  ahead = 0, -- how many jobs may follow its first claim in the same slot
 }
 local OWN_ARGS = 7
 
-local claims, ask_again_ms = {}, 0
+local claims, claims_ahead, ask_again_ms = {}, {}, 0
 local positions = {} -- By job name, for the messages that came with this call. The worker has their bytes.
 
 expect_queue()
@@ -54,9 +55,49 @@ local function served_lanes(lanes)
   return served
 end
 
-local function claim(job, lanes)
+-- Makes a batch of `first`, which has just been granted, and the jobs behind it in its run, lane and priority. A job
+-- that has been tried before stays out, so that one which ends its worker takes no others with it a second time.
+local function claim_ahead(first, lane)
+  -- So many stay behind for other workers. A run with fewer has nothing to gain, and its replies are never held.
+  local LEFT_WAITING, MOST_BYTES = 32, 2 ^ 18
+  local run, ready, base = first.run, lane_key(lane, 'ready:' .. first.run), first.priority * PRIORITY_STEP
+  local behind = call('ZRANGE', ready, base + 1, base + PRIORITY_STEP - 1, 'BYSCORE', 'LIMIT', '0',
+    worker.ahead + LEFT_WAITING)
+  if #behind <= LEFT_WAITING then
+    return
+  end
+  local started_ms, lease_end = string.format('%d', now), string.format('%d', lease_score(first.needs, worker.lease_ms))
+  local names, leases, running, bytes = {}, {}, {}, tonumber(first.size)
+  for i = 1, #behind - LEFT_WAITING do
+    local id, name = behind[i], run .. ':' .. behind[i]
+    local key = prefix .. 'job:' .. name
+    local attempt, needs, its_lane, chain, message, seed, queued_us, frames = unpack(bytes < MOST_BYTES
+      and call('HMGET', key, 'attempt', 'needs', 'lane', 'chain', 'message', 'seed', 'queued_us', 'frames') or {})
+    if attempt ~= '0' or (needs or nil) ~= first.needs or (its_lane or '') ~= lane or chain then
+      break
+    end
+    call('HSET', key, 'attempt', '1', 'token', worker.token, 'worker', worker.name, 'started_ms', started_ms)
+    names[i], bytes = name, bytes + #message
+    leases[2 * i - 1], leases[2 * i], running[2 * i - 1], running[2 * i] = lease_end, name, '0', id
+    claims_ahead[i] = {message, run, id, tonumber(seed), 1, 0, math.max(now_us - queued_us, 0), '', frames, 0, ''}
+  end
+  if names[1] then
+    call('ZADD', prefix .. 'leases', unpack(leases))
+    call('ZADD', prefix .. 'running:' .. run, unpack(running))
+    call('ZREM', prefix .. 'waiting', unpack(names))
+    call('ZREM', ready, unpack(behind, 1, #names))
+    if lane ~= '' then
+      call('ZREM', prefix .. 'ready:' .. run, unpack(behind, 1, #names))
+    end
+  end
+end
+
+local function claim(job, lane, lanes)
   dequeue(job)
   grant(job)
+  if worker.ahead > 0 and #claims == 1 and job.attempt == 1 and not job.chain then
+    claim_ahead(job, lane)
+  end
   rank_run(job.run, lanes)
 end
 
@@ -64,13 +105,13 @@ end
 -- `clearing` and claims nothing, until some worker is empty. True where this worker is to take nothing more.
 local function serve_last_try(lane)
   local last_tries, clearing = lane_key(lane, 'last-tries'), lane_key(lane, 'clearing')
-  local name = call('ZRANGE', last_tries, 0, 0)[1]
+  local name = call('ZRANGE', last_tries, '0', '0')[1]
   local job = name and waiting_job(lane, name, true)
   if not job then
     return false
   end
   if worker.empty then
-    claim(job)
+    claim(job, lane)
     return true
   end
   if call('SCARD', clearing) < call('ZCARD', last_tries) then
@@ -83,7 +124,7 @@ end
 local function next_run(lanes)
   local best_lane, best_run, best_score = nil, nil, ONLY_MIRRORS * PRIORITY_STEP
   for _, lane in ipairs(lanes) do
-    local run, score = unpack(call('ZRANGE', lane_key(lane, 'runs'), 0, 0, 'WITHSCORES'))
+    local run, score = unpack(call('ZRANGE', lane_key(lane, 'runs'), '0', '0', 'WITHSCORES'))
     if run and tonumber(score) < best_score then
       best_lane, best_run, best_score = lane, run, tonumber(score)
     end
@@ -93,8 +134,7 @@ end
 
 -- False where no job was left for a free slot.
 local function claim_for_free_slots()
-  -- On a quiet queue this spares three reads, twice for each job.
-  if call('EXISTS', prefix .. 'runs', prefix .. 'last-tries', prefix .. 'lanes') == 0 then
+  if not has_ready_jobs() then
     return false
   end
   local lanes, may_park = all_lanes(), 64
@@ -119,7 +159,7 @@ local function claim_for_free_slots()
       may_park = may_park - 1
       rank_run(run, lanes)
     elseif job then
-      claim(job, lanes)
+      claim(job, lane, lanes)
     else
       rank_run(run, lanes)
     end
@@ -133,5 +173,5 @@ local function fill_slots(result)
   elseif call('EXISTS', prefix .. 'runs', prefix .. 'idle') == 2 then
     wake_idle(call('ZCARD', prefix .. 'waiting'))
   end
-  return {result, claims, ask_again_ms}
+  return {result, claims, ask_again_ms, claims_ahead}
 end

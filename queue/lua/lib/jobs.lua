@@ -1,39 +1,45 @@
 -- The hashes of pending jobs. A job's name is "run:id".
 
-local JOB_FORMAT = 1
-
--- All of a job's hash but its message, which may be large and is read only to be run.
-local JOB_FIELDS = {
-  'v', 'run', 'id', 'iteration', 'who', 'meta', 'digest', 'priority', 'seed', 'policy', 'ttl_s', 'dead_letter',
-  'refs', 'frames', 'size', 'seq', 'queued_us', 'attempt', 'lost', 'replay', 'limits', 'history',
-  'token', 'worker', 'started_ms', 'needs', 'lane', 'parts', 'makers', 'after', 'chain',
-}
+local JOB_FORMAT = '1'
+local OPTIONAL_FIELDS = {'seq', 'frames', 'parts', 'makers', 'after', 'chain', 'token', 'worker', 'started_ms'}
 
 local function expect_queue()
   expect('zset', 'runs', 'waiting', 'leases')
   expect('hash', 'counters')
 end
 
-local function key_clash(job)
-  return misfit('job:' .. job.name, 'hash')
-    or misfit('ready:' .. job.run, 'zset') or misfit('running:' .. job.run, 'zset')
+local function run_clash(run)
+  return misfit('ready:' .. run, 'zset') or misfit('running:' .. run, 'zset')
+end
+
+-- All of a job's hash or a dead letter's but its message, which may be large and is read only to be run.
+local function read_job(key)
+  return read_hash(key, {
+    'v', 'run', 'id', 'iteration', 'who', 'meta', 'digest', 'priority', 'seed', 'policy', 'ttl_s', 'dead_letter',
+    'refs', 'frames', 'size', 'seq', 'queued_us', 'attempt', 'lost', 'replay', 'limits', 'history',
+    'token', 'worker', 'started_ms', 'needs', 'lane', 'parts', 'makers', 'after', 'chain',
+  })
 end
 
 local function load_job(name)
-  local job = read_hash('job:' .. name, JOB_FIELDS)
+  local job = read_job('job:' .. name)
   job.name, job.stored = name, true
   return job.run and job
 end
 
+-- For a job that is being admitted.
 local function write_job(key, job)
-  local fields = {'message', job.message}
-  for _, field in ipairs(JOB_FIELDS) do
+  local optional = {}
+  for _, field in ipairs(OPTIONAL_FIELDS) do
     if job[field] then
-      fields[#fields + 1] = field
-      fields[#fields + 1] = job[field]
+      optional[#optional + 1] = field
+      optional[#optional + 1] = job[field]
     end
   end
-  call('HSET', prefix .. key, unpack(fields))
+  call('HSET', prefix .. key, 'v', JOB_FORMAT, 'message', job.message, 'size', job.size, 'run', job.run, 'id', job.id,
+    'iteration', job.iteration, 'who', job.who, 'meta', job.meta, 'digest', job.digest, 'priority', job.priority,
+    'seed', job.seed, 'policy', job.policy, 'ttl_s', job.ttl_s, 'dead_letter', job.dead_letter, 'refs', job.refs,
+    'needs', job.needs, 'queued_us', job.queued_us, 'attempt', job.attempt, 'lost', '0', 'replay', '0', unpack(optional))
 end
 
 -- Names the job that made a frame with `keep`, as "run/entry/id", where the entry is that of its record. The entry is
@@ -70,6 +76,10 @@ end
 
 -- Gives the job its frames' ids and their makers, or says which frame is missing. `early` is what bind_early gave.
 local function bind_frames(job, early)
+  if job.refs == '' then
+    job.frames, job.makers = '', nil
+    return nil
+  end
   local ids, makers, next_early = {}, {}, string.gmatch(early or '', '%S+')
   for ref in string.gmatch(job.refs or '', '%S+') do
     local early_id, id, _, _, is_kept = next_early(), resolve_frame(ref, job.run)

@@ -4,13 +4,26 @@
 -- this is added to the scores of such jobs' leases, and that version never finds them overdue.
 local FEATURE_LEASES = 2 ^ 50
 
+local function lease_score(needs, lease_ms)
+  return (has_features(needs) and FEATURE_LEASES or 0) + now + lease_ms
+end
+
 local function set_lease(name, needs, lease_ms)
-  call('ZADD', prefix .. 'leases', (has_features(needs) and FEATURE_LEASES or 0) + now + lease_ms, name)
+  call('ZADD', prefix .. 'leases', lease_score(needs, lease_ms), name)
+end
+
+-- For jobs of one run. The caller ranks the run afterwards.
+local function end_leases(jobs)
+  local names, ids = {}, {}
+  for i, job in ipairs(jobs) do
+    names[i], ids[i] = job.name, job.id
+  end
+  call('ZREM', prefix .. 'leases', unpack(names))
+  call('ZREM', prefix .. 'running:' .. jobs[1].run, unpack(ids))
 end
 
 local function end_lease(job)
-  call('ZREM', prefix .. 'leases', job.name)
-  call('ZREM', prefix .. 'running:' .. job.run, job.id)
+  end_leases({job})
   rank_run(job.run)
 end
 

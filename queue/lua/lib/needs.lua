@@ -13,7 +13,7 @@ end
 
 -- The common lane comes last.
 local function all_lanes()
-  local lanes = call('ZRANGE', prefix .. 'lanes', 0, -1)
+  local lanes = call('ZRANGE', prefix .. 'lanes', '0', '-1')
   lanes[#lanes + 1] = ''
   return lanes
 end

@@ -1,4 +1,4 @@
--- Writing a job's record. This runs for every job, so a job like the one before it costs only four commands.
+-- Writing the records of jobs. This runs for every job, so jobs that end together share all but one command each.
 
 -- What Redis spends on the keys and entries of one ended job, beyond their contents.
 local JOB_OVERHEAD_BYTES = 640
@@ -38,23 +38,22 @@ local function unpin_records(job, entries)
   end
 end
 
--- Gives the count of pairs, the texts, and the common and own pairs, as queue/consumer/parts.c cut the message. One
--- that is broken, or that version 0.1.0 admitted, has no parts, and is one text.
-local function parts_of(job)
-  if job.parts then
-    local pair_count, cuts, common_bytes, small = string.match(job.parts, '^(%d+) (%S*) (%d+) (.*)')
-    return pair_count, cuts, string.sub(small, 1, common_bytes), string.sub(small, common_bytes + 1)
-  end
+local function message_in_hash(job)
   job.message = job.message or call('HGET', prefix .. 'job:' .. job.name, 'message')
-  if #job.message == 0 or job.unfit and #job.message > MOST_BROKEN_MESSAGE_BYTES then
-    return '', '', '', ''
-  end
-  return '', string.sub(redis.sha1hex(job.message), 1, 16) .. ':0:' .. #job.message, '', ''
+  return job.message
 end
 
-local function cut_from_message(job, offset, length)
-  job.message = job.message or call('HGET', prefix .. 'job:' .. job.name, 'message')
-  return string.sub(job.message, offset + 1, offset + length)
+-- The job's `parts`, as queue/consumer/parts.c cut the message. One that is broken, or that version 0.1.0 admitted,
+-- has none of its own, and is one text.
+local function parts_of(job)
+  if job.parts then
+    return job.parts
+  end
+  local message = message_in_hash(job)
+  if #message == 0 or job.unfit and #message > MOST_BROKEN_MESSAGE_BYTES then
+    return '  0 '
+  end
+  return ' ' .. string.sub(redis.sha1hex(message), 1, 16) .. ':0:' .. #message .. ' 0 '
 end
 
 local function frames_name(ids)
@@ -72,7 +71,11 @@ local function keep_frames(run, name, ids)
   count_frame_bytes(run, ids, 1)
 end
 
+-- Gives nil for a job that has none of these fields, and then the ids of the job's frames.
 local function rare_fields(job, ending)
+  if job.parts and not (job.chain or job.limits or ending.keep or ending.value_hash) and (job.makers or '') == '' then
+    return nil, job.frames
+  end
   local chain = job.chain and cmsgpack.unpack(job.chain) or {}
   local rare = {
     limits = job.limits, makers = job.makers ~= '' and job.makers or not job.parts and find_makers(job) or nil,
@@ -84,112 +87,146 @@ local function rare_fields(job, ending)
     rare.key, rare.needs = checkpoint_key(job), table.concat(list_needs(needs_of(job), '%.17g'), ',')
     rare.policy, rare.chain_ms = job.policy, (chain.chain_ms or 0) + math.ceil(ending.run_ms)
   end
-  return rare, chain.early or job.frames
+  return next(rare) and rare, chain.early or job.frames
 end
 
-local function record_fields(job, stored)
-  return {
-    'v', RECORD_FORMAT, 'id', job.id,
-    -- The packed number ends `who`, after a key of 10 bytes.
-    'iteration', string.sub(job.who, #cmsgpack.pack('id', job.id, 'run', job.run) + 11),
+-- What the points of a sweep share. `head` is the start of their `parts`, up to their own pairs. `shared` has the texts
+-- and the list of frames that they use, as append_records takes them.
+local function form_of(job, parts, frame_ids)
+  local pair_count, cuts, common_bytes, start = string.match(parts, '^(%d*) (%S*) (%d+) ()')
+  local head, frames = string.sub(parts, 1, start + common_bytes - 1), frames_name(frame_ids)
+  local names, shared = {}, {}
+  for name, offset, length in string.gmatch(cuts, '(%x+):(%d+):(%d+)') do
+    names[#names + 1], shared[#shared + 1] = name, {name = name, users = 0, job = job, offset = offset, length = length}
+  end
+  local text = pair_count .. ';' .. table.concat(names, ' ') .. ';' .. (frames or '') .. ';' .. string.sub(head, start)
+  local name = string.sub(redis.sha1hex(text), 1, 16)
+  shared[#shared + 1] = {name = name, users = 0, text = text}
+  shared[#shared + 1] = frames and {name = frames, users = 0, frame_ids = frame_ids}
+  return {name = name, head = head, frame_ids = frame_ids, shared = shared}
+end
+
+-- `stored` has the job, its `status`, `reply_bytes` and `bytes`, and its `form`, `own` and `rare` as they are stored.
+local function add_entry(stream, stored)
+  local job = stored.job
+  local packed_iteration = string.match(job.who, '^.*\169iteration(.+)') -- It is the last pair.
+  return redis.pcall('XADD', stream, '*', 'v', RECORD_FORMAT, 'id', job.id, 'iteration', packed_iteration,
     'status', stored.status, 'seq', job.seq or 0, 'seed', job.seed or '', 'digest', short_digest(job.digest),
-    'reply_bytes', stored.reply_bytes, 'bytes', stored.bytes,
-    'form', stored.form, 'own', stored.own, 'rare', stored.rare,
-  }
+    'reply_bytes', stored.reply_bytes, 'bytes', stored.bytes, 'form', stored.form, 'own', stored.own, 'rare', stored.rare)
 end
 
-local TOTALS = {':jobs', ':bytes', ':least_ttl_s', ':deadline_ms', ':due_ms'}
-
--- Appends a record to the run's stream and counts the uses of `names`. `store(name)` is called for each that is new. It
--- gives the text to store under that name, if any. Gives the record's entry, or nil where a key is of another type.
-local function append_record(job, stored, names, store)
-  local index, asked, bytes = run_key('record-index', job.run), {unpack(TOTALS)}, stored.bytes
-  for i, name in ipairs(names) do
-    asked[#TOTALS + i] = 'uses:' .. name
+-- Appends records to a run's stream, and gives each its `entry`. False where a key is of another type.
+--
+-- `shared` has what they use: each thing's `name`, its count of `users` among them, and what to store if it is new. That
+-- is a `text`, or the `offset` and `length` of one in the message of a `job`, or a list of `frame_ids`.
+local function append_records(run, records, shared)
+  local index, stream = run_key('record-index', run), run_key('record', run)
+  local asked = {':jobs', ':bytes', ':least_ttl_s', ':deadline_ms', ':due_ms'}
+  local totals = #asked
+  for i, stored in ipairs(records) do
+    asked[totals + i] = stored.job.id
   end
-  asked[#asked + 1] = job.id
+  for _, thing in ipairs(shared) do
+    asked[#asked + 1] = 'uses:' .. thing.name
+  end
   local found = redis.pcall('HMGET', index, unpack(asked))
-  local entry = not found.err and redis.pcall('XADD', run_key('record', job.run), '*', unpack(record_fields(job, stored)))
-  if type(entry) ~= 'string' then
-    return nil
+  if found.err then
+    return false
   end
 
-  local jobs = (found[1] or 0) + (found[#asked] and 0 or 1)
-  local ttl_s, changes, uses = tonumber(job.ttl_s), {job.id, entry}, {}
+  local changes, jobs, bytes, least_ttl_s, most_ttl_s = {}, found[1] or 0, found[2] or 0, math.huge, 0
   local function set(field, value)
     changes[#changes + 1] = field
     changes[#changes + 1] = value
   end
-  for i, name in ipairs(names) do
-    uses[name] = (uses[name] or found[#TOTALS + i] or 0) + 1
-    set('uses:' .. name, uses[name])
-    local text = uses[name] == 1 and store(name)
-    if text then
-      set('text:' .. name, text)
+  for i, stored in ipairs(records) do
+    local entry, ttl_s = add_entry(stream, stored), tonumber(stored.job.ttl_s)
+    if type(entry) ~= 'string' then
+      return false
+    end
+    stored.entry = entry
+    set(stored.job.id, entry)
+    jobs, bytes = jobs + (found[totals + i] and 0 or 1), bytes + stored.bytes
+    least_ttl_s, most_ttl_s = ttl_s < least_ttl_s and ttl_s or least_ttl_s, ttl_s > most_ttl_s and ttl_s or most_ttl_s
+  end
+  local uses = {}
+  for i, thing in ipairs(shared) do
+    local before = uses[thing.name] or found[totals + #records + i]
+    uses[thing.name] = (before or 0) + thing.users
+    set('uses:' .. thing.name, uses[thing.name])
+    if not before and thing.frame_ids then
+      keep_frames(run, thing.name, thing.frame_ids)
+    elseif not before then
+      local text = thing.text or string.sub(message_in_hash(thing.job), thing.offset + 1, thing.offset + thing.length)
+      set('text:' .. thing.name, text)
       bytes = bytes + #text
     end
   end
+
   set(':jobs', jobs)
-  set(':bytes', (found[2] or 0) + bytes)
-  if ttl_s < (tonumber(found[3]) or math.huge) then
-    set(':least_ttl_s', ttl_s)
+  set(':bytes', bytes)
+  if least_ttl_s < (tonumber(found[3]) or math.huge) then
+    set(':least_ttl_s', least_ttl_s)
   end
-  local deadline_ms = later_deadline(found[4], ttl_s, jobs)
+  local deadline_ms, due_ms = later_deadline(found[4], most_ttl_s, jobs), now + least_ttl_s * 1000
   if deadline_ms then
     set(':deadline_ms', deadline_ms)
   end
-  if now + ttl_s * 1000 < (tonumber(found[5]) or math.huge) then
-    set(':due_ms', now + ttl_s * 1000)
-    call('ZADD', prefix .. 'record-due', 'LT', now + ttl_s * 1000 + 1, job.run)
+  if due_ms < (tonumber(found[5]) or math.huge) then
+    set(':due_ms', due_ms)
+    call('ZADD', prefix .. 'record-due', 'LT', due_ms + 1, run)
   end
   call('HSET', index, unpack(changes))
   if deadline_ms then
-    apply_deadline(job.run, deadline_ms)
+    apply_deadline(run, deadline_ms)
   end
-  call('ZADD', prefix .. 'recorded', 'GT', now, job.run)
-  return entry
+  call('ZADD', prefix .. 'recorded', 'GT', now, run)
+  return true
 end
 
--- Gives the record's entry, or nil.
-local function save_record(job, ending, is_dead_letter)
-  local pair_count, cuts, common, own = parts_of(job)
-  local names, places = {}, {}
-  for name, offset, length in string.gmatch(cuts, '(%x+):(%d+):(%d+)') do
-    names[#names + 1], places[name] = name, {offset, length}
+local function link_record(job, entry, rare)
+  local index, parents = run_key('record-index', job.run), parent_entries(job.run, rare.parent, rare.makers)
+  for _, parent in ipairs(parents) do
+    call('HINCRBY', index, 'users:' .. parent, 1)
   end
-  local rare, frame_ids = rare_fields(job, ending)
-  local frames = frames_name(frame_ids)
-  local form = table.concat({pair_count, table.concat(names, ' '), frames or '', common}, ';')
-  local stored = {
-    status = ending.status, reply_bytes = #ending.reply,
-    bytes = JOB_OVERHEAD_BYTES + #ending.reply + #own + (ending.more_bytes or 0),
-    form = string.sub(redis.sha1hex(form), 1, 16), own = own,
-    rare = next(rare) and cmsgpack.pack(rare) or '',
-  }
-  names[#names + 1] = stored.form
-  names[#names + 1] = frames
-  names[#names + 1] = rare.kept
+  if rare.key then
+    call('HINCRBY', index, ':checkpoints', 1)
+  end
+  if rare.keep then
+    call('HSET', index, 'maker:' .. rare.keep, entry .. '/' .. job.id .. ' ' .. job.ending.kept_id)
+  end
+  unpin_records(job, job.ending.is_dead and {} or parents)
+end
 
-  local entry = append_record(job, stored, names, function(name)
-    if name == stored.form then
-      return form
-    elseif places[name] then
-      return cut_from_message(job, unpack(places[name]))
+-- For ended jobs of one run. Gives each one's `ending` the entry of its record, if it got one.
+local function save_records(jobs)
+  local records, shared, form = {}, {}, nil
+  for i, job in ipairs(jobs) do
+    local ending, parts = job.ending, parts_of(job)
+    local rare, frame_ids = rare_fields(job, ending)
+    if not (form and form.frame_ids == frame_ids and string.sub(parts, 1, #form.head) == form.head) then
+      form = form_of(job, parts, frame_ids)
     end
-    keep_frames(job.run, name, name == rare.kept and ending.kept_id or frame_ids)
-  end)
-  if entry and next(rare) then
-    local index, parents = run_key('record-index', job.run), parent_entries(job.run, rare.parent, rare.makers)
-    for _, parent in ipairs(parents) do
-      call('HINCRBY', index, 'users:' .. parent, 1)
+    for _, thing in ipairs(form.shared) do
+      thing.users = thing.users + 1
+      shared[#shared + 1] = thing.users == 1 and thing or nil
     end
-    if rare.key then
-      call('HINCRBY', index, ':checkpoints', 1)
+    if rare and rare.kept then
+      shared[#shared + 1] = {name = rare.kept, users = 1, frame_ids = ending.kept_id}
     end
-    if rare.keep then
-      call('HSET', index, 'maker:' .. rare.keep, entry .. '/' .. job.id .. ' ' .. ending.kept_id)
-    end
-    unpin_records(job, is_dead_letter and {} or parents)
+    local own = string.sub(parts, #form.head + 1)
+    records[i] = {
+      job = job, status = ending.status, reply_bytes = #ending.reply,
+      bytes = JOB_OVERHEAD_BYTES + #ending.reply + #own + (ending.more_bytes or 0),
+      form = form.name, own = own, rare = rare and cmsgpack.pack(rare) or '', links = rare,
+    }
   end
-  return entry
+  if append_records(jobs[1].run, records, shared) then
+    for _, stored in ipairs(records) do
+      stored.job.ending.record_entry = stored.entry
+      if stored.links then
+        link_record(stored.job, stored.entry, stored.links)
+      end
+    end
+  end
 end

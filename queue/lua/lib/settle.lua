@@ -1,8 +1,8 @@
 -- A job's end: its one reply, its result, the records that it leaves, and perhaps a dead letter.
 
-local RECENT_CAP, HISTORY_CAP = 10000, 32
+local RECENT_CAP, HISTORY_CAP = '10000', 32
 local LIVE_AFTER_END_S = 30
-local MOST_WATCHERS, MAILBOX_S = 10000, 60
+local MOST_WATCHERS, MAILBOX_S = '10000', '60'
 
 local DEAD_LETTER_UNDER = {
   limit = 'faults', crashed = 'faults', failed = 'faults', invalid = 'faults',
@@ -28,6 +28,7 @@ local function history_with(job, ending)
 end
 
 local function bury(job, ending, cap)
+  job = job.is_partial and load_job(job.name) or job
   local entry = count('dead_entry', 1)
   local key, bytes = 'dead:' .. entry, job.size + #ending.reply
   if job.stored then
@@ -49,14 +50,6 @@ local function bury(job, ending, cap)
   return entry
 end
 
-local function deliver(job, reply_key, reply)
-  if call('RPUSH', prefix .. reply_key, reply) == 1 then
-    call('EXPIRE', prefix .. reply_key, job.ttl_s)
-  else
-    call('EXPIRE', prefix .. reply_key, job.ttl_s, 'GT')
-  end
-end
-
 -- Clients that wait for this one job have left their mailboxes' names with await.lua.
 local function tell_watchers(job)
   local key = prefix .. 'watchers:' .. job.name
@@ -68,72 +61,128 @@ end
 
 -- For the dashboard. An error here must not stop the job's end.
 local function note_recent(job, ending)
-  count('status:' .. ending.status, 1)
-  count('settled', 1)
-  if ending.lost_bulk then
-    count('replies_dropped', 1)
+  local pair_count, rare = 10, ''
+  if job.intruder then
+    pair_count, rare = pair_count + 1, cmsgpack.pack('refused', true)
   end
-  for _, layer in ipairs(ending.layers or {}) do
-    count('layer:' .. layer, 1)
+  if ending.verdicts then
+    pair_count, rare = pair_count + 1, rare .. cmsgpack.pack('verdicts') .. ending.verdicts
   end
-  local fields = {
-    'v', 2,
-    'seq', tonumber(job.seq) or false,
-    'status', ending.status,
-    'ended_ms', now,
-    'queue_ms', waited_ms(job),
-    'run_ms', ending.run_ms or 0,
-    'layers', list(ending.layers or {}),
-  }
-  local has_verdicts = ending.verdicts and ending.verdicts ~= '\128' -- That byte is an empty map.
-  for name, value in pairs({refused = job.intruder and boolean(true), verdicts = has_verdicts and {ending.verdicts}}) do
-    if value then
-      fields[#fields + 1], fields[#fields + 2] = name, value
-    end
-  end
-  redis.pcall('XADD', prefix .. 'recent', 'MAXLEN', '~', RECENT_CAP, '*', 'job', encode(record(fields, job)))
+  local fields = cmsgpack.pack('v', 2, 'seq', tonumber(job.seq), 'status', ending.status, 'ended_ms', now,
+    'queue_ms', waited_ms(job), 'run_ms', ending.run_ms or 0, 'layers', ending.layers or {})
+  redis.pcall('XADD', prefix .. 'recent', 'MAXLEN', '~', RECENT_CAP, '*',
+    'job', string.char(0x80 + pair_count) .. job.who .. fields .. rare)
 end
 
--- `ending` has the status, the packed reply and a reason in a line. Gives the dead letter's entry, if one was
--- made. The caller takes the job out of the lists that it was in, afterwards.
-local function settle(job, ending, dead_cap)
-  local reply_key = job.run ~= '' and 'reply:' .. job.run .. ':' .. job.iteration
-  local blocked = reply_key and misfit(reply_key, 'list')
-  local under = ending.lost_bulk and 'faults' or DEAD_LETTER_UNDER[ending.status]
-  local dead = blocked or not reply_key or under and (job.dead_letter == under or job.dead_letter == 'all')
-  if dead then
-    expect_dead()
-  end
-
-  if blocked then
-    ending.reason = 'the reply could not be delivered: ' .. blocked
-  elseif reply_key then
-    deliver(job, reply_key, ending.reply)
-  end
-  if reply_key and not job.intruder then
-    call('SET', prefix .. 'result:' .. job.name, ending.reply, 'EX', job.ttl_s)
-    call('SET', prefix .. 'digest:' .. job.name, job.digest, 'EX', job.ttl_s)
-    ending.record_entry = save_record(job, ending, dead)
-  end
-  if job.chain and not job.intruder then
-    call('ZADD', prefix .. 'awaited', 'XX', 0, job.name)
-    if job.after then
-      unblock(job)
+local function count_endings(jobs)
+  local statuses = {}
+  for _, job in ipairs(jobs) do
+    local ending = job.ending
+    statuses[ending.status] = (statuses[ending.status] or 0) + 1
+    if ending.lost_bulk then
+      count('replies_dropped', 1)
+    end
+    for i = 1, ending.layers and #ending.layers or 0 do
+      count('layer:' .. ending.layers[i], 1)
     end
   end
-  -- The stream must not outlive the reply, since another job may then take the id.
-  if not job.intruder and string.find(job.needs or '', ',live', 1, true) then
-    call('EXPIRE', prefix .. 'live:' .. job.name, math.min(LIVE_AFTER_END_S, job.ttl_s))
+  for status, total in pairs(statuses) do
+    count('status:' .. status, total)
   end
-  tell_watchers(job)
-  note_recent(job, ending)
-  if dead then
-    return bury(job, ending, dead_cap)
+  count('settled', #jobs)
+end
+
+-- Gives each ending its `reply_key`, where that can be written, and `is_dead` where it makes a dead letter.
+local function choose_destinations(jobs)
+  local iteration, reply_key, blocked
+  for _, job in ipairs(jobs) do
+    local ending = job.ending
+    if job.run ~= '' and job.iteration ~= iteration then
+      iteration, reply_key = job.iteration, 'reply:' .. job.run .. ':' .. job.iteration
+      blocked = misfit(reply_key, 'list')
+    end
+    if blocked then
+      ending.reason = 'the reply could not be delivered: ' .. blocked
+    end
+    local under = ending.lost_bulk and 'faults' or DEAD_LETTER_UNDER[ending.status]
+    ending.reply_key = not blocked and reply_key
+    if not ending.reply_key or under and (job.dead_letter == under or job.dead_letter == 'all') then
+      ending.is_dead = true
+      expect_dead()
+    end
   end
-  if job.stored then
-    call('UNLINK', prefix .. 'job:' .. job.name)
-    ref_frames(job.frames, -1)
+end
+
+-- Neighbours that share a reply key and a `ttl_s` go in one command.
+local function deliver(jobs)
+  local replies = {}
+  for i, job in ipairs(jobs) do
+    local key, following = job.ending.reply_key, jobs[i + 1]
+    replies[#replies + 1] = job.ending.reply
+    if not (following and following.ending.reply_key == key and following.ttl_s == job.ttl_s) then
+      if key and call('RPUSH', prefix .. key, unpack(replies)) == #replies then
+        call('EXPIRE', prefix .. key, job.ttl_s)
+      elseif key then
+        call('EXPIRE', prefix .. key, job.ttl_s, 'GT')
+      end
+      replies = {}
+    end
   end
+end
+
+-- For jobs that own their ids.
+local function store_results(jobs)
+  for _, job in ipairs(jobs) do
+    call('SET', prefix .. 'result:' .. job.name, job.ending.reply, 'EX', job.ttl_s)
+    call('SET', prefix .. 'digest:' .. job.name, job.digest, 'EX', job.ttl_s)
+    if job.chain then
+      call('ZADD', prefix .. 'awaited', 'XX', 0, job.name)
+      if job.after then
+        unblock(job)
+      end
+    end
+    -- The stream must not outlive the reply, since another job may then take the id.
+    if job.needs and string.find(job.needs, ',live', 1, true) then
+      call('EXPIRE', prefix .. 'live:' .. job.name, math.min(LIVE_AFTER_END_S, job.ttl_s))
+    end
+  end
+  save_records(jobs)
+end
+
+-- Ends some jobs of one run. The `ending` of each has the status, the packed reply and a reason in a line. It is given
+-- the entry of the job's record, and that of its dead letter. A job that took another's id must come alone. The caller
+-- takes the jobs out of the lists that they were in, afterwards.
+local function settle_all(jobs, dead_cap)
+  choose_destinations(jobs)
+  deliver(jobs)
+  if jobs[1].run ~= '' and not jobs[1].intruder then
+    store_results(jobs)
+  end
+  count_endings(jobs)
+  local hashes, frame_users = {}, {}
+  for _, job in ipairs(jobs) do
+    tell_watchers(job)
+    note_recent(job, job.ending)
+    if job.ending.is_dead then
+      job.ending.dead_entry = bury(job, job.ending, dead_cap)
+    elseif job.stored then
+      hashes[#hashes + 1] = prefix .. 'job:' .. job.name
+      frame_users[job.frames or ''] = (frame_users[job.frames or ''] or 0) + 1
+    end
+  end
+  if hashes[1] then
+    call('UNLINK', unpack(hashes))
+  end
+  for ids, users in pairs(frame_users) do
+    ref_frames(ids, -users)
+  end
+end
+
+-- Gives the dead letter's entry, if one was made.
+local function settle(job, ending, dead_cap)
+  job.ending = ending
+  settle_all({job}, dead_cap)
+  return ending.dead_entry
 end
 
 -- The ending of a job that no cell finished. Its reply has the fields of schemas/reply_pack.c.

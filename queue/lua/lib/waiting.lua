@@ -41,7 +41,7 @@ end
 -- Gives the id and the priority of the run's next job in a lane.
 local function first_ready(lane, run)
   local key = lane_key(lane, 'ready:' .. run)
-  local id, score = unpack(call('ZRANGE', key, 0, 0, 'WITHSCORES'))
+  local id, score = unpack(call('ZRANGE', key, '0', '0', 'WITHSCORES'))
   if id and tonumber(score) == MIRROR_SCORE then
     id, score = unpack(call('ZRANGE', key, MIRROR_SCORE + 1, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES'))
     return id, id and 2 or ONLY_MIRRORS
@@ -49,10 +49,20 @@ local function first_ready(lane, run)
   return id, id and math.floor(score / PRIORITY_STEP)
 end
 
+-- A job that was claimed ahead has the score 0, and no slot of its own. An ACL written for version 0.1.0 lacks ZCOUNT.
+local function slots_of(run)
+  local key = prefix .. 'running:' .. run
+  return tonumber(redis.pcall('ZCOUNT', key, '1', '+inf')) or call('ZCARD', key)
+end
+
 -- Claims take the lowest score: by priority, then by the slots that the run is using, then by its turn.
 local function run_score(run, priority, turn)
-  local slots = math.min(call('ZCARD', prefix .. 'running:' .. run), MAX_SLOTS)
-  return priority * PRIORITY_STEP + slots * SLOTS_STEP + turn % SLOTS_STEP
+  return priority * PRIORITY_STEP + math.min(slots_of(run), MAX_SLOTS) * SLOTS_STEP + turn % SLOTS_STEP
+end
+
+-- Whether any job waits in a lane. On a quiet queue this spares several reads, twice for each job.
+local function has_ready_jobs()
+  return call('EXISTS', prefix .. 'runs', prefix .. 'last-tries', prefix .. 'lanes') > 0
 end
 
 -- Call this after a run's jobs or slots have changed. The run goes behind those that rank the same.
@@ -87,13 +97,17 @@ local function choose_lane(job)
   return lane_for(needs), found.unable_outside_lanes == 0 or found.able_in_lanes == 0 and found.able > 0, able
 end
 
-local function add_ready(lane, job, score, priority)
+-- `ahead` is a job that has just been added. Where this one stands behind it, the run's rank is as it was.
+local function add_ready(lane, job, score, priority, ahead)
   call('ZADD', lane_key(lane, 'ready:' .. job.run), score, job.id)
-  call('ZADD', lane_key(lane, 'runs'), 'LT', run_score(job.run, priority, job.seq), job.run)
+  if not (ahead and ahead.run == job.run and ahead.lane == job.lane and ahead.priority == priority) then
+    call('ZADD', lane_key(lane, 'runs'), 'LT', run_score(job.run, priority, job.seq), job.run)
+  end
 end
 
--- A job keeps its `seq`, so one that comes back stands ahead of those that never started.
-local function enqueue(job)
+-- A job keeps its `seq`, so one that comes back stands ahead of those that never started. A script that admits many
+-- jobs gives the one that it enqueued last as `ahead`.
+local function enqueue(job, ahead)
   local lane, mirrored, able = choose_lane(job)
   if lane ~= (job.lane or '') then
     job.lane = lane
@@ -104,7 +118,7 @@ local function enqueue(job)
     call('ZADD', lane_key(lane, 'last-tries'), job.seq, job.name)
     wake_idle(call('SCARD', prefix .. 'idle'))
   else
-    add_ready(lane, job, job.priority * PRIORITY_STEP + job.seq, job.priority)
+    add_ready(lane, job, job.priority * PRIORITY_STEP + job.seq, job.priority, ahead)
   end
   if mirrored then
     add_ready('', job, MIRROR_SCORE, ONLY_MIRRORS)
