@@ -9,7 +9,7 @@ import time
 import traceback
 from collections.abc import Iterator
 
-from bench import checks, frames, jobs, rates, release, report, scaling, sessions
+from bench import checks, frames, jobs, rates, redis_cpu, release, report, scaling, sessions
 from bench.measure import Row
 from bench.systems import Field, start_field
 
@@ -19,7 +19,7 @@ SUITES = {
     for suite in (
         *(jobs.idle, jobs.latency, jobs.kinds, rates.throughput, rates.varied, checks.checks),
         *(jobs.compute, jobs.cold, jobs.large_value, sessions.sessions, release.plain, release.warming),
-        *(jobs.imports, scaling.scaling),
+        *(jobs.imports, scaling.scaling, redis_cpu.redis_cpu),
         *(frames.ingest, frames.appends, frames.frames, frames.large_frame, frames.sharing),
     )
 }

@@ -1,4 +1,4 @@
-"""Suites on the queue: more workers, deep backlogs, and what a job costs Redis."""
+"""Suites on the queue: more workers, and deep backlogs."""
 
 import time
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from functools import partial
 import msgpack
 
 from bench import workloads
-from bench.measure import Row, at_least, at_most, cpu_ms, medians, timed_ms
+from bench.measure import Row, at_least, at_most, medians, timed_ms
 from bench.systems import Field, Paddock
 from harness import RedisServer, free_port, wait_for
 
@@ -82,12 +82,3 @@ def scaling(field: Field) -> Iterator[Row]:
     costs = claim_costs()
     shallow, deep = costs.values()
     yield at_most("Finish and claim, in Redis (µs)", costs, deep / shallow, 1.25, "× when deep")
-
-    count, before = 2000, cpu_ms(field.server.process.pid)
-    rate = count * 1000 / timed_ms(partial(field.paddock.run_many, workloads.SMA, count))
-    per_job = (cpu_ms(field.server.process.pid) - before) / count
-    yield Row(
-        "Redis CPU per job, with the orchestrator's commands",
-        f"{per_job * 1000:.0f} µs, so {1000 / per_job:,.0f} jobs a second on one core",
-        f"{1000 / per_job / rate:.0f} workers of 2 slots kept busy with SMA backtests",
-    )
