@@ -41,8 +41,9 @@ enum cell_message {
     CELL_BROKEN,
     /* From a cell, first, once it is confined: its pid, as a bare int32_t. */
     CELL_HELLO,
-    /* To a spare while the worker is idle, with no payload: touch what a job will need, stopping as soon as
-     * another message waits. The answer, unless it was stopped, is CELL_WARMED, with no payload. */
+    /* To a spare while the worker is idle: touch what a job will need, stopping as soon as another message
+     * waits. The payload is the bare `struct page_run`s that an earlier spare touched, if they are known. The
+     * answer, unless it was stopped, is CELL_WARMED, with no payload. */
     CELL_WARM,
     CELL_WARMED,
 
@@ -50,7 +51,8 @@ enum cell_message {
      * int, quiet: bool}, with one read-only descriptor per frame. `quiet` marks a replay: no
      * preview, no artifacts. The cell scans and compiles the code, and runs it only after CELL_GO.
      * `files` is the job's field or nil, and the descriptors of its stored files follow the frames'. `pick`
-     * is nil, or asks for CELL_PICK.
+     * is nil, or asks for CELL_PICK. `compiled` is false; true, which asks for CELL_COMPILED; or a bin with
+     * the bytes of one, which stand in for the scan and the compiler.
      */
     CELL_JOB,
     /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
@@ -103,6 +105,14 @@ enum cell_message {
     CELL_VERSIONS,
     /* From a cell whose job's code has run, at most once: what the checks are to judge. */
     CELL_PICK,
+    /* From a cell whose job asks for it, before any of that job's code runs: bare bytes for the `compiled` of
+     * a later job, or none. */
+    CELL_COMPILED,
+};
+
+struct page_run {
+    uint64_t start, len;
+    uint64_t written; /* 0 if they were only read */
 };
 
 /* A pick does not count as output. It may hold the value for each check, and some variables besides. */

@@ -35,6 +35,7 @@ struct supervisor {
     struct consumer *consumer;
     struct monitor *monitor;
     struct frame_loader loader;
+    struct compiled_store compiled;
     struct slot_context shared;
     struct slot *slots;
     int busy;
@@ -306,6 +307,7 @@ static int open_parts(struct supervisor *self, struct span offer, struct error *
     self->shared = (struct slot_context){
         .loop = self->loop,
         .policies = options->policies,
+        .compiled = &self->compiled,
         .loader = &self->loader,
         .lender = &self->lender,
         .worker = self->name,
@@ -388,6 +390,7 @@ int supervisor_run(const struct supervisor_options *options, struct error *err) 
     health_free(self.shared.health);
     checkpoints_free(self.shared.checkpoints);
     pools_free(self.shared.pools);
+    compiled_store_free(&self.compiled);
     if (self.loader.threads == 0)
         cache_free(self.loader.cache);
     loop_free(self.loop);

@@ -3,6 +3,7 @@
 #include "worker/sandbox/cell/job.h"
 
 #include "worker/sandbox/cell/artifacts.h"
+#include "worker/sandbox/cell/compiled.h"
 #include "worker/sandbox/cell/ending.h"
 #include "worker/sandbox/cell/failure.h"
 #include "worker/sandbox/cell/files.h"
@@ -114,6 +115,23 @@ int64_t job_set_limits(struct wire_item job) {
                                  wire_get(job, "threads").integer);
 }
 
+/* Sets `run->tree` and `run->code`, and returns the scan's suspect line. It ends a job that cannot pass. */
+static int scan_and_compile(struct job_run *run, const struct ready_policy *ready, struct span source,
+                            const struct job *brought, PyObject *frames) {
+    struct scan_report report = {0};
+    /* An earlier step may have bound any name, such as `open` for a column of prices. */
+    PyObject *bound = run->is_step ? runtime.globals : frames;
+    run->tree = files_declare_modules(brought) < 0 ? NULL : scan(ready->policy, source, bound, &report);
+    if (report.extracted)
+        notes_on_extraction();
+    if (!run->tree || files_compile_modules(brought, ready, &report) < 0)
+        failure_end(frames);
+    if (report.count > 0)
+        rejection_end(&report);
+    run->code = source_compile(run->tree, scan_compile_flags(ready->policy));
+    return report.suspect_line;
+}
+
 void job_run(const struct message *message, struct job_run *run) {
     struct wire_item job = wire_read(buf_span(&message->payload));
     struct span source = wire_get_str(job, "code");
@@ -140,19 +158,16 @@ void job_run(const struct message *message, struct job_run *run) {
         if (message->fd_count > 0)
             supervisor_socket_send(CELL_FRAMES_OPEN, span_at(&private_bytes, sizeof private_bytes));
     }
-    struct scan_report report = {0};
-    /* An earlier step may have bound any name, such as `open` for a column of prices. */
-    PyObject *bound = run->is_step ? runtime.globals : frames;
-    run->tree = files_declare_modules(&brought) < 0 ? NULL : scan(ready->policy, source, bound, &report);
-    if (report.extracted)
-        notes_on_extraction();
-    if (!run->tree || files_compile_modules(&brought, ready, &report) < 0)
-        failure_end(frames);
-    if (report.count > 0)
-        rejection_end(&report);
-    run->code = source_compile(run->tree, scan_compile_flags(ready->policy));
+    struct wire_item compiled = wire_get(job, "compiled");
+    int suspect_line = 0;
+    if (compiled.type == WIRE_BIN)
+        run->code = compiled_load(compiled.body, &suspect_line);
+    else
+        suspect_line = scan_and_compile(run, ready, source, &brought, frames);
     if (!run->code)
         failure_end(frames);
+    if (compiled.type == WIRE_BOOL && compiled.integer)
+        compiled_send(run->code, suspect_line);
     if (brought.file_count > 0 &&
         files_write(&brought, ready->policy, frames, message->fds + variables.count) < 0)
         failure_end(frames);
@@ -160,7 +175,8 @@ void job_run(const struct message *message, struct job_run *run) {
         artifacts_note_existing();
     if (!quiet)
         notes_on_frames(own_frames);
-    if (!quiet && !run->is_step) /* The steps of a chain often get the same params, and each reads some. */
+    /* The steps of a chain often get the same params, and each reads some. */
+    if (!quiet && !run->is_step && run->tree)
         notes_on_params(run->tree);
     notes_mark_modules();
     if (finish_imports() < 0)
@@ -168,7 +184,7 @@ void job_run(const struct message *message, struct job_run *run) {
 
     supervisor_socket_await(CELL_GO);
     audit_start();
-    run->ending = (struct ending){.name = "ok", .suspect_line = report.suspect_line};
+    run->ending = (struct ending){.name = "ok", .suspect_line = suspect_line};
     run->value = execute(run->code, runtime.globals, frames);
     builtins_explain_missing(ready->policy);
     run->ending.tables = wire_get_str(job, "tables");

@@ -16,6 +16,7 @@ struct cell_runner cell_runner_like(const struct cell_runner *model) {
     return (struct cell_runner){
         .loop = model->loop,
         .pools = model->pools,
+        .compiled = model->compiled,
         .policy = model->policy,
         .host_threads = model->host_threads,
         .requeue = model->requeue,
@@ -42,7 +43,9 @@ static void on_done(void *context, struct report *report) {
     runner->execution = NULL;
     if (runner->gets_both_forms && report->outcome.status == STATUS_OK)
         separate_forms(&report->outcome);
-    runner->gets_both_forms = false;
+    if (runner->gets_compiled)
+        compiled_keep(runner->compiled, &runner->compiled_key, report);
+    runner->gets_both_forms = runner->gets_compiled = false;
     if (!host_fault_is_set(&report->host_fault) || !cell_runner_requeue(runner, &report->host_fault))
         runner->done(runner->context, report);
 }
@@ -89,8 +92,23 @@ static void put_real_pick(struct buf *out, const struct job *job) {
     }
 }
 
-static struct assignment pack_job(struct cell_runner *runner, const int *frames, bool quiet,
-                                  enum step_end then) {
+/* The scan of a step depends on the steps before it, and that of a job with files on its modules. */
+static void put_compiled(struct buf *out, struct cell_runner *runner, bool is_step, bool quiet) {
+    const struct compiled *known = NULL;
+    if (runner->compiled && !is_step && runner->job->file_count == 0) {
+        runner->compiled_key = compiled_key(runner->job, runner->policy, quiet);
+        known = compiled_find(runner->compiled, &runner->compiled_key);
+    }
+    runner->gets_compiled = known && known->code.len == 0;
+    if (known && known->code.len > 0)
+        wire_put_bin(out, buf_span(&known->code));
+    else
+        wire_put_bool(out, runner->gets_compiled);
+}
+
+/* `chain` is NULL unless the job is a step. */
+static struct assignment pack_job(struct cell_runner *runner, struct chain_cell *chain, const int *frames,
+                                  bool quiet, enum step_end then) {
     const struct job *job = runner->job;
     struct buf *out = &runner->payload;
     out->len = runner->fds.len = 0;
@@ -98,7 +116,7 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     if (runner->host_threads > 0 && runner->host_threads < threads)
         threads = runner->host_threads;
     runner->gets_both_forms = job->keep[0] && job->tables != TABLES_NATIVE && !quiet;
-    wire_put_map(out, 14);
+    wire_put_map(out, 15);
     wire_put_str(out, "id");
     wire_put_str(out, job->id);
     wire_put_str(out, "then");
@@ -133,6 +151,8 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
     wire_put_packed(out, job->params);
     wire_put_str(out, "files");
     wire_put_packed(out, job->packed_files);
+    wire_put_str(out, "compiled");
+    put_compiled(out, runner, chain != NULL, quiet);
     buf_add(&runner->fds, frames, job_input_count(job) * sizeof(int));
 
     return (struct assignment){.kind = CELL_JOB,
@@ -141,28 +161,28 @@ static struct assignment pack_job(struct cell_runner *runner, const int *frames,
                                .threads = threads,
                                .keeps_files = !quiet,
                                .brings_files = job->file_count > 0,
+                               .chain = chain,
                                .then = then,
                                .frame_count = job->frame_count};
 }
 
 void cell_runner_run_job(struct cell_runner *runner, const int *frames, bool quiet,
                          cell_runner_callback *done, void *context) {
-    struct assignment assignment = pack_job(runner, frames, quiet, STEP_THEN_DIE);
+    struct assignment assignment = pack_job(runner, NULL, frames, quiet, STEP_THEN_DIE);
     runner->pool = cell_runner_choose_pool(runner, runner->job);
     start(runner, runner->pool, assignment, done, context);
 }
 
 void cell_runner_run_step(struct cell_runner *runner, struct chain_cell *chain, const int *frames, bool quiet,
                           enum step_end then, cell_runner_callback *done, void *context) {
-    struct assignment assignment = pack_job(runner, frames, quiet, then);
-    assignment.chain = chain;
+    struct assignment assignment = pack_job(runner, chain, frames, quiet, then);
     runner->pool = chain->pool;
     start(runner, runner->pool, assignment, done, context);
 }
 
 void cell_runner_head_start(struct cell_runner *runner, const int *frames, cell_runner_callback *done,
                             void *context) {
-    struct assignment assignment = pack_job(runner, frames, false, STEP_THEN_DIE);
+    struct assignment assignment = pack_job(runner, NULL, frames, false, STEP_THEN_DIE);
     runner->pool = cell_runner_choose_pool(runner, runner->job);
     assignment.head_start = true;
     start(runner, runner->pool, assignment, done, context);

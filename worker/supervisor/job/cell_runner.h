@@ -3,6 +3,7 @@
 #pragma once
 
 #include "schemas/job.h"
+#include "worker/supervisor/job/compiled.h"
 #include "worker/supervisor/job/execution.h"
 #include "worker/supervisor/process/pools.h"
 
@@ -18,11 +19,14 @@ struct cell_runner {
      * runner, so no `done` runs. It may be NULL. */
     bool (*requeue)(void *owner, const struct host_fault *fault);
     void *owner;
-    struct span pick; /* packed: what a quiet run is to pick for a check, or absent */
+    struct compiled_store *compiled; /* It may be NULL. */
+    struct span pick;                /* packed: what a quiet run is to pick for a check, or absent */
 
     struct pool *pool; /* that the job's code last ran in */
     struct execution *execution;
     bool gets_both_forms; /* The value comes as a pair: native for `keep`, and as `tables` asks. */
+    bool gets_compiled;   /* The cell was asked for CELL_COMPILED, which is to be kept under this key. */
+    struct hash compiled_key;
     struct buf payload;
     struct buf fds;
     void (*done)(void *context, struct report *report);
@@ -31,7 +35,7 @@ struct cell_runner {
 
 typedef void cell_runner_callback(void *context, struct report *report);
 
-/* A runner with no job yet, which has the loop, the pools, the policy and `requeue` of `model`. */
+/* A runner with no job yet, which has the policy, `requeue` and the worker's shared parts of `model`. */
 struct cell_runner cell_runner_like(const struct cell_runner *model);
 
 /* The pool whose zygote has the libraries that `job` seems to need. */

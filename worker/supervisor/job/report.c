@@ -49,6 +49,15 @@ static int take_frames_open(struct report *report, struct span payload, struct e
     return 0;
 }
 
+/* As with that figure, only the first can be believed, and only from a cell that was asked for it. */
+static int take_compiled(struct report *report, struct span payload, struct error *err) {
+    if (report->has_compiled)
+        return fail(err, EBADMSG, "its compiled code is the second");
+    report->compiled = buf_take(&report->inbox.payload);
+    report->has_compiled = true;
+    return 0;
+}
+
 static int take_snapshot(struct report *report, struct span payload, struct error *err) {
     buf_free(&report->snapshot);
     report->snapshot = buf_take(&report->inbox.payload);
@@ -198,6 +207,7 @@ static const struct handler {
     {CELL_NOTE, false, take_note},
     {CELL_VERSIONS, false, take_versions},
     {CELL_PICK, false, take_pick},
+    {CELL_COMPILED, false, take_compiled},
 };
 
 static const struct handler *find_handler(uint32_t kind) {
@@ -271,5 +281,6 @@ void report_free(struct report *report) {
     buf_free(&report->pick);
     inbox_free(&report->inbox);
     buf_free(&report->snapshot);
+    buf_free(&report->compiled);
     outcome_free(&report->outcome);
 }

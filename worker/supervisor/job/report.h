@@ -20,6 +20,8 @@ struct report {
     struct buf pick;       /* of CELL_PICK, unchecked: only another cell reads it */
     struct buf snapshot;   /* of CELL_SNAPSHOT */
     bool has_snapshot;
+    struct buf compiled; /* of CELL_COMPILED */
+    bool has_compiled;
     enum fork_obstacle obstacle;  /* that a chain cell says it has */
     struct host_fault host_fault; /* set by the execution, never by the cell */
 };

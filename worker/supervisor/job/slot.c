@@ -269,7 +269,8 @@ static int take_job(struct slot *slot, struct lease *lease, struct error *err) {
                                         limits_overlay(policy->limits, lease->job.limits),
                                         shared->host_threads,
                                         on_host_fault,
-                                        slot};
+                                        slot,
+                                        shared->compiled};
     slot->inputs =
         (struct inputs){shared->loader, &slot->runner, lease->frame_ids, &slot->outcome, on_gathered, slot};
     return 0;

@@ -14,6 +14,7 @@ struct slot_context {
     struct consumer *consumer;
     const struct policy_set *policies;
     struct pools *pools;
+    struct compiled_store *compiled;
     struct frame_loader *loader;
     const char *worker;
     int landlock_abi;
