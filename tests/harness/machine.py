@@ -104,6 +104,11 @@ def thread_count(pid):
     return int(fields[17]) if fields else 0
 
 
+def page_faults(pid):
+    fields = _stat_fields(pid)
+    return int(fields[7]) if fields else 0
+
+
 def leads_session(pid):
     fields = _stat_fields(pid)
     return fields is not None and fields[0] != "Z" and int(fields[3]) == pid

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Queue, Worker
-from harness.machine import leads_session
+from harness import ROOT, Queue, Worker, wait_for
+from harness.machine import is_busy, leads_session, page_faults
 
 MEASURES = {"warm_up", "bytecode", "immortal", "heap_gaps", "huge_pages", "nursery"}
 TOO_OLD = {"immortal"} if sys.version_info < (3, 12) else set()
@@ -19,10 +19,22 @@ PR_SET_THP_DISABLE = 41
 
 # Preloaded by the zygote, to note how things were before the tuning and to set traps for it.
 WITNESS = """
-import contextlib, mmap, secrets, threading
+import contextlib, ctypes, mmap, os, secrets, threading
 import pandas as pd
 
 code_addresses = [id(pd.Series.rolling.__code__), id(pd.Series.to_latex.__code__)]
+
+_constant = tuple(range(5))  # Only C code holds it from here on, as with one of Cython's.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_constant))
+constant_address = id(_constant)
+del _constant
+
+def _noting_ewm(self, ewm=pd.Series.ewm, **options):
+    global last_warmed
+    last_warmed = os.getpid()
+    return ewm(self, **options)
+
+pd.Series.ewm = _noting_ewm
 
 _blocks = [bytes(400) for _ in range(20_000)]
 gaps = {id(block) for block in _blocks[::2]}
@@ -103,6 +115,18 @@ def test_warm_up_makes_the_lazy_imports(tuned, plain):
     assert (tuned.value(code), plain.value(code)) == (True, False)
 
 
+def test_later_spares_get_their_pages_without_the_work(tuned):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 14):
+        pytest.skip("this kernel cannot be asked to fault pages in")
+    code = "import os, witness\nwitness.last_warmed == os.getpid()"
+
+    def spare_did_no_work():
+        (spare,) = tuned.worker.wait_for_cells(1)
+        return page_faults(spare) > 300 and not is_busy(spare) and not tuned.value(code)
+
+    wait_for(spare_did_no_work, "a spare that has a job's pages, and has run no pandas code")
+
+
 def test_bytecode_is_copied_for_the_functions_that_ran(tuned, plain):
     code = """
 import witness
@@ -115,12 +139,14 @@ now = [id(pd.Series.rolling.__code__), id(pd.Series.to_latex.__code__)]
 @pytest.mark.skipif(bool(TOO_OLD), reason="Python 3.11 has no immortal objects")
 def test_references_to_the_zygotes_objects_are_not_counted(tuned, plain):
     code = """
-import sys
-before = sys.getrefcount(pd.DataFrame)
-references = [pd.DataFrame for _ in range(10)]
-sys.getrefcount(pd.DataFrame) - before
+import ctypes, sys, witness
+constant = ctypes.cast(witness.constant_address, ctypes.py_object).value
+objects = [pd.DataFrame, np.ndarray.__mro__, np.ndarray.sum, constant]
+before = [sys.getrefcount(each) for each in objects]
+references = objects * 10
+[after - count for after, count in zip([sys.getrefcount(each) for each in objects], before)]
 """
-    assert (tuned.value(code), plain.value(code)) == (0, 10)
+    assert (tuned.value(code), plain.value(code)) == ([0] * 4, [10] * 4)
 
 
 def test_new_objects_do_not_land_in_old_gaps(tuned, plain):

@@ -227,6 +227,9 @@ int filter_prepare(const char *redirected, struct error *err) {
 
 int filter_enter(struct error *err) {
     struct sock_fprog program = program_in(&short_filter);
+    /* A write to the zygote's heap would cost more than this copy. */
+    struct sock_filter copy[program.len];
+    program.filter = memcpy(copy, program.filter, short_filter.len);
     for (size_t i = 0; i < program.len; i++)
         if (program.filter[i].k == OWN_PID)
             program.filter[i].k = (uint32_t)getpid();

@@ -7,6 +7,7 @@
 #include "worker/sandbox/cell/job.h"
 #include "worker/sandbox/guards/reach.h"
 #include "worker/sandbox/supervisor_socket.h"
+#include "worker/sandbox/tuning/heap.h"
 #include "worker/sandbox/tuning/warm.h"
 
 void cell_take_streams(const int fds[static 3]) {
@@ -28,6 +29,8 @@ void cell_main(const char *scratch, const int fds[static 3]) {
     for (struct message message = {0};;) {
         supervisor_socket_receive(&message);
         if (message.kind == CELL_JOB) {
+            if (message.fd_count == 0) /* It has no frames. */
+                heap_expect_little();
             struct job_run run = {0};
             job_run(&message, &run);
             ending_send(&run.ending);
@@ -36,7 +39,7 @@ void cell_main(const char *scratch, const int fds[static 3]) {
             call_run(&message);
         if (message.kind != CELL_WARM)
             supervisor_socket_give_up("a cell was sent a message that it does not know");
-        if (warm_spare())
+        if (warm_spare(buf_span(&message.payload)))
             supervisor_socket_send(CELL_WARMED, (struct span){0});
     }
 }

@@ -49,11 +49,18 @@ def _frozen(steps: Steps) -> Steps:
         yield step
 
 
-def spare_steps() -> Steps:
-    yield from _basics()
+def first_spare_steps() -> Steps:
+    """Shows which pages jobs are likely to touch."""
+    yield from _pandas_work()
     yield from _models(_bars())
     if "matplotlib.pyplot" in sys.modules:
         yield from _chart(_bars())
+    yield _SMALL_JOB
+
+
+def spare_steps() -> Steps:
+    """For a spare that has those pages already."""
+    yield _SMALL_JOB
 
 
 def _basics() -> Steps:

@@ -17,15 +17,23 @@ enum {
     MMAP_THRESHOLD = 32 << 20,
     NURSERY_SIZE = 12 << 20,
     MOST_GAP_BYTES = 128 << 20, /* several times what a zygote with every library has */
-    TOP_MARGIN = 64,            /* for malloc's own headers */
+    /* What a cell allocates before it has read its job comes from just under the nursery. */
+    ROOM_BELOW_NURSERY = 32 << 10,
+    TOP_MARGIN = 64, /* for malloc's own headers */
 };
 
 static PyObjectArenaAllocator usual_arenas;
 static bool wanted_arena;
 static void *volatile filler; /* so that the compiler keeps the allocations */
-static char *nursery_arena;
+static char *nursery, *nursery_arena;
 
+/* Python clears 128 KB of tables when it first meets an arena in malloc's heap, where the nursery's will be.
+ * So one is granted from there, to spare each cell that work. It is filled like the rest, and so never freed.
+ */
 static void *refuse_arena(void *context, size_t size) {
+    static void *granted;
+    if (!granted)
+        return granted = malloc(size);
     wanted_arena = true;
     return NULL;
 }
@@ -91,7 +99,7 @@ static void free_arena(void *context, void *arena, size_t size) {
 int heap_open_nursery(struct error *err) {
     free(filler = malloc(NURSERY_SIZE));
     /* The top moves to just under a huge page, which nothing in the zygote then touches. */
-    if (!take_from_top(HUGE_PAGE_SIZE + to_huge_page(heap_top() + TOP_MARGIN)))
+    if (!take_from_top(HUGE_PAGE_SIZE + to_huge_page(heap_top() + ROOM_BELOW_NURSERY)))
         return fail(err, ENOTSUP, "malloc does not keep one contiguous heap");
     char *start = heap_top() + to_huge_page(heap_top()), *end = sbrk(0);
     if (end - start < (ptrdiff_t)HUGE_PAGE_SIZE)
@@ -100,5 +108,11 @@ int heap_open_nursery(struct error *err) {
         madvise(start, (size_t)(end - start), MADV_HUGEPAGE) < 0)
         return fail_errno(err, "madvise");
     PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){usual_arenas.ctx, next_arena, free_arena});
+    nursery = start;
     return 0;
+}
+
+void heap_expect_little(void) {
+    if (nursery)
+        madvise(nursery, HUGE_PAGE_SIZE, MADV_NOHUGEPAGE);
 }

@@ -12,3 +12,7 @@ int heap_fill_gaps(struct error *err);
  * come. Call it after heap_fill_gaps and huge_pages_absorb. The zygote itself must not allocate from then on.
  */
 int heap_open_nursery(struct error *err);
+
+/* For a cell whose job may allocate very little. Its nursery then starts on small pages, since clearing a
+ * huge one costs as much as some 80 faults. */
+void heap_expect_little(void);

@@ -13,12 +13,8 @@
 
 enum {
     MOST_MAPPINGS = 16384,
-    LARGE_MAPPING = 8 << 20,
+    LARGE_MAPPING = 16 << 20,
 };
-
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22 /* glibc names it from 2.35 */
-#endif
 
 enum use {
     WANTED,

@@ -13,6 +13,13 @@
 
 #include <stddef.h>
 
+#include <sys/mman.h>
+
+#ifndef MADV_POPULATE_READ /* glibc names these from 2.35 */
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
 #define HUGE_PAGE_SIZE ((size_t)2 << 20)
 
 /* Call it with one thread only. Fails where nothing could be moved, as when the host gives no huge pages. */

@@ -10,6 +10,10 @@
 #include "worker/sandbox/tuning/immortal.h"
 #include "worker/sandbox/tuning/measures.h"
 
+enum {
+    RUNS_PER_STEP = 16, /* between two looks for a message */
+};
+
 /* A generator in paddock_cell.warmup, and how far it has got. */
 struct routine {
     const char *generator;
@@ -73,6 +77,7 @@ void warm_zygote(bool insist) {
     }
     if (stage == SURVEYING && advance(&survey, insist)) {
         measure_apply(MEASURE_BYTECODE, bytecode_gather);
+        PyType_ClearCache(); /* A cell that replaced an old entry would free its name, on some far page. */
         stage = REHEARSING;
     }
     if (stage == REHEARSING && advance(&rehearsal, insist)) {
@@ -82,7 +87,21 @@ void warm_zygote(bool insist) {
     }
 }
 
-bool warm_spare(void) {
-    static struct routine routine = {.generator = "spare_steps"};
-    return advance(&routine, false);
+/* False where the kernel cannot, as before Linux 5.14. A run that is not mapped here is one that the earlier
+ * spare made for itself. */
+static bool fault_in(struct span pages) {
+    const struct page_run *runs = (const void *)pages.data;
+    for (size_t i = 0; i < pages.len / sizeof *runs; i++) {
+        if (i % RUNS_PER_STEP == 0 && supervisor_socket_has_message())
+            break;
+        int advice = runs[i].written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+        if (madvise((void *)runs[i].start, runs[i].len, advice) < 0 && errno == EINVAL && i == 0)
+            return false;
+    }
+    return pages.len > 0;
+}
+
+bool warm_spare(struct span pages) {
+    static struct routine whole = {.generator = "first_spare_steps"}, rest = {.generator = "spare_steps"};
+    return advance(measure_is_on(MEASURE_WARM_UP) && fault_in(pages) ? &rest : &whole, false);
 }

@@ -185,9 +185,8 @@ int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root
     return 0;
 }
 
-void cell_warm(struct cell *cell) {
-    if (cell->state == CELL_COLD &&
-        child_socket_send(&cell->socket, CELL_WARM, (struct span){0}, NULL, 0) == 0)
+void cell_warm(struct cell *cell, struct span pages) {
+    if (cell->state == CELL_COLD && child_socket_send(&cell->socket, CELL_WARM, pages, NULL, 0) == 0)
         cell->state = CELL_WARMING;
 }
 

@@ -49,7 +49,10 @@ struct cell {
     struct inbox inbox;
     struct timer timer;
     bool discarded;
-    struct cell *next; /* for its pool */
+
+    /* For its pool. */
+    struct cell *next;
+    bool is_tuned; /* Its zygote still runs, and had finished its tuning when it forked this cell. */
 };
 
 int cell_fork(struct loop *loop, struct zygote *zygote, const char *scratch_root, struct cell_hooks hooks,
@@ -61,7 +64,8 @@ struct cell *cell_new(struct loop *loop, struct cell_hooks hooks);
 int cell_open_streams(struct cell *cell, int theirs[static 3]);
 void cell_set_pid(struct cell *cell, pid_t pid);
 
-void cell_warm(struct cell *cell);
+/* `pages` is the payload of CELL_WARM. */
+void cell_warm(struct cell *cell, struct span pages);
 
 /* The cell's usage so far; both also work after its death. The peak leaves out what it inherited from its
  * zygote. */

@@ -1,6 +1,7 @@
 #include "worker/supervisor/process/pool.h"
 
 #include "base/log.h"
+#include "worker/supervisor/process/touched_pages.h"
 
 #include <stdlib.h>
 
@@ -30,6 +31,7 @@ struct pool {
     struct timer timeout;
     struct cell *cells; /* forking and spare, the latest to change first */
     struct pool_request *waiting;
+    struct buf touched_pages; /* by the first tuned spare that was warmed */
 };
 
 static void serve(struct pool *pool);
@@ -58,8 +60,10 @@ static void stop_zygote(struct pool *pool) {
     pool->zygote = NULL;
     pool->ready = false;
     timer_stop(&pool->timeout);
+    buf_free(&pool->touched_pages);
     for (struct cell *cell = pool->cells, *next; cell; cell = next) {
         next = cell->next;
+        cell->is_tuned = false;
         if (cell->state == CELL_FORKING) {
             unlink_cell(pool, cell);
             cell_discard(cell);
@@ -168,6 +172,8 @@ static void on_cell_event(void *context, struct cell *cell) {
         link_cell(pool, cell);
         if (cell->state != CELL_FORKING)
             note_success(pool);
+        if (cell->state == CELL_WARM_SPARE && cell->is_tuned && pool->touched_pages.len == 0)
+            touched_pages_list(cell->child.pid, &pool->touched_pages);
     }
     if (pool->ready && count_cells(pool, true) == 0)
         timer_stop(&pool->timeout);
@@ -195,6 +201,7 @@ static void fork_spares(struct pool *pool) {
                 note_failure(pool, err.text);
             return;
         }
+        cell->is_tuned = pool_tuning(pool).len > 0;
         link_cell(pool, cell);
         timer_start(&pool->timeout, pool->loop, FORK_TIMEOUT_MS, on_zygote_timeout, pool);
     }
@@ -232,7 +239,7 @@ static void serve(struct pool *pool) {
     if (pool->warm || !best_spare(pool))
         fork_spares(pool);
     for (struct cell *cell = pool->cells; cell && pool->warm; cell = cell->next)
-        cell_warm(cell);
+        cell_warm(cell, cell->is_tuned ? buf_span(&pool->touched_pages) : (struct span){0});
     turn_away_requests(pool);
 }
 
