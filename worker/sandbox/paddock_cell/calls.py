@@ -47,7 +47,7 @@ def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any], most
     for name in request["checks"]:
         try:
             with np.errstate(all="ignore"):
-                packed = values.pack(_CHECKS[name].pick(request, value, namespace))
+                packed = _CHECKS[name].pick(request, value, namespace)
             if sum(map(len, packed)) > room:
                 packed = values.pack({"problem": f"what there is to judge is larger than {room >> 20} MB"})
         except Exception as error:

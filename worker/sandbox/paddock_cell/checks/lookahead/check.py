@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from paddock.codec import layout, values, window
+from paddock.codec.container import Piece
 
 from ..rerun import Batch, Rerun, RootFrame, Variant, VariedFrames
 from . import judge, plan, variables
@@ -11,12 +12,12 @@ from .items import items_of
 from .timeline import Timeline
 
 
-def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any]) -> dict[str, Any]:
+def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any]) -> list[Piece]:
+    picked = variables.pick(namespace) if request.get("variables", True) else []
     try:
-        values.pack(value)
+        return values.pack({"value": value, "variables": picked})
     except values.Unsendable:  # A script's last expression may be a fitted model, which counts as no value.
-        value = None
-    return {"value": value, "variables": variables.pick(namespace) if request.get("variables", True) else []}
+        return values.pack({"value": None, "variables": picked})
 
 
 class Check:

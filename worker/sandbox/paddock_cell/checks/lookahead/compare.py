@@ -45,7 +45,7 @@ class Pairing:
         if not np.array_equal(original.start[self.ours], rerun.start[self.theirs]):
             return False
         pairs = list(zip(original.labels, rerun.labels, strict=True))
-        if not original.frame.index.is_unique:
+        if not original.table.index.is_unique:
             # Only their contents tell these rows apart.
             pairs += [(column, rerun.columns.get(key)) for key, column in original.columns.items()]
         return all(
@@ -59,6 +59,8 @@ class Pairing:
         first, only_absent = None, True
         for key in dict.fromkeys([*self._original.columns, *self._rerun.columns]):
             left, right = _column(self._original, key, ours), _column(self._rerun, key, theirs)
+            if _are_identical(left, right):
+                continue
             differs = _differs(left, right)
             # A symbol that is listed later has no rows or column yet, where the whole run pads it.
             differs &= ~((theirs < 0) & _blank(left)) & ~((ours < 0) & _blank(right))
@@ -107,6 +109,11 @@ def _column(output: Output, key: tuple[str, int], rows: np.ndarray) -> np.ndarra
 
 def _blank(values: np.ndarray) -> np.ndarray:
     return pd.isna(values) | (values == 0)
+
+
+def _are_identical(left: np.ndarray, right: np.ndarray) -> bool:
+    """Most columns are, and that is far quicker to see than which cells are close."""
+    return left.dtype == right.dtype != object and left.tobytes() == right.tobytes()
 
 
 def _differs(left: np.ndarray, right: np.ndarray) -> np.ndarray:

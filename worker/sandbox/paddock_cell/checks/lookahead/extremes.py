@@ -1,23 +1,19 @@
-"""Targets for cuts that come from the extremes of the data, where leaks that change few rows show.
-
-A target is a weighted set of times. A cut at any one of them would expose one kind of leak in one column.
-"""
+"""Targets for cuts that come from the extremes of the data, where leaks that change few rows show."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from .histories import History, at_most
-
-Target = tuple[float, np.ndarray]  # a weight, and times: the cut falls on the last moment up to one of them
+from .targets import Target, spans_of
 
 _LONGEST_STREAK = 40
 _TRIED_OF_A_STREAK = 6
 _MAX_PAIRS = 512
 _MAX_STREAK_TARGETS = 32
 _FEW_STATES = 5
-_SIGMAS = (-3.0, -2.5, -2.0, -1.5, -1.0, 0.0, 1.0, 1.5, 2.0, 2.5, 3.0)
-_EARLY_ROWS = 20_000  # After this many rows, a running mean or deviation hardly moves.
+_SIGMAS = np.array([-3.0, -2.5, -2.0, -1.5, -1.0, 0.0, 1.0, 1.5, 2.0, 2.5, 3.0])
+_EARLY_ROWS = 20_000  # After this many rows, a running mean or deviation hardly moves. It fits in 15 bits.
 FEWEST_ROWS = 10  # A standard deviation of fewer rows means little.
 
 
@@ -47,7 +43,7 @@ def before_large_moves(history: History) -> Iterator[Target]:
     yield from ((2.0, times) for times in (history.by_next_move[:count], history.by_next_move[-count:]))
 
 
-def where_thresholds_move(history: History, firings: set[int]) -> Iterator[Target]:
+def where_thresholds_move(history: History, firings: set[int], moments: np.ndarray) -> Iterator[Target]:
     """Aim where a threshold of n standard deviations, taken from the cut data, would reclassify a row.
 
     A threshold that is passed exactly as often as a signal fires is probably that signal's, and weighs more.
@@ -58,19 +54,28 @@ def where_thresholds_move(history: History, firings: set[int]) -> Iterator[Targe
         count = np.arange(1, len(early) + 1)
         drift = (early - mean).cumsum() / count
         deviations = np.sqrt((((early - mean) ** 2).cumsum() - count * drift**2) / (count - 1))
-        for centre, centres in ((0.0, 0.0), (mean, mean + drift)):
-            for sigmas in _SIGMAS:
-                above = numbers > centre + sigmas * deviation
-                passed = min(above.sum(), (~above).sum())
-                crossed = _crossed(early, above[: len(early)], centres + sigmas * deviations)
-                yield 10.0 if passed in firings else 1.0, times[crossed & (count > FEWEST_ROWS)]
+        fixed = np.concatenate([_SIGMAS * deviation, mean + _SIGMAS * deviation])
+        moving = np.outer(np.tile(_SIGMAS, 2), deviations)
+        moving[len(_SIGMAS) :] += mean + drift
+        crossed = _crossed(early, fixed, moving)[:, FEWEST_ROWS:]
+        for threshold, spans in zip(fixed, spans_of(times[FEWEST_ROWS:], crossed, moments), strict=True):
+            above = np.count_nonzero(numbers > threshold)
+            yield 10.0 if min(above, len(numbers) - above) in firings else 1.0, spans
 
 
-def _crossed(numbers: np.ndarray, above: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """For each row's threshold, whether it disagrees with `above` about any row so far."""
-    lowest_above = np.minimum.accumulate(np.where(above, numbers, np.inf))
-    highest_below = np.maximum.accumulate(np.where(above, -np.inf, numbers))
-    return (thresholds >= lowest_above) | (thresholds < highest_below)
+def _crossed(numbers: np.ndarray, fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """For each fixed threshold and each row, whether the moving one classes any row so far otherwise."""
+    order = np.argsort(numbers)
+    ranks = np.empty(len(numbers), np.uint16)
+    ranks[order] = np.arange(len(numbers))
+    ordered = numbers[order]
+    first_above = ordered.searchsorted(fixed, "right").astype(np.uint16)[:, None]
+    # Unsigned distances wrap around, so the least is the nearest above, and the greatest the nearest below.
+    distances = ranks - first_above
+    nearest_above = np.minimum.accumulate(distances, axis=1) + first_above
+    nearest_below = np.maximum.accumulate(distances, axis=1) + first_above
+    is_lower, is_higher = moving < ordered.take(nearest_below), moving >= ordered.take(nearest_above)
+    return (is_higher & (nearest_above >= first_above)) | (is_lower & (nearest_below < first_above))
 
 
 def firing_counts(values: list[History]) -> set[int]:

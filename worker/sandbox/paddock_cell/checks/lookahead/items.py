@@ -99,7 +99,7 @@ class Item:
 def _is_history(output: Output, timeline: Timeline) -> bool:
     """A list of trades is none: a row stamped with a trade's entry rightly holds its exit too."""
     spanned = np.diff(timeline.moments.searchsorted([output.start[0], output.due[-1]]))[0]
-    has_other_times = timeaxis.time_column(output.frame) is not None
+    has_other_times = timeaxis.time_column(pd.DataFrame(output.table, copy=False)) is not None
     return len(output.stamps) >= _FEWEST_ROWS and (
         len(output.stamps) >= _DENSE * spanned or (output.is_periodic(timeline) and not has_other_times)
     )

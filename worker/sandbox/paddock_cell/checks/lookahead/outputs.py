@@ -2,6 +2,7 @@
 
 import datetime as dt
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,30 +71,35 @@ class Output:
         self.is_series = isinstance(table, pd.Series)
         self.name = table.name if self.is_series else None
         start, due = placement.place(times)
-        order = np.argsort(start, kind="stable")[int(times.isna().sum()) :]
-        self.frame = (table.to_frame(0) if self.is_series else table).take(order)
-        self.times, self.start, self.due = times.take(order), start[order], due[order]
+        missing = np.count_nonzero(times.asi8 == timeaxis.NO_TIME)
+        if missing or (start[1:] < start[:-1]).any():
+            order = np.argsort(start, kind="stable")[missing:]
+            table, times, start, due = table.take(order), times.take(order), start[order], due[order]
+        self.table, self.times, self.start, self.due = table, times, start, due
         self.stamps = distinct(self.start)
+
+    def _items(self) -> Iterable[tuple[Any, pd.Series]]:
+        return [(0, self.table)] if self.is_series else self.table.items()
 
     @functools.cached_property
     def columns(self) -> dict[tuple[str, int], np.ndarray]:
         """Each column as floats or as text, under its label and how many earlier columns share that."""
         columns: dict[tuple[str, int], np.ndarray] = {}
         repeats: dict[str, int] = {}
-        for label, column in self.frame.items():
+        for label, column in self._items():
             repeats[str(label)] = repeats.get(str(label), -1) + 1
             columns[str(label), repeats[str(label)]] = _comparable(column)
         return columns
 
     def is_boolean(self, label: str) -> bool:
         """`columns` holds such a column as ones and zeros."""
-        column = next((column for name, column in self.frame.items() if str(name) == label), None)
+        column = next((column for name, column in self._items() if str(name) == label), None)
         return column is not None and pd.api.types.infer_dtype(column.dropna().astype(object)) == "boolean"
 
     @functools.cached_property
     def labels(self) -> list[pd.Index]:
         """The index's other levels, which tell apart the rows of one time in a panel."""
-        index = self.frame.index
+        index = self.table.index
         if not isinstance(index, pd.MultiIndex):
             return []
         time_level = timeaxis.time_level(index)
@@ -113,6 +119,8 @@ def _comparable(column: pd.Series) -> np.ndarray:
     """Floats with NaN, or else text with None, whatever dtype a cut has left the column with."""
     if column.dtype == np.float32:
         return column.to_numpy()  # kept as float32, so that it is compared with a wider tolerance
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.asarray(column.array, float)
     absent = column.isna().to_numpy()
     if column.dtype.kind not in "biuf":
         column = column.astype(object)
@@ -142,9 +150,8 @@ def output_like(model: Output, table: Table) -> Output | None:
     if isinstance(table, pd.Series) != model.is_series:
         return None
     if not len(table):  # an empty result often has no times in its index
-        nothing = model.frame.iloc[:0]
-        return Output(nothing[0] if model.is_series else nothing, model.times[:0], model.placement)
+        return Output(model.table.iloc[:0], model.times[:0], model.placement)
     times = timeaxis.index_times(table.index)
-    if times is None or table.index.nlevels != model.frame.index.nlevels:
+    if times is None or table.index.nlevels != model.table.index.nlevels:
         return None
     return Output(table, times, model.placement)

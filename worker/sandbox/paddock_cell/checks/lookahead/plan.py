@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from . import extremes, histories
-from .extremes import Target
 from .histories import MAX_COLUMNS, History, at_most
 from .outputs import Output
-from .timeline import DAY, TimedFrame, Timeline, distinct
+from .targets import Target, Weights
+from .timeline import DAY, TimedFrame, Timeline
 
 NO_TIME_INDEX = (
     "the value has no time index; return the signal or the positions as a Series or DataFrame "
@@ -23,9 +23,7 @@ NO_TIME_INDEX = (
 CUTS = 12
 CUTS_OF_A_SIGNAL = 16  # A signal gets more cuts, because a leak may change only a few of its rows.
 _SPREAD = ((0.05, 0.1), (0.15, 0.35), (0.35, 0.6), (0.6, 0.85), (0.85, 1.0))
-_WARM_UP = 0.1  # the share of the history before which code often has too few rows to run
 _APART = 0.5  # the weight that a cut gains by lying far from the other cuts
-_LEFT_ONCE_HIT = 0.3  # the share of a target's weight that is left each time a cut hits it
 
 
 def choose_cuts(outputs: list[Output], timeline: Timeline) -> dict[str, Any]:
@@ -72,7 +70,9 @@ def _signal_targets(moments: np.ndarray, data: list[History], values: list[Histo
     if not streaks and not firings:
         return []
     thresholds = [
-        target for history in at_most(data, 6) for target in extremes.where_thresholds_move(history, firings)
+        target
+        for history in at_most(data, 6)
+        for target in extremes.where_thresholds_move(history, firings, moments)
     ]
     early = moments[extremes.FEWEST_ROWS : 3 * extremes.FEWEST_ROWS]
     return [*streaks, *_capped(thresholds, 30), (2.5, early)]
@@ -179,28 +179,16 @@ def _frame_targets(frame: TimedFrame, timeline: Timeline) -> Iterator[Target]:
 
 
 def _pick(moments: np.ndarray, targets: list[Target], timeline: Timeline, count: int) -> list[int]:
-    all_begun = max(int(frame.known[0]) for frame in timeline.frames)
-    warm = max(int(timeline.moments[int(_WARM_UP * len(timeline.moments))]), all_begun)
-    weights, places = [], []
-    for weight, times in targets:
-        times = times[(times >= moments[0]) & (times < timeline.first_withheld(moments[-1]))]
-        times = times[times >= min(warm, times.max(initial=moments[0]))]
-        if len(times):
-            weights.append(weight)
-            places.append(distinct(moments.searchsorted(times, "right") - 1))
+    weights = Weights(targets, moments, timeline)
     # Ties are broken at random, though alike on every run, so that cuts share no weekday or hour.
-    score = np.random.RandomState(0).random_sample(len(moments)) * 1e-6
-    for weight, where in zip(weights, places, strict=True):
-        score[where] += weight
+    score = np.random.RandomState(0).random_sample(len(moments)) * 1e-6 + weights.by_moment()
+    places = np.arange(len(moments))
     chosen = []
     apart = np.ones(len(moments))  # from the nearest cut, where 1 is as far as evenly spread cuts would be
     for _ in range(min(count, len(moments))):
         best = int((score + _APART * apart).argmax())
-        apart = np.minimum(apart, abs(np.arange(len(moments)) - best) * count / len(moments))
+        apart = np.minimum(apart, abs(places - best) * count / len(moments))
         chosen.append(int(moments[best]))
         score[best] = -np.inf
-        for number, where in enumerate(places):
-            if where[min(int(where.searchsorted(best)), len(where) - 1)] == best:
-                score[where] -= weights[number] * (1 - _LEFT_ONCE_HIT)
-                weights[number] *= _LEFT_ONCE_HIT
+        score -= weights.hit(best)
     return sorted(chosen)

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from paddock import evaluation
+from paddock.codec import values
+from paddock.codec.container import Piece
 from paddock.codec.text import shorten
 
 from ..lookahead.timeline import DAY
@@ -30,7 +32,11 @@ _FORMS = {
 }
 
 
-def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any]) -> dict[str, Any]:
+def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any]) -> list[Piece]:
+    return values.pack(_picked(request, value, namespace))
+
+
+def _picked(request: dict[str, Any], value: Any, namespace: Mapping[str, Any]) -> dict[str, Any]:
     """The real run gives its scores whole. A surrogate's gives numbers, and a probe's its last returns."""
     try:
         if "scores" not in request:

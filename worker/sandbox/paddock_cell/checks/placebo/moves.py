@@ -5,6 +5,7 @@ A move can be mirrored in more than one way, and each way is fair to one way of 
 one kind of surrogate.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -35,7 +36,11 @@ class Flips:
     gap: np.ndarray  # the move from the last close to the open
     body: np.ndarray  # the move from the open to the close, or the whole move where there is no open
     unrelated: np.ndarray  # returns whose bar is not known
-    random: np.random.Generator  # for bars that are redrawn
+    seed: list[int]  # for bars that are redrawn
+
+    @functools.cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
 
 
 Changes = Iterator[tuple[Column, np.ndarray]]

@@ -27,6 +27,7 @@ class Rows:
 
     def __post_init__(self) -> None:
         places = np.arange(len(self.order))
+        self.is_in_order = np.array_equal(self.order, places)
         self.is_first = np.append(True, self.symbols[1:] != self.symbols[:-1])
         self.first = np.maximum.accumulate(np.where(self.is_first, places, 0))
         self.is_panel = bool(self.symbols[-1])

@@ -21,11 +21,12 @@ def _scrambled(keys: np.ndarray) -> np.ndarray:
     return keys ^ (keys >> np.uint64(31))
 
 
-def _flips(keys: np.ndarray, draw: int, inverted: bool) -> Flips:
+def _flips(hashes: np.ndarray, draw: int, inverted: bool) -> Flips:
     """The signs are a hash of each row's time, so that all symbols and frames share those of a bar."""
-    bits = _scrambled(_scrambled(keys) ^ _scrambled(np.array([draw], np.uint64)))
-    gap, body, unrelated = (((bits & np.uint64(1 << bit)) != 0) ^ inverted for bit in (63, 62, 61))
-    return Flips(gap, body, unrelated, np.random.default_rng([draw, inverted]))
+    bits = _scrambled(hashes ^ _scrambled(np.array([draw], np.uint64)))
+    highest = (bits >> np.uint64(61)).astype(np.uint8) ^ np.uint8(0b111 * inverted)
+    gap, body, unrelated = ((highest >> shift & 1).view(bool) for shift in (2, 1, 0))
+    return Flips(gap, body, unrelated, [draw, inverted])
 
 
 class _Template:
@@ -66,6 +67,7 @@ class Surrogates:
 
     def __init__(self, market: Market) -> None:
         self._market = market
+        self._hashes = [_scrambled(sheet.rows.keys) for sheet in market.sheets]
         self._templates = {
             number: _Template(market.frames[number].table, places)
             for number, places in market.changed_places().items()
@@ -73,12 +75,13 @@ class Surrogates:
 
     def _apply(self, changes: Changes) -> None:
         for column, numbers in changes:
-            order = self._market.rows[column.frame].order
+            rows = self._market.rows[column.frame]
+            order = slice(None) if rows.is_in_order else rows.order
             self._templates[column.frame].columns[column.place][order] = numbers
 
     def mirrored(self, kind: str, draw: int, inverted: bool) -> VariedFrames:
-        for sheet in self._market.sheets:
-            flips = _flips(sheet.rows.keys, draw, inverted)
+        for sheet, hashes in zip(self._market.sheets, self._hashes, strict=True):
+            flips = _flips(hashes, draw, inverted)
             for moving in sheet.moving:
                 self._apply(moving.mirrored(flips, kind))
             self._apply((column, np.full(len(column.numbers), value)) for column, value in sheet.constants)
