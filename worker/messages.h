@@ -57,7 +57,7 @@ enum cell_message {
     CELL_JOB,
     /* To a cell, in place of a job: {call, args, inputs: int, limits}, with that many read-only descriptors
      * and perhaps one more to write to. It runs `paddock_cell.calls.CALLS[call]`, and answers as for a job.
-     */
+     * After an answer of "ok" the cell takes another call, but never a job. */
     CELL_CALL,
 
     /* From a cell, as it happens: one event. */

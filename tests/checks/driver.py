@@ -57,13 +57,18 @@ def arguments(name, frames, lags=None, seed=0):
 
 
 def check(name, code, frames, lags=None, *, score=None, seed=0, most_bytes=None, **names):
-    """Give the check's verdict on the code. `names` are further variables for it."""
+    """Give the check's verdict on the code. `names` are further variables for it.
+
+    One cell answers all the calls, as on a worker. With `most_bytes`, each call is as if in a new cell.
+    """
+    calls._kept_check = None
     stored, code = store(frames), compile(code, "<job>", "exec")
-    args = arguments(name, frames, lags, seed) | ({} if most_bytes is None else {"most_bytes": most_bytes})
+    args = arguments(name, frames, lags, seed)
+    args |= {"kept": True} if most_bytes is None else {"most_bytes": most_bytes}
     real = run(code, stored, {"checks": [name], "score": score}, names)
     batch, picks = {}, []
     while True:
-        answer, out = call("check_step", args | batch, [real, *stored.values(), *picks])
+        answer, out = call("check_step", args | batch | {"most_written": 2}, [real, *stored.values(), *picks])
         if "verdict" in answer:
             return answer["verdict"]
         batch, picks = {"state": answer["state"], "failures": []}, []

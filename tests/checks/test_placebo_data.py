@@ -25,7 +25,8 @@ def surrogates(frames, lags=None):
     stored, args = driver.store(frames), driver.arguments("placebo", frames, lags)
     real = driver.run("result = 1.0", stored, {"checks": ["placebo"]}, {})
     batch = driver.varied(args, stored, *driver.call("check_step", args, [real, *stored.values()]))
-    return [{name: layout.decode(data) for name, data in next(batch)[1].items()} for _ in range(4)]
+    firsts = [varied for variant, varied in batch if variant["draw"] < 4]
+    return [{name: layout.decode(data) for name, data in varied.items()} for varied in firsts]
 
 
 def assert_tells_cheat_from_honest(frames, returns):

@@ -70,6 +70,15 @@ class Worker:
 
         return wait_for(greeted, f"the worker to have {count} cells")
 
+    def cells_with_a_frame(self):
+        """Those that have mapped a frame from its cache."""
+
+        def has_frame(pid):
+            with contextlib.suppress(OSError):
+                return str(self.cache) in Path(f"/proc/{pid}/maps").read_text()
+
+        return [pid for pid in self.children() if has_frame(pid)]
+
     def is_called(self, name):
         """A worker's name is its host, its process id and some random digits."""
         return name.split("-")[-2] == str(self.pid)

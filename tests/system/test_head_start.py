@@ -5,7 +5,6 @@ import os
 import secrets
 import signal
 import time
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -30,13 +29,6 @@ class Scene:
     def put(self, value):
         self.queue.put_frame("bars", pd.Series([value]))
 
-    def cells_with_a_frame(self):
-        def has_frame(pid):
-            with contextlib.suppress(OSError):
-                return str(self.worker.cache) in Path(f"/proc/{pid}/maps").read_text()
-
-        return [pid for pid in self.worker.children() if has_frame(pid)]
-
     @contextlib.contextmanager
     def prepared(self, code, **fields):
         """Gives a job that is not yet admitted, and the cell that took it, which may have ended.
@@ -60,11 +52,11 @@ class Scene:
 
     def _has_only_spares(self):
         """The zygote, and a spare for each slot."""
-        return not self.cells_with_a_frame() and len(self.worker.children()) == 3
+        return not self.worker.cells_with_a_frame() and len(self.worker.children()) == 3
 
     def _taken(self, spares):
         for _ in range(100):
-            if cells := self.cells_with_a_frame() or [pid for pid in spares if not is_alive(pid)]:
+            if cells := self.worker.cells_with_a_frame() or [pid for pid in spares if not is_alive(pid)]:
                 return cells[0]
             time.sleep(0.01)
         return None
@@ -103,7 +95,7 @@ def test_a_job_cancelled_meanwhile_frees_its_slot(scene):
     with scene.prepared(LAST) as (job, _):
         script(scene.queue, "cancel", job["run"], job["id"], "")
     assert scene.queue.reply(job)["status"] == "cancelled"
-    wait_for(lambda: not scene.cells_with_a_frame(), "the prepared cell to end")
+    wait_for(lambda: not scene.worker.cells_with_a_frame(), "the prepared cell to end")
     assert scene.queue.value("2") == 2 and replies(scene.queue, job) == []
 
 
@@ -118,7 +110,7 @@ def test_an_ending_before_the_claim_waits_for_it(scene, code, status):
 def test_a_cell_that_dies_before_the_claim_is_replaced(scene):
     with scene.prepared(LAST) as (job, cell):
         os.kill(cell, signal.SIGKILL)
-        wait_for(lambda: set(scene.cells_with_a_frame()) - {cell}, "another cell to take the job")
+        wait_for(lambda: set(scene.worker.cells_with_a_frame()) - {cell}, "another cell to take the job")
     reply = scene.queue.reply(job)
     assert (reply["value"], reply["attempt"]) == (1.0, 1)
 

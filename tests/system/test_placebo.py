@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import textwrap
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,9 @@ from checks import driver
 from checks.backtests import generate
 
 import paddock
-from harness import Worker, release, shared, wait_for
-from harness.operations import FOREVER, cancel, holder, wait_until
+from harness import Worker, is_alive, release, shared, wait_for
+from harness.machine import find
+from harness.operations import FOREVER, GATED, cancel, gates, holder, wait_until
 from paddock import ingest
 
 EVERY = bool(os.environ.get("PADDOCK_PLACEBO_ALL"))
@@ -122,6 +125,25 @@ def test_a_rerun_that_gave_its_slot_back_runs_again(client):
     while not (reply := client.result(checked)):
         client.run("1", run="other")
     assert reply.placebo == alone
+
+
+def test_a_new_cell_goes_on_with_a_check_whose_own_cell_was_killed(queue):
+    """While a rerun on a cut waits at its gate, only the cell that chose the cuts holds the real frame."""
+    code = f"if len(p) < {len(BARS)}:\n{textwrap.indent(GATED, '    ')}\nresult = p['Close'].shift(-1)"
+    with Worker(queue, slots=1) as worker, paddock.connect(queue.url, queue=queue.name) as client:
+        checked = client.submit(code, frames={"p": BARS}, check=["lookahead"])
+        gates(worker)
+        (judge,) = wait_for(lambda: len(cells := worker.cells_with_a_frame()) == 1 and cells, "that cell")
+        os.kill(judge, signal.SIGKILL)
+        wait_for(lambda: not is_alive(judge), "that cell to die")
+
+        def reply_with_gates_open():
+            for gate in find(worker.scratch, "**/gate"):
+                gate.unlink(missing_ok=True)
+            return client.result(checked)
+
+        reply = wait_for(reply_with_gates_open, "the verdict")
+        assert (reply.lookahead.verdict, reply.lookahead.cuts) == ("leak", 12)
 
 
 def test_a_released_worker_leaves_the_job_to_a_new_one(queue):

@@ -53,9 +53,10 @@ static void replenish(void *context) {
     /* With every slot busy, jobs are probably waiting, and a spare would be taken before it was warm. */
     if (self->phase != SERVING)
         return;
-    if (self->busy < self->options->slots)
+    bool has_idle_slot = self->busy + self->lender.lent < self->options->slots;
+    if (has_idle_slot)
         checkpoints_replenish(self->shared.checkpoints);
-    pools_replenish(self->shared.pools, self->busy < self->options->slots);
+    pools_replenish(self->shared.pools, has_idle_slot);
 }
 
 static void count_busy(struct supervisor *self, int change) {

@@ -10,12 +10,17 @@ and each *pick* as they are.
    this gives are the real pick: what the checks are to judge.
 2. For each check, the supervisor calls `check_step` with no `state`. The answer is `{verdict}`, the map for
    the reply, or `{variants, state, written}`, with at most `MOST_VARIANTS` variants.
-3. `written` has an entry for each of the first variants, as many as fit in `most_bytes` and at least one. An
-   entry lists, for each root frame, `[offset, length]` in `out`, or nil where the frame is unchanged. Offsets
-   are multiples of the page size. `check_vary` writes the variants that are left, and answers `{written}`.
+3. `written` has an entry for each of the first variants, as many as fit in `most_bytes`, at most
+   `most_written`, and at least one. An entry lists, for each root frame, `[offset, length]` in `out`, or nil
+   where the frame is unchanged. Offsets are multiples of the page size. `check_vary` writes more of the
+   variants while those run, and answers `{written}`.
 4. The supervisor reruns the job on each variant, in any order or at once, with the job's own seed. The cell
    calls `pick` with the request `variant["pick"]`.
 5. It calls `check_step` again with `state` and that batch's picks and failures, until there is a verdict.
+
+Each call is given all that it needs, so any new cell can answer it. But `kept` says that this cell's later
+calls, if it gets any, are for the same check, and it then studies the frames only once. Only the inputs of
+a cell's first call stay mapped.
 """
 
 import mmap
@@ -38,6 +43,7 @@ __all__ = ["CALLS", "MOST_VARIANTS", "Refused", "pick"]
 MOST_VARIANTS = 48  # With the real pick, 200 frames and `out`, their picks fit in one message to a cell.
 _MOST_BYTES = 32 << 20
 _CHECKS = {"lookahead": lookahead, "placebo": placebo}
+_kept_check: Any = None
 
 
 def pick(request: dict[str, Any], value: Any, namespace: Mapping[str, Any], most_bytes: int) -> list[Piece]:
@@ -90,17 +96,22 @@ def _join(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> None
 
 
 def _check(args: dict[str, Any], frames: list[memoryview]) -> Any:
+    global _kept_check
+    if args.get("kept") and _kept_check:
+        return _kept_check
     roots = [
         RootFrame(about["name"], about.get("lag_s"), _frame(data))
         for about, data in zip(args["frames"], frames, strict=True)
     ]
-    return _CHECKS[args["check"]].Check(roots, args["seed"])
+    check = _CHECKS[args["check"]].Check(roots, args["seed"])
+    _kept_check = check if args.get("kept") else None
+    return check
 
 
 def _write_variants(check: Any, variants: list[Variant], args: dict[str, Any], out: BinaryIO) -> list[Any]:
     written: list[Any] = []
     end = 0
-    for variant in variants:
+    for variant in variants[: args.get("most_written")]:
         if written and end + end // len(written) > args.get("most_bytes", _MOST_BYTES):
             break
         written.append([])
@@ -129,9 +140,9 @@ def _allowing_for(blind_spot: str | None, verdict: dict[str, Any]) -> dict[str, 
 
 @np.errstate(all="ignore")
 def _check_step(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
-    """args: check, seed, frames: [{name, lag_s}], and optionally most_bytes, and blind_spot, which names
-    data that no variant changes. After a batch also state, and failures: for each variant nil, or why its
-    rerun failed.
+    """args: check, seed, frames: [{name, lag_s}], and optionally kept, most_bytes, most_written, and
+    blind_spot, which names data that no variant changes. After a batch also state, and failures: for each
+    variant nil, or why its rerun failed.
 
     inputs: the real pick, the root frames, and then a pick for each rerun that did not fail, in order.
     """
@@ -150,7 +161,7 @@ def _check_step(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -
 
 @np.errstate(all="ignore")
 def _check_vary(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
-    """args: check, seed, frames and most_bytes as for `check_step`, and variants. inputs: the root frames."""
+    """args: variants, and the first five of `check_step`'s. inputs: the root frames."""
     return {"written": _write_variants(_check(args, inputs), args["variants"], args, out)}
 
 

@@ -10,14 +10,13 @@ import importlib
 import io
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from paddock.codec import layout, preview, values
 
-from . import calls, failure, inputs
+from . import failure, inputs, rehearsal
 
 Steps = Iterator[object]
 
@@ -86,7 +85,7 @@ def _everything() -> Steps:
         _bars()["absent"]
     except KeyError as error:
         failure.describe(error, {"bars": _bars()}, b"/")
-    yield from _lookahead_calls(_bars())
+    yield from rehearsal.check_steps(_bars())
     yield from _optional_libraries(_bars())
     # Last: malloc sorts what was freed only when it is next asked, and no cell should be left with that.
     yield from _basics()
@@ -163,18 +162,6 @@ def _text_and_time(bars: pd.DataFrame) -> Steps:
     yield pd.Series(["a b", "c"]).str.upper().str.contains("A")
     yield pd.to_datetime(["2021-03-04"]).strftime("%d %b"), pd.Timestamp("2021-03-04") + pd.offsets.BDay()
     yield bars.loc["2020-02"].tz_localize("UTC").tz_convert("America/New_York")
-
-
-def _lookahead_calls(bars: pd.DataFrame) -> Steps:
-    """They are a large part of a small job's check. The placebo check's are not, beside its many reruns."""
-    value = {"change": bars["bid"].diff(), "rising": bars["bid"].diff() > 0}
-    pick = memoryview(b"".join(calls.pick({"checks": ["lookahead"]}, value, {"bars": bars} | value, 1 << 20)))
-    args = {"check": "lookahead", "seed": 0, "frames": [{"name": "bars"}]}
-    given = [pick, memoryview(_sample[0])]
-    batch: Any = calls.CALLS["check_step"](args, given, io.BytesIO())
-    yield batch
-    args |= {"state": batch["state"], "failures": [None] * len(batch["variants"])}
-    yield calls.CALLS["check_step"](args, given + [pick] * len(batch["variants"]), io.BytesIO())
 
 
 def _models(bars: pd.DataFrame) -> Steps:

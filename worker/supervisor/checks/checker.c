@@ -5,6 +5,7 @@
 #include "worker/supervisor/checks/verdict.h"
 #include "worker/supervisor/job/memory_file.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +16,7 @@ enum {
 
 enum variant_state {
     VARIANT_UNWRITTEN,
-    VARIANT_WRITTEN, /* Its frames are in the variants' file. */
+    VARIANT_WRITTEN, /* Its frames are in its `file`. */
     VARIANT_RUNNING,
     VARIANT_DONE,
 };
@@ -24,7 +25,8 @@ struct variant {
     struct checker *checker;
     enum variant_state state;
     struct wire_item description; /* within `batch` */
-    struct span places;           /* within `batch` or `later_written` */
+    int file;          /* shared with the variants that the same call wrote, until its rerun is done */
+    struct buf places; /* packed: where its frames are in that file */
     struct rerun rerun;
     int pick;
     char *failure;
@@ -44,9 +46,8 @@ struct checker {
     struct report lack; /* says why the root frames cannot be had */
 
     enum check check;
-    struct buf batch;         /* the last answer of check_step */
-    struct buf later_written; /* the last answer of check_vary */
-    int variants_file;
+    struct buf batch; /* the last answer of check_step */
+    int out;          /* what the running call writes to, or -1 while none runs */
     struct variant variants[MOST_VARIANTS];
     size_t variant_count;
     struct borrower borrower;
@@ -55,16 +56,25 @@ struct checker {
 static void next_check(struct checker *checker);
 static void advance(struct checker *checker);
 
+/* Whichever rerun or call is left last is in the job's own slot, and so is never recalled. */
+static void leave_slot(struct checker *checker) {
+    if (checker->borrower.slots > 0)
+        borrower_return(&checker->borrower);
+}
+
 static void drop_batch(struct checker *checker) {
     for (struct variant *each = checker->variants; each < checker->variants + checker->variant_count;
          each++) {
         rerun_free(&each->rerun);
+        close_fd(&each->file);
+        buf_free(&each->places);
         close_fd(&each->pick);
         free(each->failure);
     }
     checker->variant_count = 0;
     buf_free(&checker->batch);
-    buf_free(&checker->later_written);
+    while (checker->borrower.slots > 0)
+        borrower_return(&checker->borrower);
 }
 
 static void give_up(struct checker *checker, const char *reason) {
@@ -103,10 +113,19 @@ static size_t count_variants(const struct checker *checker, enum variant_state s
     return count;
 }
 
+/* The job's own, and those that no other job has. */
+static size_t count_slots(const struct checker *checker) {
+    const struct lender *lender = checker->borrower.lender;
+    int slots = 1 + checker->borrower.slots + lender->idle - lender->lent;
+    return (size_t)slots;
+}
+
 /* Starts the arguments of either call, to which the caller adds `more` pairs. */
 static void begin_args(struct buf *args, const struct checker *checker, size_t more) {
     const struct job *roots = &checker->recipe.roots;
-    wire_put_map(args, 3 + more);
+    wire_put_map(args, 4 + more);
+    wire_put_str(args, "kept");
+    wire_put_bool(args, true);
     wire_put_str(args, "check");
     wire_put_str(args, check_names[checker->check]);
     wire_put_str(args, "seed");
@@ -122,21 +141,27 @@ static void begin_args(struct buf *args, const struct checker *checker, size_t m
     }
 }
 
-static void call(struct checker *checker, const char *name, const struct buf *args, const int *inputs,
+/* After false, the checker may be gone. */
+static bool call(struct checker *checker, const char *name, const struct buf *args, const int *inputs,
                  size_t count, cell_runner_callback *done) {
-    close_fd(&checker->variants_file);
-    if (!gave_up_for(checker, checker->variants_file = memory_file_new()))
-        cell_runner_call(&checker->runner, name, buf_span(args), inputs, count, checker->variants_file, done,
-                         checker);
+    if (gave_up_for(checker, checker->out = memory_file_new()))
+        return false;
+    cell_runner_call(&checker->runner, name, buf_span(args), inputs, count, checker->out, done, checker);
+    return true;
 }
 
 static void run_written(struct checker *checker, struct wire_item answer) {
     struct wire_item written = wire_get(answer, "written"), places;
-    size_t first = count_variants(checker, VARIANT_DONE), next = first;
+    size_t first = checker->variant_count - count_variants(checker, VARIANT_UNWRITTEN), next = first;
     for (; next < checker->variant_count && wire_next(&written.body, &places); next++) {
-        checker->variants[next].places = places.body;
-        checker->variants[next].state = VARIANT_WRITTEN;
+        struct variant *variant = &checker->variants[next];
+        variant->file = fcntl(checker->out, F_DUPFD_CLOEXEC, 0);
+        if (gave_up_for(checker, variant->file < 0 ? -errno : 0))
+            return;
+        buf_add_span(&variant->places, places.body);
+        variant->state = VARIANT_WRITTEN;
     }
+    close_fd(&checker->out);
     if (next == first)
         give_up(checker, "the check itself failed: it gave neither a verdict nor data for a rerun");
     else
@@ -145,22 +170,21 @@ static void run_written(struct checker *checker, struct wire_item answer) {
 
 static void on_varied(void *context, struct report *report) {
     struct checker *checker = context;
-    if (gave_up_on(checker, report))
-        return;
-    buf_free(&checker->later_written);
-    checker->later_written = buf_take(&report->outcome.value);
-    run_written(checker, wire_read(buf_span(&checker->later_written)));
+    leave_slot(checker);
+    if (!gave_up_on(checker, report))
+        run_written(checker, wire_read(buf_span(&report->outcome.value)));
 }
 
-static void call_vary(struct checker *checker) {
+static bool call_vary(struct checker *checker) {
     CLEANUP(buf_free) struct buf args = {0};
-    size_t done = count_variants(checker, VARIANT_DONE);
+    size_t unwritten = count_variants(checker, VARIANT_UNWRITTEN);
     begin_args(&args, checker, 1);
     wire_put_str(&args, "variants");
-    wire_put_array(&args, checker->variant_count - done);
-    for (size_t i = done; i < checker->variant_count; i++)
+    wire_put_array(&args, unwritten);
+    for (size_t i = checker->variant_count - unwritten; i < checker->variant_count; i++)
         wire_put_packed(&args, checker->variants[i].description.raw);
-    call(checker, "check_vary", &args, checker->roots.fds, checker->recipe.roots.frame_count, on_varied);
+    return call(checker, "check_vary", &args, checker->roots.fds, checker->recipe.roots.frame_count,
+                on_varied);
 }
 
 static void on_stepped(void *context, struct report *report) {
@@ -178,7 +202,7 @@ static void on_stepped(void *context, struct report *report) {
     }
     while (checker->variant_count < MOST_VARIANTS && wire_next(&variants.body, &description))
         checker->variants[checker->variant_count++] =
-            (struct variant){checker, VARIANT_UNWRITTEN, description, .pick = -1};
+            (struct variant){checker, VARIANT_UNWRITTEN, description, .file = -1, .pick = -1};
     run_written(checker, answer);
 }
 
@@ -188,7 +212,10 @@ static void call_step(struct checker *checker) {
     for (size_t i = 1; i < count; i++)
         inputs[i] = checker->roots.fds[i - 1];
     CLEANUP(buf_free) struct buf args = {0};
-    begin_args(&args, checker, 3);
+    begin_args(&args, checker, 4);
+    /* The other slots can start on these while the rest are written. */
+    wire_put_str(&args, "most_written");
+    wire_put_int(&args, count_slots(checker) > 1 ? (int64_t)count_slots(checker) : MOST_VARIANTS);
     wire_put_str(&args, "blind_spot");
     wire_put_str(&args, checker->recipe.blind_spot);
     wire_put_str(&args, "state");
@@ -210,9 +237,8 @@ static void on_rerun(void *context, int pick, char *failure) {
     variant->state = VARIANT_DONE;
     variant->pick = pick;
     variant->failure = failure;
-    /* Whichever rerun is left last is in the job's own slot, and so is never recalled. */
-    if (checker->borrower.slots > 0)
-        borrower_return(&checker->borrower);
+    close_fd(&variant->file);
+    leave_slot(checker);
     advance(checker);
 }
 
@@ -222,8 +248,8 @@ static void start_rerun(struct checker *checker, struct variant *variant) {
         .model = &checker->runner,
         .recipe = &checker->recipe,
         .roots = checker->roots.fds,
-        .variants_file = checker->variants_file,
-        .places = variant->places,
+        .variants_file = variant->file,
+        .places = buf_span(&variant->places),
         .pick = wire_get(variant->description, "pick").raw,
         .done = on_rerun,
         .context = variant,
@@ -242,24 +268,37 @@ static void on_recall(void *context) {
     borrower_return(&checker->borrower);
 }
 
+/* Takes a slot for one more rerun or call, if there is one. */
+static bool enter_slot(struct checker *checker) {
+    bool own_is_free = checker->out < 0 && count_variants(checker, VARIANT_RUNNING) == 0;
+    return own_is_free || borrower_take(&checker->borrower);
+}
+
+/* Variants are written while others run, but only just ahead of need, since each may be large. */
+static bool wants_vary(const struct checker *checker) {
+    size_t waiting = count_variants(checker, VARIANT_WRITTEN), slots = count_slots(checker);
+    return checker->out < 0 && count_variants(checker, VARIANT_UNWRITTEN) > 0 &&
+           (slots > 1 ? waiting <= slots : waiting == 0);
+}
+
 static void advance(struct checker *checker) {
-    size_t running = count_variants(checker, VARIANT_RUNNING);
-    for (struct variant *each = checker->variants; each < checker->variants + checker->variant_count; each++)
-        if (each->state == VARIANT_WRITTEN && (running == 0 || borrower_take(&checker->borrower))) {
-            start_rerun(checker, each);
-            running++;
-        }
-    if (running > 0)
-        return;
-    if (count_variants(checker, VARIANT_UNWRITTEN) > 0)
-        call_vary(checker);
-    else
+    if (count_variants(checker, VARIANT_DONE) == checker->variant_count) {
         call_step(checker);
+        return;
+    }
+    if (wants_vary(checker) && enter_slot(checker) && !call_vary(checker))
+        return;
+    for (struct variant *each = checker->variants; each < checker->variants + checker->variant_count; each++)
+        if (each->state == VARIANT_WRITTEN && enter_slot(checker))
+            start_rerun(checker, each);
 }
 
 static void next_check(struct checker *checker) {
     const struct checker_options *options = &checker->options;
     drop_batch(checker);
+    close_fd(&checker->out);
+    cell_runner_drop_call_cell(&checker->runner);
+    checker->runner.keeps_call_cell = true;
     for (checker->check = 0; checker->check < CHECK_COUNT; checker->check++)
         if (options->lease->job.checks[checker->check] &&
             options->outcome->verdicts[checker->check].len == 0) {
@@ -305,7 +344,7 @@ struct checker *checker_start(const struct checker_options *options, struct repo
     checker->options = *options;
     checker->packed_pick = buf_take(&report->pick);
     checker->suspect_line = report->suspect_line;
-    checker->real_pick = checker->variants_file = -1;
+    checker->real_pick = checker->out = -1;
     checker->runner = cell_runner_like(options->model);
     checker->borrower = (struct borrower){options->lender, on_recall, checker};
     checker->fetch = consumer_fetch_ancestry(options->consumer, options->lease, true, on_ancestry, checker);
@@ -319,11 +358,9 @@ void checker_free(struct checker *checker) {
         consumer_cancel_fetch(checker->fetch);
     cell_runner_free(&checker->runner);
     drop_batch(checker);
-    while (checker->borrower.slots > 0)
-        borrower_return(&checker->borrower);
     inputs_free(&checker->roots);
     report_free(&checker->lack);
-    close_fd(&checker->variants_file);
+    close_fd(&checker->out);
     close_fd(&checker->real_pick);
     buf_free(&checker->packed_pick);
     recipe_free(&checker->recipe);

@@ -1,5 +1,5 @@
-/* Runs a job's checks, one after the other. Cells that run no job code choose variants of the job's root
- * frames and judge the results; paddock_cell/calls.py describes what they are asked. The checker reruns the
+/* Runs a job's checks, one after the other. A cell that runs no job code chooses variants of the job's root
+ * frames and judges the results; paddock_cell/calls.py describes what it is asked. The checker reruns the
  * job on each variant, in the job's own slot and in any that are idle. */
 #pragma once
 

@@ -18,6 +18,10 @@ struct assignment {
     bool brings_files;           /* Its folder is filled before its code runs. */
     bool head_start;             /* the code is compiled, but runs only after execution_let_run */
 
+    /* For a call, or NULL. A cell that waits here takes the call, and one whose call ends ok is left here. If
+     * it dies as it waits, this becomes NULL. */
+    struct cell **kept;
+
     /* For a step of a chain: the cell to run it in, which stays its owner's, and what that does afterwards.
      */
     struct chain_cell *chain;

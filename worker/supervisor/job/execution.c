@@ -57,16 +57,33 @@ struct execution {
     bool checking; /* a thread has the report */
 };
 
-/* A chain cell goes back to its owner instead. */
+static void on_kept_cell_event(void *context, struct cell *cell) {
+    struct cell **kept = context;
+    *kept = NULL;
+    cell_discard(cell);
+}
+
+static bool keeps_cell(const struct execution *execution) {
+    const struct report *report = &execution->report;
+    return execution->assignment.kept && execution->done && !execution->stop_reason && report->ended &&
+           report->outcome.status == STATUS_OK && execution->cell->state != CELL_DEAD;
+}
+
+/* A chain cell, or one that is kept for more calls, goes back to its owner instead. */
 static void discard_cell(struct execution *execution) {
     pool_withdraw(&execution->request);
     timer_stop(&execution->timer);
     watch_stop(&execution->streams[0].watch);
     watch_stop(&execution->streams[1].watch);
-    if (execution->cell && execution->assignment.chain)
+    struct cell *cell = execution->cell;
+    if (cell && execution->assignment.chain) {
         chain_cell_end_step(execution->assignment.chain, execution->report.outcome.run_ms);
-    else if (execution->cell)
-        cell_discard(execution->cell);
+    } else if (cell && keeps_cell(execution)) {
+        cell->hooks = (struct cell_hooks){on_kept_cell_event, execution->assignment.kept};
+        *execution->assignment.kept = cell;
+    } else if (cell) {
+        cell_discard(cell);
+    }
     execution->cell = NULL;
 }
 
@@ -89,7 +106,8 @@ static void deliver(void *context) {
         report_shorten_printed(&execution->report, execution->flooded ? 0 : LONGEST_PRINTED_AT_LIMIT);
     if (execution->report.outcome.status == STATUS_LIMIT && execution->done)
         keep_files(execution);
-    if (execution->assignment.chain) /* Its owner may go on with it, or discard it, at once. */
+    /* Its owner may go on with it, or discard it, at once. */
+    if (execution->assignment.chain || execution->assignment.kept)
         discard_cell(execution);
     if (execution->done)
         execution->done(execution->context, &execution->report);
@@ -394,10 +412,15 @@ struct execution *execution_start(struct loop *loop, struct pool *pool, const st
         .report = {.output_limit =
                        (uint64_t)fmin(assignment->limits.of[LIMIT_OUTPUT_MB] * BYTES_PER_MB, UINT32_MAX)},
     };
-    if (assignment->chain)
+    struct cell *kept = assignment->kept ? *assignment->kept : NULL;
+    if (assignment->chain) {
         begin_step(execution);
-    else
+    } else if (kept) {
+        *assignment->kept = NULL;
+        on_granted(execution, kept);
+    } else {
         request_cell(execution);
+    }
     return execution;
 }
 

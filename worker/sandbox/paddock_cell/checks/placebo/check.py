@@ -153,11 +153,15 @@ class Check:
     ) -> Batch:
         sides = (False, True) if in_pairs else (False,)
         variants, state["pending"] = [], []
-        for number in range(max(size // len(sides), 1)):
-            draw = {"pick": _request(real), "kind": kinds[number % len(kinds)], "draw": state["surrogates"]}
-            variants += [draw | {"inverted": inverted} for inverted in sides]
-            state["pending"].append({"kind": draw["kind"], "reruns": len(sides)})
-            state["surrogates"] += len(sides)
+        count = max(size // len(sides), 1)
+        # Those of one kind follow one another, since what they have in common is kept for one kind at a time.
+        for number in sorted(range(count), key=lambda number: number % len(kinds)):
+            kind, draw = kinds[number % len(kinds)], state["surrogates"] + number * len(sides)
+            variants += [
+                {"pick": _request(real), "kind": kind, "draw": draw, "inverted": side} for side in sides
+            ]
+            state["pending"].append({"kind": kind, "reruns": len(sides)})
+        state["surrogates"] += count * len(sides)
         state["batches"] += 1
         return Batch(variants, state)
 

@@ -147,6 +147,8 @@ class Bars:
         return moves | {"close": body, "high": (body + up) / 2, "low": (body - down) / 2, "vwap": body / 2}
 
     def mirrored(self, flips: Flips, kind: str) -> Changes:
+        if kind not in self._moves:
+            self._moves.clear()
         moves = {
             name: np.where(flips.gap if name == "gap" else flips.body, mirrored, kept)
             for name, (kept, mirrored) in self._moves_of(kind).items()
@@ -200,7 +202,7 @@ class Returns:
                 kept, mirrored = _both_ways(stored, SIMPLE)
             else:
                 kept, mirrored = np.expm1(_both_ways(np.log1p(stored.clip(-_LARGEST_SIMPLE_MOVE)), kind))
-            self._both_ways[kind] = kept * self.scale, mirrored * self.scale
+            self._both_ways = {kind: (kept * self.scale, mirrored * self.scale)}
         kept, mirrored = self._both_ways[kind]
         yield self.column, np.where(flips.body if self.of_its_row else flips.unrelated, mirrored, kept)
 
