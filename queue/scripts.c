@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define FOLDER "queue/lua/"
-#define INCLUDE "\n--include "
+#define INCLUDE "--include "
 
 struct named_script {
     struct span name;
@@ -19,28 +19,31 @@ struct named_script {
 static struct named_script *scripts;
 static size_t script_count;
 
-/* The source, with the files of lib/ that its include line names in place of that line. */
-static struct span assemble(const char *source) {
-    const char *line = strstr(source, INCLUDE);
-    if (!line)
-        return span_of(source);
-    struct buf whole = {0};
-    buf_add(&whole, source, (size_t)(line - source) + 1);
-    const char *at = line + strlen(INCLUDE) - 1;
-    while (*at++ == ' ') {
-        int len = (int)strcspn(at, " \n");
-        CLEANUP(free_pointer) char *path = xasprintf(FOLDER "lib/%.*s.lua", len, at);
-        buf_add_span(&whole, embedded(path));
-        at += len;
+/* Adds the source, with the files of lib/ that each include line names in place of that line. */
+static void assemble(struct buf *whole, const char *source) {
+    while (*source) {
+        const char *end = strchrnul(source, '\n'), *text = source + strspn(source, " ");
+        const char *next = end + (*end == '\n');
+        if (strncmp(text, INCLUDE, strlen(INCLUDE)) != 0) {
+            buf_add(whole, source, (size_t)(next - source));
+        } else {
+            for (const char *name = text + strlen(INCLUDE); name < end;) {
+                int len = (int)strcspn(name, " \n");
+                CLEANUP(free_pointer) char *path = xasprintf(FOLDER "lib/%.*s.lua", len, name);
+                assemble(whole, (const char *)embedded(path).data);
+                name += len + 1;
+            }
+        }
+        source = next;
     }
-    buf_add_str(&whole, at);
-    return buf_span(&whole);
 }
 
 static void add_script(struct span name, const char *source) {
     scripts = xrealloc(scripts, (script_count + 1) * sizeof *scripts);
     struct named_script *added = &scripts[script_count++];
-    *added = (struct named_script){name, {.source = assemble(source)}};
+    struct buf whole = {0};
+    assemble(&whole, source);
+    *added = (struct named_script){name, {.source = buf_span(&whole)}};
     uint8_t sha[SHA_DIGEST_LENGTH];
     SHA1(added->script.source.data, added->script.source.len, sha);
     for (size_t i = 0; i < sizeof sha; i++)

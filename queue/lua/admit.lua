@@ -3,7 +3,7 @@
 -- ARGV, after the worker's: the list, which is "triage", or "in" for messages that overtake the line; 0 if other
 -- workers may still be coming back from an outage, or else 1; and then the values that parsed_job names for each message.
 -- Result: how many still wait in `in`.
---include common frames jobs needs waiting leases dead records recording settle chains holders claims tombstones arrivals
+--include common frames jobs binding waking leases arrivals claims
 
 local VALUES_PER_MESSAGE = 20
 local MOST_LISTED_FRAMES = 30
@@ -36,8 +36,20 @@ local function seq_of(job)
   return seq_before + job.position
 end
 
+local queueing = once(function()
+  --include needs waiting
+  return {enqueue = enqueue, needs_of = needs_of, survey = survey, all_offers = all_offers}
+end)
+
+local rarely = once(function()
+  --include packing needs waiting record_keys records recording settle verdicts chains tombstones
+  return {
+    settle = settle, verdict = verdict, cancellation = cancellation, chains = chains(), pass_tombstones = pass_tombstones,
+  }
+end)
+
 local function refuse(job, problem, hint)
-  return settle(job, verdict(job, 'invalid', 'InvalidJob', problem, hint), worker.dead_cap)
+  return rarely().settle(job, rarely().verdict(job, 'invalid', 'InvalidJob', problem, hint), worker.dead_cap)
 end
 
 local function frames_hint()
@@ -62,7 +74,7 @@ local function accept(job)
     grant(job)
   else
     write_job('job:' .. job.name, job)
-    enqueue(job, last_enqueued)
+    queueing().enqueue(job, last_enqueued)
     last_enqueued = job
   end
 end
@@ -72,17 +84,17 @@ local function accept_step(job)
   chain.early = bind_early(job)
   job.seq, job.chain = seq_of(job), cmsgpack.pack(chain)
   write_job('job:' .. job.name, job)
-  chains().block(job)
+  rarely().chains.block(job)
 end
 
 local function another_may_run(job)
-  local _, found = survey(needs_of(job))
+  local _, found = queueing().survey(queueing().needs_of(job))
   return found.able > 0 or not knows_all_workers
 end
 
 -- `place` is the message's place in the line, from 0. Gives the entry of the dead letter, if it made one.
 local function admit(job, place)
-  local cancelled = has_tombstones and pass_tombstones(job, place)
+  local cancelled = has_tombstones and rarely().pass_tombstones(job, place)
   job.queued_us = arrivals and arrivals.pass(place, is_overtaking) or now_us
   if job.run == '' then
     return refuse(job, job.problem)
@@ -101,13 +113,14 @@ local function admit(job, place)
   elseif job.unfit then
     return refuse(job, job.problem)
   elseif job.declined and not another_may_run(job) then
-    return refuse(job, job.problem, #all_offers() > 1
+    return refuse(job, job.problem, #queueing().all_offers() > 1
       and 'No other worker can run the job either. `paddock status --json` shows what each offers.')
   elseif cancelled then
-    return settle(job, cancellation(job), worker.dead_cap)
+    return rarely().settle(job, rarely().cancellation(job), worker.dead_cap)
   end
 
-  local problem = job.chain and (chains().too_many_checkpoints(job) or job.after and chains().closes_circle(job))
+  local steps = job.chain and rarely().chains
+  local problem = steps and (steps.too_many_checkpoints(job) or job.after and steps.closes_circle(job))
   if problem then
     return refuse(job, problem)
   elseif job.after then
@@ -118,6 +131,7 @@ local function admit(job, place)
     return refuse(job, missing, frames_hint())
   end
   if job.makers then
+    --include record_keys
     pin_records(job, parent_entries(job.run, nil, job.makers))
   end
   positions[job.name] = job.position
@@ -185,6 +199,6 @@ if backlog > 0 or arrivals then
   mark_arrivals(unread_messages(), now_us)
 end
 if has_chains then
-  chains().advance_now(worker.dead_cap, worker.name)
+  rarely().chains.advance_now(worker.dead_cap, worker.name)
 end
 return fill_slots(backlog)

@@ -4,7 +4,7 @@
 -- the caller will follow up with stopping.lua, so that running jobs can be left to their workers to stop.
 -- Answer, packed: {cancelled, unread: messages still to be checked, ended: the one job had ended already,
 -- resume: nil when done, stopping: the names of the jobs left to their workers}.
---include common frames jobs needs waiting leases dead records recording settle chains stops tombstones
+--include common packing frames jobs binding waking leases needs waiting record_keys records recording settle verdicts chains stops tombstones
 
 local BATCH = 128
 local run, id, resume, will_follow_up = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'

@@ -3,7 +3,7 @@
 -- ARGV: the entry to stay below, or 0; the most to give; then filters, each "" or 0 for none: id, run, status,
 -- least age and greatest age in ms.
 -- Answer, packed: {letters, next: the entry to stay below next time, or nil at the end, total, dropped}.
---include common dead_query
+--include common packing dead_query
 
 local MOST_EXAMINED = 500
 local below, limit = tonumber(ARGV[1]), tonumber(ARGV[2])

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Deletes dead letters. ARGV: their entries. Answer, packed: how many there were.
---include common frames dead
+--include common packing frames jobs dead
 
 expect_dead()
 local purged = 0

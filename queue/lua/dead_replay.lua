@@ -4,7 +4,7 @@
 -- ARGV: the entry; a packed map of limits to change, or ""; and optionally the letter's `died_ms`, or 0. Entry numbers
 -- start again where Redis has lost its data, so a caller that saw the letter long ago gives that time too.
 -- Answer, packed: {id, run, iteration, entry, attempt and replay: as its next reply will have them}, or {refused}.
---include common frames jobs needs waiting dead records recording settle chains
+--include common packing frames jobs binding waking leases needs waiting dead record_keys records recording settle verdicts chains
 
 local entry = ARGV[1]
 local key = 'dead:' .. entry

@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- One dead letter, but for its message: that is HGET dead:ENTRY message, or if `oversized`, LINDEX
 -- dead-message:ENTRY 0. ARGV: the entry. Answer: a packed map, or packed nil.
---include common dead_query
+--include common packing dead_query
 
 local letter = load_letter(ARGV[1])
 if not letter then

@@ -3,7 +3,7 @@
 -- ARGV: the name; the id that it must still point at; 1 where the upload is an addition to that version, or 0 where it
 -- is a whole frame; and then the upload's id, its name, its chunks, its size and the new version's packed summary.
 -- Answer, packed: the name's version; "moved" where it points elsewhere; "missing" where the upload has lost a chunk.
---include common frames
+--include common packing frames chunks collection
 
 local name, base, is_addition, id, upload, chunks, size, summary = unpack(ARGV)
 local key = prefix .. 'frame:' .. id

@@ -3,7 +3,7 @@
 -- ARGV: the id; the name, or "" for none; seconds to keep it with nothing referring to it; and then, unless
 -- this only asks whether Redis has the bytes already: the upload, its chunks, the size, the packed summary.
 -- Answer: the frame's packed description, or packed nil where the bytes must be uploaded (again).
---include common frames frame_info
+--include common packing frames chunks collection frame_info
 
 local id, name, hold_s, upload, chunks, size, summary = unpack(ARGV)
 local key = prefix .. 'frame:' .. id

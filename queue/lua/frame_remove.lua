@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Forgets a name. ARGV: the name. Answer: packed true, or packed false where there is no such name.
---include common frames
+--include common packing frames chunks collection
 
 local id = parse_name(call('HGET', prefix .. 'frame-names', ARGV[1]))
 if id then

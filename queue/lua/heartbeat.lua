@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's regular call: it renews its leases, reaps those of others, and learns how the queue stands.
 -- ARGV: the eleven values below, then the name and token of each lease. Answer: a packed map.
---include common frames jobs needs waiting leases dead records recording settle chains stops stranded arrivals clock memory holders pruning
+--include common packing frames chunks collection jobs binding waking leases needs waiting record_keys records recording settle verdicts chains stops stranded arrivals clock memory holders pruning
 
 local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat,
   policy_texts = unpack(ARGV, 1, 11)

@@ -2,7 +2,7 @@
 -- Publishes text that a running job has printed. A full Redis refuses it, and readers then wait for the reply.
 -- ARGV: the job's name; its lease's token; then for each piece "stdout" or "stderr", its offset and its text.
 -- Result: "done", or "stale" where the lease is no longer that one.
---include common frames jobs needs waiting leases dead records recording settle
+--include common frames jobs record_keys recording settle
 
 -- A piece has at most 1 KiB. `settle` shortens the stream's life, unless version 0.1.0 ends the job.
 local MOST_PIECES, LIFE_S = 1024, 3600

@@ -2,7 +2,7 @@
 -- For a client that is waiting. ARGV: a run, and ids of its jobs; or nothing, to ask only about workers.
 -- Answer, packed: {workers: how many are alive, unread: messages that none has read yet, jobs: a state per id}.
 -- A state is "waiting", "running", "ended" (its result lives), or nil: unread, expired or never sent.
---include common
+--include common packing
 
 local states = {}
 for i = 2, #ARGV do

@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- The records that a pending job needs. ARGV: its name.
 -- Answer, packed: {after, parent, makers}, which mean what they do in a record; or nil where it is not pending.
---include common frames jobs records record_view
+--include common packing frames jobs binding record_keys record_view
 
 local job = load_job(ARGV[1])
 return encode(job and record({

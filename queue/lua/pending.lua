@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- The jobs that are running, and the first of those that wait. ARGV: a run, or "" for all; an id of that run, or "".
 -- Answer: a packed list; schemas/keys.md has its fields.
---include common needs
+--include common packing needs
 
 local MOST_WAITING, MOST_EXAMINED = 200, 2000
 local run, id = ARGV[1], ARGV[2]

@@ -2,7 +2,7 @@
 -- One record and the checkpoints before it, whether or not their replies still live. ARGV: the run; the record's entry.
 -- Answer, packed: a list of records, from that one backwards. It is empty where the record is gone, and stops short
 -- once it is large: call again with the last one's `parent`.
---include common records record_view
+--include common packing record_keys records record_view
 
 local MOST_RECORDS, MOST_BYTES = 128, 2 ^ 21
 local found, bytes, saved = {}, 0, load_record(ARGV[1], ARGV[2])

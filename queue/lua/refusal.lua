@@ -4,7 +4,7 @@
 -- ARGV: the job's name; the digests that it may have; its reply key's suffix; its {id, run, iteration}, packed in
 -- that order; its packed `meta`.
 -- Answer: the reply, or nil while a worker may have yet to read the job.
---include common frames jobs dead records recording settle
+--include common packing frames jobs record_keys recording settle verdicts
 
 local PAGE, MOST_REPLIES, MOST_BYTES = 16, 256, 2 ^ 22
 local name, digests, reply_key, meta = ARGV[1], ARGV[2], prefix .. ARGV[3], ARGV[5]

@@ -2,7 +2,7 @@
 -- Puts jobs back without using up an attempt.
 -- ARGV, after the worker's, for each job: its name; its lease's token; and its needs if this worker cannot run it, or "".
 -- Result, for each job: "done", or "stale" where the lease is no longer that one.
---include common frames jobs needs waiting leases holders claims
+--include common jobs waking leases needs waiting claims
 
 local results = {}
 for i = OWN_ARGS, #ARGV, 3 do

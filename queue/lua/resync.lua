@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- After a lost answer, Redis may hold leases for a worker that never heard of them. This requeues their jobs.
 -- ARGV, after the worker's: the name and token of each lease that it knows. Result: how many were requeued.
---include common frames jobs needs waiting leases holders claims
+--include common jobs waking leases needs waiting claims
 
 local known, requeued = {}, 0
 for i = OWN_ARGS, #ARGV, 2 do

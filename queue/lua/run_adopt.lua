@@ -4,7 +4,7 @@
 --
 -- Finding those replies takes a scan of all keys. So it scans only where that version has ended a job since the last
 -- scan, which shows because it counts a job under its status but not under `settled`.
---include common frames jobs needs records recording
+--include common packing frames jobs record_keys records recording
 
 -- While workers of that version are still busy, this keeps scans to a small share of Redis's time.
 local STEP, PAUSE_PER_STEP_MS = 500, 20

@@ -2,7 +2,7 @@
 -- Makes the replies of a run's ended jobs, and so their records and frames, live at least this long from now.
 -- ARGV: the run; the seconds; the last answer's `next`, or "".
 -- Answer, packed: {jobs: how many this call found, next: nil when done}.
---include common frames jobs needs records recording run_keys
+--include common packing frames chunks jobs record_keys recording run_keys
 
 local run, seconds, jobs = ARGV[1], tonumber(ARGV[2]), 0
 local index = run_key('record-index', run)

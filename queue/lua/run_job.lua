@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- One ended job, with its reply. ARGV: the run; the id. Answer: its packed record, or packed nil.
---include common records record_view
+--include common packing record_keys records record_view
 
 local saved = current_record(ARGV[1], ARGV[2])
 if not saved then

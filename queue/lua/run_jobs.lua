@@ -3,7 +3,7 @@
 -- ARGV: the run; the last answer's `last`, or ""; the most to give; "1" to add the replies; "1" to add the records
 -- whose replies have expired but which later ones need.
 -- Answer, packed: {jobs, last, more}. It stops short once it holds a few megabytes.
---include common records record_view
+--include common packing record_keys records record_view
 
 local STEP, MOST_EXAMINED, MOST_BYTES = 32, 512, 2 ^ 21
 local run, last, most = ARGV[1], ARGV[2], tonumber(ARGV[3])

@@ -2,7 +2,7 @@
 -- The runs that have records, the one whose last job ended most recently first.
 -- ARGV: the last answer's `next`, or ""; the most to give; a text that their names must contain, or "".
 -- Answer, packed: {runs, next}. It may stop short, so call again with `next` until that is nil.
---include common records
+--include common packing record_keys
 
 local MOST_EXAMINED = 500
 local most, wanted = tonumber(ARGV[2]), ARGV[3]

@@ -3,7 +3,7 @@
 -- nothing else uses. It takes many calls, each of them short. ARGV: the run; the last answer's `next`, or "".
 -- Answer, packed: {jobs: how many replies this call deleted, next: nil when done}; or {pending: how many jobs of the
 -- run wait or run}, where it has deleted nothing.
---include common frames needs dead records pruning run_keys
+--include common packing frames chunks collection jobs needs dead record_keys records pruning run_keys
 
 local LETTERS_PER_STEP = 100
 local run, jobs = ARGV[1], 0

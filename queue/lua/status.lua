@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- How the queue stands. ARGV: the most runs to list. Answer: a packed map; schemas/keys.md has its fields.
---include common jobs needs waiting memory
+--include common packing jobs waking leases needs waiting arrivals memory
 
 -- A batch counts as one running job, and its other jobs as waiting.
 local leased, running = call('ZRANGE', prefix .. 'leases', 0, -1), {}

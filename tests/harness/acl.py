@@ -33,13 +33,16 @@ def documented_users():
     return {name: [rule.strip("'") for rule in rules.split()] for name, rules in found}
 
 
+def _included(path):
+    names = " ".join(re.findall(r"^ *--include (.*)", path.read_text(), re.M)).split()
+    files = {_LUA / f"lib/{name}.lua" for name in names}
+    return files.union(*map(_included, files))
+
+
 def _commands(script):
     """Of its own code, and of the library functions that it can reach."""
     source = script.read_text()
-    included = re.search(r"^--include (.*)", source, re.M)
-    library = "".join(
-        (_LUA / f"lib/{name}.lua").read_text() for name in (included[1].split() if included else ())
-    )
+    library = "".join(path.read_text() for path in _included(script))
     function = re.compile(r"^local function (\w+)(.*?)^end$", re.M | re.S)
     unreached = dict(function.findall(library))
     code = re.sub("--.*", "", source + function.sub("", library))

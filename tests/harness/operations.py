@@ -60,9 +60,9 @@ def script_source(name):
     folder = ROOT / "queue" / "lua"
 
     def included(line):
-        return "".join((folder / "lib" / f"{part}.lua").read_text() for part in line[1].split())
+        return "".join(script_source(f"lib/{part}") for part in line[1].split())
 
-    return re.sub(r"^--include (.*)\n", included, (folder / f"{name}.lua").read_text(), flags=re.M)
+    return re.sub(r"^ *--include (.*)\n", included, (folder / f"{name}.lua").read_text(), flags=re.M)
 
 
 def script(queue, name, *arguments, packed=True):

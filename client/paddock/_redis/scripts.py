@@ -16,11 +16,14 @@ class Script(NamedTuple):
     sha: str
 
 
-def _included(line: re.Match[bytes]) -> bytes:
-    return b"".join((_FOLDER / "lib" / f"{name}.lua").read_bytes() for name in line[1].decode().split())
+def _assemble(name: str) -> bytes:
+    def included(line: re.Match[bytes]) -> bytes:
+        return b"".join(_assemble(f"lib/{part}") for part in line[1].decode().split())
+
+    return re.sub(rb"(?m)^ *--include (.*)\n", included, (_FOLDER / f"{name}.lua").read_bytes())
 
 
 @functools.cache
 def load(name: str) -> Script:
-    source = re.sub(rb"(?m)^--include (.*)\n", _included, (_FOLDER / f"{name}.lua").read_bytes())
+    source = _assemble(name)
     return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest())

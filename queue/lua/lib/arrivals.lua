@@ -65,3 +65,10 @@ local function last_push_us()
   local idle_s = may_call('OBJECT', 'IDLETIME', key) and tonumber(redis.pcall('OBJECT', 'IDLETIME', key))
   return idle_s and math.min((clock[1] - idle_s + 1) * 1000000, now_us) or now_us
 end
+
+-- Of the waiting jobs and the unread messages.
+local function oldest_wait_ms()
+  local job_ms = call('ZRANGE', prefix .. 'waiting', 0, 0, 'WITHSCORES')[2]
+  local mark_us = unread_messages() > 0 and call('ZRANGE', prefix .. 'arrivals', 0, 0)[1]
+  return now - math.min(tonumber(job_ms) or now, mark_us and math.floor(mark_us / 1000) or now, now)
+end

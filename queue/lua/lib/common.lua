@@ -1,8 +1,9 @@
--- What every script starts with: its keys, the checks that it can finish, Redis's clock, and a msgpack writer.
+-- What every script starts with: its keys, the checks that it can finish, and Redis's clock.
 -- schemas/keys.md describes the keys, and how the files of lib/ get into a script.
 --
--- A script may have only 200 local names, and pays for making each function on every call. So a file of lib/ that few
--- calls need is one function, which gives a table of the others.
+-- A script may have only 200 local names, and pays for making each function on every call. So the scripts that run for
+-- every job include some files inside the functions that need them, and a file that few calls need is one function,
+-- which gives a table of the others.
 
 local call = redis.call
 local prefix = string.sub(KEYS[1], 1, -#'in' - 1)
@@ -32,6 +33,15 @@ end
 local clock = call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
 local now = math.floor(now_us / 1000)
+
+-- Gives a function that calls `make` the first time, and gives its table every time.
+local function once(make)
+  local made
+  return function()
+    made = made or make()
+    return made
+  end
+end
 
 local function type_of(key)
   return call('TYPE', prefix .. key).ok
@@ -64,13 +74,6 @@ local function unread_messages()
   return length_of('in') + length_of('triage')
 end
 
--- Of the waiting jobs and the unread messages. lib/arrivals.lua explains the marks.
-local function oldest_wait_ms()
-  local job_ms = call('ZRANGE', prefix .. 'waiting', 0, 0, 'WITHSCORES')[2]
-  local mark_us = unread_messages() > 0 and call('ZRANGE', prefix .. 'arrivals', 0, 0)[1]
-  return now - math.min(tonumber(job_ms) or now, mark_us and math.floor(mark_us / 1000) or now, now)
-end
-
 local function count(counter, by)
   return call('HINCRBY', prefix .. 'counters', counter, by)
 end
@@ -85,34 +88,4 @@ local function read_hash(key, fields)
     found[field] = values[i] or nil
   end
   return found
-end
-
--- cmsgpack cannot copy packed bytes, keep a map's order, or tell an empty map from an empty list. Here a value
--- is a string, a number, false for nil, or {bytes} for what is packed already, as `list` and `record` give it.
-local function encode(value)
-  if type(value) == 'table' then
-    return value[1]
-  end
-  return value and cmsgpack.pack(value) or '\192'
-end
-
-local function boolean(value)
-  return {value and '\195' or '\194'}
-end
-
-local function container(head, values)
-  local parts = {head}
-  for i, value in ipairs(values) do
-    parts[i + 1] = encode(value)
-  end
-  return {table.concat(parts)}
-end
-
-local function list(values)
-  return container(struct.pack('>BI4', 0xdd, #values), values)
-end
-
--- A map of the keys and values that alternate in `fields`, after a job's id, run and iteration if one is given.
-local function record(fields, job)
-  return container(struct.pack('>BI2', 0xde, #fields / 2 + (job and 3 or 0)) .. (job and job.who or ''), fields)
 end

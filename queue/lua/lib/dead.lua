@@ -2,10 +2,6 @@
 
 local DEAD_MAX_BYTES = 2 ^ 30
 
-local function expect_dead()
-  expect('zset', 'dead', 'dead-ids')
-end
-
 local function dead_id(letter, entry)
   return letter.id .. ':' .. letter.run .. ':' .. entry
 end

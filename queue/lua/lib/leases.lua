@@ -4,6 +4,10 @@
 -- this is added to the scores of such jobs' leases, and that version never finds them overdue.
 local FEATURE_LEASES = 2 ^ 50
 
+local function has_features(needs)
+  return string.find((needs or '') .. ',', ',[^,=]+,') ~= nil
+end
+
 local function lease_score(needs, lease_ms)
   return (has_features(needs) and FEATURE_LEASES or 0) + now + lease_ms
 end
@@ -20,23 +24,4 @@ local function end_leases(jobs)
   end
   call('ZREM', prefix .. 'leases', unpack(names))
   call('ZREM', prefix .. 'running:' .. jobs[1].run, unpack(ids))
-end
-
-local function end_lease(job)
-  end_leases({job})
-  rank_run(job.run)
-end
-
--- Ends a running job's lease, and makes it wait again.
-local function return_to_waiting(job)
-  end_lease(job)
-  call('HDEL', prefix .. 'job:' .. job.name, 'token', 'worker', 'started_ms')
-  call('HSET', prefix .. 'job:' .. job.name, 'attempt', job.attempt, 'lost', job.lost)
-  enqueue(job)
-end
-
--- Puts a running job back as if it had never been claimed.
-local function requeue(job)
-  job.attempt = job.attempt - 1
-  return_to_waiting(job)
 end

@@ -18,10 +18,6 @@ local function all_lanes()
   return lanes
 end
 
-local function has_features(text)
-  return string.find((text or '') .. ',', ',[^,=]+,') ~= nil
-end
-
 local function parse_needs(text)
   local needs = {policy = string.match(text, '^[^,]*'), limits = {}, features = {}}
   for name, value in string.gmatch(text, ',([^,=]+)=?([^,]*)') do

@@ -18,16 +18,6 @@ local function apply_deadline(run, deadline_ms)
   end
 end
 
--- A pending job or a dead letter keeps the records that it needs, however long it stays. The scripts of version 0.1.0
--- take no pin away, so lib/pruning.lua checks each one before it trusts it.
-local function pin_records(job, entries)
-  for _, entry in ipairs(entries) do
-    call('ZADD', run_key('record-pins', job.run), 0, entry .. ' ' .. job.id)
-    call('PERSIST', run_key('record', job.run))
-    call('PERSIST', run_key('record-index', job.run))
-  end
-end
-
 local function unpin_records(job, entries)
   for _, entry in ipairs(entries) do
     call('ZREM', run_key('record-pins', job.run), entry .. ' ' .. job.id)
@@ -76,6 +66,7 @@ local function rare_fields(job, ending)
   if job.parts and not (job.chain or job.limits or ending.keep or ending.value_hash) and (job.makers or '') == '' then
     return nil, job.frames
   end
+  --include needs binding
   local chain = job.chain and cmsgpack.unpack(job.chain) or {}
   local rare = {
     limits = job.limits, makers = job.makers ~= '' and job.makers or not job.parts and find_makers(job) or nil,

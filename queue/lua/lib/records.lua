@@ -1,16 +1,5 @@
 -- Reading the records of ended jobs. A run's records are the entries of one stream, in the order that the jobs ended.
--- A record is known by the id of its entry. schemas/keys.md describes the format.
-
-local RECORD_FORMAT = 1
-
-local function run_key(kind, run)
-  return prefix .. kind .. ':' .. run
-end
-
--- Enough of a digest to tell that an id has since gone to another job.
-local function short_digest(digest)
-  return string.sub(digest or '', -8)
-end
+-- A record is known by the id of its entry.
 
 -- `entry` is as XRANGE gives it. What a sweep's points share is in their `form`, and what few jobs have is in `rare`.
 local function parse_record(run, entry)
@@ -55,31 +44,6 @@ end
 local function status_in(reply)
   local length, start = string.match(reply, '\166replay..?.?\166status([\161-\191])()')
   return length and string.sub(reply, start, start + string.byte(length) - 161) or 'failed'
-end
-
--- The entries of the records of its own run that a job or a record needs: its checkpoint's, and those of the jobs that
--- made its kept frames.
-local function parent_entries(run, parent, makers)
-  local entries = {parent}
-  for makers_run, entry in string.gmatch(makers or '', '([^ /]+)/([^ /]+)/') do
-    entries[#entries + 1] = makers_run == run and entry or nil
-  end
-  return entries
-end
-
--- Keeps the index's total of the run's frames, in which each counts once however many lists have it.
-local function count_frame_bytes(run, ids, by)
-  local index = run_key('record-index', run)
-  for id in string.gmatch(ids, '[^ -]+') do
-    local uses = call('HINCRBY', index, 'uses:' .. id, by)
-    if uses == math.max(by, 0) then
-      local size = call('HGET', prefix .. 'frame:' .. id, 'size') or 0
-      call('HINCRBY', index, ':frame_bytes', string.format('%d', by * size))
-    end
-    if uses <= 0 then
-      call('HDEL', index, 'uses:' .. id)
-    end
-  end
 end
 
 -- The names of the texts and of the lists of frames that a record counts as a user of.

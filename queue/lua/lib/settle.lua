@@ -28,6 +28,7 @@ local function history_with(job, ending)
 end
 
 local function bury(job, ending, cap)
+  --include dead
   job = job.is_partial and load_job(job.name) or job
   local entry = count('dead_entry', 1)
   local key, bytes = 'dead:' .. entry, job.size + #ending.reply
@@ -183,31 +184,4 @@ local function settle(job, ending, dead_cap)
   job.ending = ending
   settle_all({job}, dead_cap)
   return ending.dead_entry
-end
-
--- The ending of a job that no cell finished. Its reply has the fields of schemas/reply_pack.c.
-local function verdict(job, status, error_type, message, hint)
-  local reply = record({
-    'v', 1,
-    'meta', {job.meta},
-    'attempt', math.max(job.attempt, 1),
-    'replay', tonumber(job.replay),
-    'status', status,
-    'value', false,
-    'preview', '',
-    'stdout', '',
-    'stderr', '',
-    'error', record({'type', error_type, 'message', message, 'line', false, 'traceback', '', 'hint', hint or false}),
-    'events', list({}),
-    'artifacts', record({}),
-    'lookahead', false,
-    'kept', false,
-    'usage', record({'queue_ms', waited_ms(job), 'run_ms', 0, 'cpu_ms', 0, 'peak_memory_mb', 0}),
-    'provenance', false,
-  }, job)
-  return {status = status, reply = encode(reply), reason = message}
-end
-
-local function cancellation(job)
-  return verdict(job, 'cancelled', 'Cancelled', 'the job was cancelled')
 end

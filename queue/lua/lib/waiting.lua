@@ -1,8 +1,6 @@
 -- The order of waiting jobs. In each lane, `runs` ranks the runs, `ready:<run>` ranks a run's jobs, and `last-tries`
 -- has the jobs that must run alone.
 
-local MAX_LOST = 3
-
 -- Scores pack several figures into a double's 53 bits, the priority highest.
 local PRIORITY_STEP, SLOTS_STEP, MAX_SLOTS = 2 ^ 51, 2 ^ 39, 4095
 
@@ -10,22 +8,6 @@ local PRIORITY_STEP, SLOTS_STEP, MAX_SLOTS = 2 ^ 51, 2 ^ 39, 4095
 -- lane, its id is mirrored in the common `ready:<run>`. A mirror has this score, which no real entry has, since `seq`
 -- starts at 1. A run that has only mirrors there is ranked below the lowest priority.
 local MIRROR_SCORE, ONLY_MIRRORS = 2 * PRIORITY_STEP, 3
-
-local function is_last_try(job)
-  return tonumber(job.lost) == MAX_LOST - 1
-end
-
-local function wake(workers, reason)
-  for _, worker in ipairs(workers) do
-    call('RPUSH', prefix .. 'wake:' .. worker, reason)
-    call('EXPIRE', prefix .. 'wake:' .. worker, 60)
-  end
-end
-
--- Wakes one worker more than there are jobs, in case one of those workers has just died.
-local function wake_idle(jobs)
-  wake(call('SPOP', prefix .. 'idle', jobs + 1), 'claim')
-end
 
 local woken_lanes = {}
 
@@ -58,11 +40,6 @@ end
 -- Claims take the lowest score: by priority, then by the slots that the run is using, then by its turn.
 local function run_score(run, priority, turn)
   return priority * PRIORITY_STEP + math.min(slots_of(run), MAX_SLOTS) * SLOTS_STEP + turn % SLOTS_STEP
-end
-
--- Whether any job waits in a lane. On a quiet queue this spares several reads, twice for each job.
-local function has_ready_jobs()
-  return call('EXISTS', prefix .. 'runs', prefix .. 'last-tries', prefix .. 'lanes') > 0
 end
 
 -- Call this after a run's jobs or slots have changed. The run goes behind those that rank the same.
@@ -169,4 +146,23 @@ local function waiting_job(lane, name, as_last_try)
     call('ZREM', prefix .. 'ready:' .. run, id)
   end
   rank_run(run)
+end
+
+local function end_lease(job)
+  end_leases({job})
+  rank_run(job.run)
+end
+
+-- Ends a running job's lease, and makes it wait again.
+local function return_to_waiting(job)
+  end_lease(job)
+  call('HDEL', prefix .. 'job:' .. job.name, 'token', 'worker', 'started_ms')
+  call('HSET', prefix .. 'job:' .. job.name, 'attempt', job.attempt, 'lost', job.lost)
+  enqueue(job)
+end
+
+-- Puts a running job back as if it had never been claimed.
+local function requeue(job)
+  job.attempt = job.attempt - 1
+  return_to_waiting(job)
 end

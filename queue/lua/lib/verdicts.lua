@@ -1,0 +1,28 @@
+-- The replies that scripts make themselves.
+
+-- The ending of a job that no cell finished. Its reply has the fields of schemas/reply_pack.c.
+local function verdict(job, status, error_type, message, hint)
+  local reply = record({
+    'v', 1,
+    'meta', {job.meta},
+    'attempt', math.max(job.attempt, 1),
+    'replay', tonumber(job.replay),
+    'status', status,
+    'value', false,
+    'preview', '',
+    'stdout', '',
+    'stderr', '',
+    'error', record({'type', error_type, 'message', message, 'line', false, 'traceback', '', 'hint', hint or false}),
+    'events', list({}),
+    'artifacts', record({}),
+    'lookahead', false,
+    'kept', false,
+    'usage', record({'queue_ms', waited_ms(job), 'run_ms', 0, 'cpu_ms', 0, 'peak_memory_mb', 0}),
+    'provenance', false,
+  }, job)
+  return {status = status, reply = encode(reply), reason = message}
+end
+
+local function cancellation(job)
+  return verdict(job, 'cancelled', 'Cancelled', 'the job was cancelled')
+end
