@@ -5,10 +5,11 @@
 
 enum {
     /* No reply is held for longer than this, and no job is kept from other workers for longer. */
-    LONGEST_MS = 50,
+    LONGEST_MS = 100,
     /* Putting jobs back costs more than a batch saves, so a batch is sized to end well before that. */
-    PLANNED_MS = 35,
-    GROWTH = 4,
+    PLANNED_MS = 70,
+    GROWTH =
+        8, /* One short job says little about the next, so a batch is at most this many times the last. */
 };
 
 static struct job_group members(const struct batches *batches, uint64_t batch, enum local_state state) {
@@ -65,6 +66,16 @@ static void on_overdue(void *context) {
             return;
         }
         end_batch(batches, job->batch);
+    }
+}
+
+void batches_cut_one(struct batches *batches) {
+    struct local_job *job;
+    TAILQ_FOREACH(job, &batches->control->core->jobs, entry) {
+        if (job->state == LOCAL_AHEAD) {
+            end_batch(batches, job->batch);
+            return;
+        }
     }
 }
 

@@ -21,5 +21,8 @@ uint64_t batches_begin(struct batches *batches, bool has_several);
 void batches_finish(struct batches *batches, struct local_job *job, struct outcome *outcome);
 void batches_requeue(struct batches *batches, struct local_job *job);
 
+/* Cuts a batch short, if there is one, so that its slot is free after the job that is in it. */
+void batches_cut_one(struct batches *batches);
+
 /* Starts the jobs whose turn in their batch has come. */
 void batches_advance(struct batches *batches);

@@ -122,6 +122,8 @@ static void start(const struct claims *claims, struct control_call *call, redisR
 void claims_start(void *context, struct control_call *call, const redisReply *claims,
                   const redisReply *ahead) {
     const struct claims *self = context;
+    if (call->has_newcomer)
+        batches_cut_one(self->batches);
     if (!claims || claims->elements == 0) {
         head_start_end(self->head_start, call, NULL);
         return;

@@ -13,6 +13,7 @@ enum answer_field {
     ANSWER_CLAIMS,
     ANSWER_ASK_AGAIN_MS,
     ANSWER_AHEAD,
+    ANSWER_HAS_NEWCOMER,
 };
 
 void control_init(struct control *control, struct core *core, void (*changed)(void *context, const char *why),
@@ -84,6 +85,7 @@ static void take_answer(struct control_call *call, redisReply *const *answer) {
     struct control *control = call->control;
     const redisReply *claims = answer[ANSWER_CLAIMS];
     int unfilled = call->slots - (int)claims->elements;
+    call->has_newcomer = answer[ANSWER_HAS_NEWCOMER]->integer;
     if (call->done)
         call->done(call->context, answer[ANSWER_RESULT]);
     /* Redis lists this worker as idle, and so will wake it, only if a slot stayed unfilled. */

@@ -74,9 +74,24 @@ local function accept(job)
     grant(job)
   else
     write_job('job:' .. job.name, job)
-    queueing().enqueue(job, last_enqueued)
+    has_newcomer = queueing().enqueue(job, last_enqueued) or has_newcomer
     last_enqueued = job
   end
+end
+
+-- The points of a sweep name the same frames, which cannot change during this call.
+local last_bound
+
+local function bind_as_before(job)
+  local needs, last = job.needs, last_bound
+  if last and last.job.run == job.run and last.job.refs == job.refs and last.needs == needs then
+    job.frames, job.makers, job.needs = last.job.frames, last.job.makers, last.job.needs
+    ref_frames(job.frames, '1')
+    return nil
+  end
+  local missing = bind_frames(job)
+  last_bound = not missing and {job = job, needs = needs}
+  return missing
 end
 
 local function accept_step(job)
@@ -126,7 +141,7 @@ local function admit(job, place)
   elseif job.after then
     return accept_step(job)
   end
-  local missing = bind_frames(job)
+  local missing = bind_as_before(job)
   if missing then
     return refuse(job, missing, frames_hint())
   end

@@ -71,6 +71,15 @@ def script(queue, name, *arguments, packed=True):
     return msgpack.unpackb(answer) if packed else answer
 
 
+def admit(queue, job, priority=1):
+    """Sends what a worker with no free slot does for a message in triage, and gives the answer."""
+    message = msgpack.packb(job)
+    who = msgpack.packb({field: job[field] for field in ("id", "run", "iteration")})[1:]
+    parsed = [message, len(message), "", 0, job["run"], job["id"], 0, who, b"\xc0", job["id"]]
+    parsed += [priority, 0, "research", 60, "faults", "", "research", "", "", ""]
+    return script(queue, "admit", "w", "t", 1000, 10, 0, 0, "triage", 1, *parsed, packed=False)
+
+
 def wait_until(queue, **figures):
     """Waits until the queue's status has these figures."""
 

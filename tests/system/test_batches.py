@@ -12,6 +12,7 @@ import pytest
 from harness import Worker, release, wait_for
 from harness.operations import (
     FOREVER,
+    admit,
     cancel,
     expire_lease,
     holder,
@@ -58,7 +59,7 @@ class Actor:
     def call(self, name, free, *arguments):
         token = f"token{next(self.calls)}"
         worker = ("actor", token, 600_000, 10, free, 0)
-        result, claims, _, ahead = script(self.queue, name, *worker, *arguments, packed=False)
+        result, claims, _, ahead, _ = script(self.queue, name, *worker, *arguments, packed=False)
         claimed, ahead = ([claim[2].decode() for claim in group] for group in (claims, ahead))
         self.tokens |= dict.fromkeys(claimed + ahead, token)
         return result, claimed, ahead
@@ -136,6 +137,16 @@ def test_a_batch_counts_as_one_slot_of_its_run(actor):
     assert actor.call("claim", 2)[1].count("p4") == 1
 
 
+def test_admitting_a_new_run_or_a_higher_priority_asks_for_a_batch_to_be_cut(queue):
+    def cuts(id, run, priority):
+        job = {"id": id, "run": run, "iteration": 0, "code": "1"}
+        queue.redis.lpush(queue.key("triage"), msgpack.packb(job))
+        return admit(queue, job, priority)[4]
+
+    sent = [("a", 1), ("a", 1), ("b", 1), ("a", 2), ("a", 0), ("a", 0)]
+    assert [cuts(f"j{n}", *job) for n, job in enumerate(sent)] == [1, 0, 1, 0, 1, 0]
+
+
 def test_the_jobs_of_a_lost_batch_run_one_by_one(actor):
     admitted(actor, 60)
     batch = actor.batch(3)
@@ -191,7 +202,7 @@ def test_a_long_job_holds_back_neither_replies_nor_the_jobs_behind_it(queue):
     assert {reply["attempt"] for reply in replies(queue, SWEEP)} == {1}
 
 
-@pytest.mark.parametrize("upset", ["stop", "kill", "cancel"])
+@pytest.mark.parametrize("upset", ["stop", "kill", "cancel", "newcomers"])
 def test_a_backlog_that_is_upset_half_way_gets_one_reply_for_each_job(queue, upset):
     send(queue, 400)
     with Worker(queue, "--lease", 2) as worker:
@@ -201,6 +212,8 @@ def test_a_backlog_that_is_upset_half_way_gets_one_reply_for_each_job(queue, ups
         elif upset == "cancel":
             cancel(queue, "sweep")
             wait_until_empty(queue)
+        elif upset == "newcomers":
+            assert [queue.value(f"{n}") for n in range(10)] == [*range(10)]
     assert upset == "kill" or "leases" not in keys(queue)
     with Worker(queue, "--lease", 2):
         wait_until_empty(queue)

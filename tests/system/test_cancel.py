@@ -8,6 +8,7 @@ import msgpack
 from harness import Worker
 from harness.operations import (
     FOREVER,
+    admit,
     cancel,
     dead_letters,
     holder,
@@ -72,15 +73,6 @@ def test_a_cancel_catches_unread_jobs_and_spares_later_ones(queue):
         assert [queue.reply(job)["status"] for job in spared] == ["ok"] * 3
         wait_until_empty(queue)
         assert "tombstones" not in keys(queue)
-
-
-def admit(queue, job):
-    """What a worker with no free slot sends for a message in triage."""
-    message = msgpack.packb(job)
-    who = msgpack.packb({field: job[field] for field in ("id", "run", "iteration")})[1:]
-    parsed = [message, len(message), "", 0, job["run"], job["id"], 0, who, b"\xc0", job["id"]]
-    parsed += [1, 0, "research", 60, "faults", "", "research", "", "", ""]
-    script(queue, "admit", "w", "t", 1000, 10, 0, 0, "triage", 1, *parsed, packed=False)
 
 
 def test_that_holds_in_whatever_order_workers_admit_messages(queue):

@@ -32,7 +32,9 @@ def walk(path, outer, missing):
         if definition := re.match(DEFINED, line.lstrip()):
             scope += [(name, depth) for name in names(definition)]
         for part in line.split()[1:] if line.lstrip().startswith("--include ") else ():
-            scope += [(name, depth) for name in walk(LUA / f"lib/{part}.lua", outer | {*dict(scope)}, missing)]
+            scope += [
+                (name, depth) for name in walk(LUA / f"lib/{part}.lua", outer | {*dict(scope)}, missing)
+            ]
         code = re.sub(r"'(?:\\.|[^'])*'|--.*", "", line)
         missing |= {(path.name, name) for name in {*USED.findall(code)} & SHARED - outer - {*dict(scope)}}
     return [name for name, depth in scope if depth == 0]
@@ -46,6 +48,8 @@ def test_a_script_includes_all_that_it_uses(script):
 
 def test_an_include_counts_only_inside_its_function(tmp_path):
     script = tmp_path / "script.lua"
-    script.write_text("local function inner()\n  --include packing\n  return list({})\nend\nreturn encode(1)\n")
+    script.write_text(
+        "local function inner()\n  --include packing\n  return list({})\nend\nreturn encode(1)\n"
+    )
     walk(script, set(), missing := set())
     assert missing == {("script.lua", "encode")}

@@ -34,10 +34,6 @@ end
 
 -- Gives the job its frames' ids and their makers, or says which frame is missing. `early` is what bind_early gave.
 local function bind_frames(job, early)
-  if job.refs == '' then
-    job.frames, job.makers = '', nil
-    return nil
-  end
   local ids, makers, next_early = {}, {}, string.gmatch(early or '', '%S+')
   for ref in string.gmatch(job.refs or '', '%S+') do
     local early_id, id, _, _, is_kept = next_early(), resolve_frame(ref, job.run)

@@ -1,6 +1,7 @@
 -- A script that a worker calls on its control link ends by filling that worker's free slots.
--- ARGV starts with the six values below. The answer is {the script's own result, the claims, the milliseconds
--- after which to ask again for jobs that were left to other workers, or 0, the jobs claimed ahead}.
+-- ARGV starts with the six values below. The answer is {the script's own result; the claims; the milliseconds after
+-- which to ask again for jobs that were left to other workers, or 0; the jobs claimed ahead; 1 where the worker is to
+-- cut a batch short, or 0}.
 
 local worker = {
   name = ARGV[1],
@@ -14,6 +15,7 @@ local worker = {
 local OWN_ARGS = 7
 
 local claims, claims_ahead, ask_again_ms = {}, {}, 0
+local has_newcomer = false -- This call has admitted a job that should not wait for a batch to end.
 local positions = {} -- By job name, for the messages that came with this call. The worker has their bytes.
 
 expect_queue()
@@ -65,5 +67,5 @@ local function fill_slots(result, changed_run)
   elseif call('EXISTS', prefix .. 'runs', prefix .. 'idle') == 2 then
     wake_idle(call('ZCARD', prefix .. 'waiting'))
   end
-  return {result, claims, ask_again_ms, claims_ahead}
+  return {result, claims, ask_again_ms, claims_ahead, has_newcomer and not claims[1] and 1 or 0}
 end

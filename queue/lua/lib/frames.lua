@@ -10,7 +10,10 @@ end
 
 -- `ids` is a list with spaces between, or nil. It may have "-" in place of an id.
 local function ref_frames(ids, by)
-  for id in string.gmatch(ids or '', '[^ -]+') do
+  if not ids or ids == '' then
+    return
+  end
+  for id in string.gmatch(ids, '[^ -]+') do
     if call('HINCRBY', prefix .. 'frame:' .. id, 'refs', by) <= 0 then
       hold_frame(id, FRAME_GRACE_MS)
     end

@@ -74,17 +74,18 @@ local function choose_lane(job)
   return lane_for(needs), found.unable_outside_lanes == 0 or found.able_in_lanes == 0 and found.able > 0, able
 end
 
--- `ahead` is a job that has just been added. Where this one stands behind it, the run's rank is as it was.
-local function add_ready(lane, job, score, priority, ahead)
+-- `before` is nil, or a job that has just been added. Where this one stands behind it, the run's rank is as it was.
+-- True where the run has moved up, or had no job ready.
+local function add_ready(lane, job, score, priority, before)
   call('ZADD', lane_key(lane, 'ready:' .. job.run), score, job.id)
-  if not (ahead and ahead.run == job.run and ahead.lane == job.lane and ahead.priority == priority) then
-    call('ZADD', lane_key(lane, 'runs'), 'LT', run_score(job.run, priority, job.seq), job.run)
-  end
+  return not (before and before.run == job.run and before.lane == job.lane and before.priority == priority)
+    and call('ZADD', lane_key(lane, 'runs'), 'LT', 'CH', run_score(job.run, priority, job.seq), job.run) == 1
 end
 
 -- A job keeps its `seq`, so one that comes back stands ahead of those that never started. A script that admits many
--- jobs gives the one that it enqueued last as `ahead`.
-local function enqueue(job, ahead)
+-- jobs gives the one that it enqueued last as `before`. Gives what add_ready gives.
+local function enqueue(job, before)
+  local has_moved_up = false
   local lane, mirrored, able = choose_lane(job)
   if lane ~= (job.lane or '') then
     job.lane = lane
@@ -95,7 +96,7 @@ local function enqueue(job, ahead)
     call('ZADD', lane_key(lane, 'last-tries'), job.seq, job.name)
     wake_idle(call('SCARD', prefix .. 'idle'))
   else
-    add_ready(lane, job, job.priority * PRIORITY_STEP + job.seq, job.priority, ahead)
+    has_moved_up = add_ready(lane, job, job.priority * PRIORITY_STEP + job.seq, job.priority, before)
   end
   if mirrored then
     add_ready('', job, MIRROR_SCORE, ONLY_MIRRORS)
@@ -104,6 +105,7 @@ local function enqueue(job, ahead)
     call('ZADD', prefix .. 'lanes', 0, lane)
     wake_able(lane, able)
   end
+  return has_moved_up
 end
 
 local function remove_last_try(lane, name)
