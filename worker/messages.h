@@ -25,7 +25,7 @@ enum cell_message {
     /* To a zygote, first: {policies: [JSON text], full: bool, huge_pages: bool, tuning: bool,
      * landlock_abi: int, private_paths: [str], libraries: [str]}. The policies share one environment. The
      * zygote imports `libraries` besides their `preload`. `full` also imports their
-     * `preload_on_demand`. Without `tuning`, the zygote skips every optional speed measure. `landlock_abi` is
+     * `preload_on_demand`. Without `tuning`, the zygote skips every optional measure. `landlock_abi` is
      * the one to use, 0 for none. No cell may be able to read `private_paths`. */
     ZYGOTE_CONFIGURE = 1,
     /* From a zygote, once it can fork: {versions: {python, numpy, pandas, …}, loadable: [str]}, where

@@ -4,7 +4,7 @@
 #include "cli/doctor/trial.h"
 #include "cli/local/private.h"
 #include "cli/render/output.h"
-#include "worker/confine/confine.h"
+#include "worker/confine/landlock.h"
 #include "worker/supervisor/host.h"
 
 #include <stdio.h>
@@ -97,7 +97,7 @@ static void put_host(struct buf *out, const struct examination *found) {
     put_number(out, "uid", geteuid());
     put_number(out, "cores", host_cores());
     put_number(out, "memory_bytes", host_memory_bytes());
-    put_number(out, "landlock_abi", confine_landlock_abi());
+    put_number(out, "landlock_abi", landlock_offered_abi());
     put_number(out, "landlock_abi_used", found->host.landlock_abi);
     put_text(out, "redis_server", span_of(found->redis_server));
     put_text(out, "cache_dir", span_of(found->host.cache_parent));
@@ -168,7 +168,7 @@ static int print_as_json(const struct examination *found, struct error *err) {
 }
 
 static void add_landlock(struct table *table, int used) {
-    int offered = confine_landlock_abi();
+    int offered = landlock_offered_abi();
     table_add(table, "Landlock");
     if (offered == 0)
         table_add(table, "none: a worker starts only with --no-landlock");

@@ -1,7 +1,7 @@
 #include "cli/options/host.h"
 
 #include "base/text.h"
-#include "worker/confine/confine.h"
+#include "worker/confine/landlock.h"
 
 #include <stdlib.h>
 
@@ -21,7 +21,7 @@ int args_host(const struct args *args, struct host_choice *ret, struct error *er
     int64_t cap = INT32_MAX;
     if (args_int(args, "landlock-abi", 1, INT32_MAX, &cap, err) < 0)
         return -EINVAL;
-    int abi = args_flag(args, "no-landlock") ? 0 : confine_landlock_abi();
+    int abi = args_flag(args, "no-landlock") ? 0 : landlock_offered_abi();
     *ret = (struct host_choice){
         .landlock_abi = abi < cap ? abi : (int)cap,
         .huge_pages = !args_flag(args, "no-huge-pages"),

@@ -71,7 +71,7 @@ static struct grant *grants;
 static size_t grant_count;
 static int own_maps = -1;
 
-int confine_landlock_abi(void) {
+int landlock_offered_abi(void) {
     long abi = syscall(CALL_CREATE_RULESET, NULL, 0, ASK_FOR_VERSION);
     return abi < 0 ? 0 : (int)abi;
 }

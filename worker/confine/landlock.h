@@ -1,7 +1,11 @@
 /* Which files a cell may open. */
 #pragma once
 
-#include "worker/confine/confine.h"
+#include "base/error.h"
+#include "worker/confine/options.h"
+
+/* The Landlock ABI that paddock can use on this host, or 0 where there is none. */
+int landlock_offered_abi(void);
 
 /* In the zygote: opens each readable path once, for all its cells. */
 int landlock_prepare(const struct confine_options *options, struct error *err);

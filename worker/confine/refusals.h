@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "worker/confine/confine.h"
+#include "base/error.h"
+#include "worker/confine/options.h"
 
 /* In the zygote, before the filter is loaded: takes over SIGSYS. */
 int refusals_prepare(const struct confine_options *options, struct error *err);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "worker/confine/confine.h"
 #include "worker/confine/filter.h"
 
 #include <fcntl.h>
@@ -74,7 +73,7 @@ static int64_t limit_memory_and_cpu(const struct limits *limits, struct error *e
     return result < 0 ? result : (resident - shared) * getpagesize();
 }
 
-int64_t confine_limits(const struct limits *limits, double file_mb, struct error *err) {
+int64_t rlimits_set(const struct limits *limits, double file_mb, struct error *err) {
     int result = set(RLIMIT_FSIZE, "RLIMIT_FSIZE", file_mb * BYTES_PER_MB, file_mb * BYTES_PER_MB, err);
     if (result == 0)
         result = set(RLIMIT_NOFILE, "RLIMIT_NOFILE", OPEN_FILES, OPEN_FILES, err);

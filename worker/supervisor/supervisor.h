@@ -15,7 +15,7 @@ struct supervisor_options {
     int64_t dead_letter_cap;
     int landlock_abi;
     bool huge_pages;
-    bool no_tuning; /* zygotes skip every optional speed measure */
+    bool no_tuning; /* zygotes skip every measure of their tuning */
     const char *cache_parent;
     uint64_t cache_cap;
     int64_t checkpoint_cap; /* in bytes */

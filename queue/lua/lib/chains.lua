@@ -64,7 +64,10 @@ local function chains()
       return 'ready', saved
     end
     local status = saved and saved.status or status_in(call('GET', prefix .. 'result:' .. name))
-    return 'unfit', status == 'ok' and no_checkpoint or 'ended as `' .. status .. '`, and not as `ok`'
+    if status ~= 'ok' then
+      return 'unfit', 'ended as `' .. status .. '`, and not as `ok`'
+    end
+    return 'unfit', saved and no_checkpoint or 'ended `ok`, but has no record as a checkpoint'
   end
 
   -- Workers admit messages side by side, so a job may be read before the one that it continues. That one is unknown

@@ -2,7 +2,7 @@
 
 #include "worker/sandbox/guards/exhaustion.h"
 
-#include "worker/confine/confine.h"
+#include "worker/confine/rlimits.h"
 #include "worker/sandbox/cell/events.h"
 #include "worker/sandbox/source.h"
 #include "worker/sandbox/stack.h"
@@ -28,7 +28,7 @@ int64_t exhaustion_set_limits(struct wire_item limits, double file_mb, int64_t t
     struct limits parsed = {0};
     struct error err;
     int64_t private_bytes =
-        limits_parse(limits, &parsed, &err) < 0 ? -EINVAL : confine_limits(&parsed, file_mb, &err);
+        limits_parse(limits, &parsed, &err) < 0 ? -EINVAL : rlimits_set(&parsed, file_mb, &err);
     if (private_bytes < 0)
         supervisor_socket_give_up(err.text);
     memory_limit_mb = parsed.of[LIMIT_MEMORY_MB];

@@ -1,4 +1,4 @@
-/* Which of the speed measures are on. Each one checks what it assumes of Python, the C library and the
+/* Which measures of the tuning are on. Each one checks what it assumes of Python, the C library and the
  * kernel, and is switched off where that does not hold. Jobs give the same results with any of them off. */
 #pragma once
 
