@@ -1,9 +1,12 @@
 """The placebo check through a real worker. tests/checks tries it on many more backtests."""
 
+import contextlib
 import json
 import os
+import resource
 import signal
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -127,15 +130,19 @@ def test_a_rerun_that_gave_its_slot_back_runs_again(client):
     assert reply.placebo == alone
 
 
-def test_a_new_cell_goes_on_with_a_check_whose_own_cell_was_killed(queue):
+@pytest.mark.parametrize("upset", ["killed", "short of room"])
+def test_a_new_cell_goes_on_with_a_check_whose_own_cell_fails(queue, upset):
     """While a rerun on a cut waits at its gate, only the cell that chose the cuts holds the real frame."""
     code = f"if len(p) < {len(BARS)}:\n{textwrap.indent(GATED, '    ')}\nresult = p['Close'].shift(-1)"
     with Worker(queue, slots=1) as worker, paddock.connect(queue.url, queue=queue.name) as client:
         checked = client.submit(code, frames={"p": BARS}, check=["lookahead"])
         gates(worker)
         (judge,) = wait_for(lambda: len(cells := worker.cells_with_a_frame()) == 1 and cells, "that cell")
-        os.kill(judge, signal.SIGKILL)
-        wait_for(lambda: not is_alive(judge), "that cell to die")
+        if upset == "killed":
+            os.kill(judge, signal.SIGKILL)
+            wait_for(lambda: not is_alive(judge), "that cell to die")
+        else:
+            resource.prlimit(judge, resource.RLIMIT_AS, (1, 1))
 
         def reply_with_gates_open():
             for gate in find(worker.scratch, "**/gate"):
@@ -144,6 +151,24 @@ def test_a_new_cell_goes_on_with_a_check_whose_own_cell_was_killed(queue):
 
         reply = wait_for(reply_with_gates_open, "the verdict")
         assert (reply.lookahead.verdict, reply.lookahead.cuts) == ("leak", 12)
+
+
+def test_the_surrogates_that_are_held_at_once_fit_in_the_jobs_memory(queue):
+    """Each takes 37 MB, and its rerun has a copy. So there is room for only one of three slots."""
+    wide = pd.DataFrame(np.zeros((len(BARS), 8000)), BARS.index).add_prefix("c").assign(Close=BARS["Close"])
+    code = f"if p['Close'].sum() != {float(BARS['Close'].sum())}:\n{textwrap.indent(GATED, '    ')}\n{HONEST}"
+    with Worker(queue, slots=3) as worker, paddock.connect(queue.url, queue=queue.name) as client:
+        checked = client.submit(code, frames={"p": wide}, check=["placebo"], limits={"memory_mb": 128})
+        for _ in range(4):
+            (gate,) = gates(worker)
+            files = {}
+            for link in Path(f"/proc/{worker.pid}/fd").iterdir():
+                with contextlib.suppress(OSError):
+                    if "memfd:" in os.readlink(link):
+                        files[link.stat().st_ino] = link.stat().st_size
+            assert 70 << 20 < sum(files.values()) < 128 << 20
+            gate.unlink()
+        client.cancel(checked)
 
 
 def test_a_released_worker_leaves_the_job_to_a_new_one(queue):

@@ -29,8 +29,8 @@ int ending_set_value(struct ending *ending, PyObject *value, bool with_preview);
  * nothing. */
 _Noreturn void ending_send(const struct ending *ending);
 
-/* The same in two parts, for a step after which the cell goes on. Each frees what it has sent. The second
- * keeps the socket's lock, and returns. */
+/* The same in two parts, for a step or a call after which the cell goes on. Each frees what it has sent. The
+ * second keeps the socket's lock, and returns. */
 void ending_send_value(struct ending *ending);
 void ending_send_result(struct ending *ending);
 

@@ -161,7 +161,10 @@ def _check_step(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -
 
 @np.errstate(all="ignore")
 def _check_vary(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
-    """args: variants, and the first five of `check_step`'s. inputs: the root frames."""
+    """args: variants, and check, seed, frames, kept and most_bytes as for `check_step`.
+
+    inputs: the root frames.
+    """
     return {"written": _write_variants(_check(args, inputs), args["variants"], args, out)}
 
 

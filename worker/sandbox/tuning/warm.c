@@ -91,14 +91,14 @@ void warm_zygote(bool insist) {
  * spare made for itself. */
 static bool fault_in(struct span pages) {
     const struct page_run *runs = (const void *)pages.data;
+    bool worked = false;
     for (size_t i = 0; i < pages.len / sizeof *runs; i++) {
         if (i % RUNS_PER_STEP == 0 && supervisor_socket_has_message())
-            break;
+            return true;
         int advice = runs[i].written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-        if (madvise((void *)runs[i].start, runs[i].len, advice) < 0 && errno == EINVAL && i == 0)
-            return false;
+        worked |= madvise((void *)runs[i].start, runs[i].len, advice) == 0;
     }
-    return pages.len > 0;
+    return worked;
 }
 
 bool warm_spare(struct span pages) {

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     MOST_VARIANTS = 48, /* as in calls.py */
@@ -27,6 +28,7 @@ struct variant {
     struct wire_item description; /* within `batch` */
     int file;          /* shared with the variants that the same call wrote, until its rerun is done */
     struct buf places; /* packed: where its frames are in that file */
+    double bytes;      /* its share of that file */
     struct rerun rerun;
     int pick;
     char *failure;
@@ -46,8 +48,10 @@ struct checker {
     struct report lack; /* says why the root frames cannot be had */
 
     enum check check;
-    struct buf batch; /* the last answer of check_step */
-    int out;          /* what the running call writes to, or -1 while none runs */
+    struct buf batch;       /* the last answer of check_step */
+    int out;                /* what the running call writes to, or -1 while none runs */
+    struct cell *kept_cell; /* between two calls of one check */
+    bool reuses_cell;       /* The last call went to that cell. */
     struct variant variants[MOST_VARIANTS];
     size_t variant_count;
     struct borrower borrower;
@@ -55,6 +59,8 @@ struct checker {
 
 static void next_check(struct checker *checker);
 static void advance(struct checker *checker);
+static void call_step(struct checker *checker);
+static bool call_vary(struct checker *checker);
 
 /* Whichever rerun or call is left last is in the job's own slot, and so is never recalled. */
 static void leave_slot(struct checker *checker) {
@@ -75,6 +81,12 @@ static void drop_batch(struct checker *checker) {
     buf_free(&checker->batch);
     while (checker->borrower.slots > 0)
         borrower_return(&checker->borrower);
+}
+
+static void drop_kept_cell(struct checker *checker) {
+    if (checker->kept_cell)
+        cell_discard(checker->kept_cell);
+    checker->kept_cell = NULL;
 }
 
 static void give_up(struct checker *checker, const char *reason) {
@@ -144,21 +156,32 @@ static void begin_args(struct buf *args, const struct checker *checker, size_t m
 /* After false, the checker may be gone. */
 static bool call(struct checker *checker, const char *name, const struct buf *args, const int *inputs,
                  size_t count, cell_runner_callback *done) {
+    close_fd(&checker->out);
     if (gave_up_for(checker, checker->out = memory_file_new()))
         return false;
+    checker->reuses_cell = checker->kept_cell != NULL;
     cell_runner_call(&checker->runner, name, buf_span(args), inputs, count, checker->out, done, checker);
     return true;
+}
+
+/* A cell's first call sets its rlimits for good, so a later call may fail where it would not in a new cell.
+ */
+static bool needs_new_cell(const struct checker *checker, const struct report *report) {
+    return checker->reuses_cell && report->outcome.status != STATUS_OK;
 }
 
 static void run_written(struct checker *checker, struct wire_item answer) {
     struct wire_item written = wire_get(answer, "written"), places;
     size_t first = checker->variant_count - count_variants(checker, VARIANT_UNWRITTEN), next = first;
+    struct stat out = {0};
+    fstat(checker->out, &out);
     for (; next < checker->variant_count && wire_next(&written.body, &places); next++) {
         struct variant *variant = &checker->variants[next];
         variant->file = fcntl(checker->out, F_DUPFD_CLOEXEC, 0);
         if (gave_up_for(checker, variant->file < 0 ? -errno : 0))
             return;
         buf_add_span(&variant->places, places.body);
+        variant->bytes = (double)out.st_size / (double)written.count;
         variant->state = VARIANT_WRITTEN;
     }
     close_fd(&checker->out);
@@ -170,6 +193,10 @@ static void run_written(struct checker *checker, struct wire_item answer) {
 
 static void on_varied(void *context, struct report *report) {
     struct checker *checker = context;
+    if (needs_new_cell(checker, report)) {
+        call_vary(checker);
+        return;
+    }
     leave_slot(checker);
     if (!gave_up_on(checker, report))
         run_written(checker, wire_read(buf_span(&report->outcome.value)));
@@ -189,6 +216,10 @@ static bool call_vary(struct checker *checker) {
 
 static void on_stepped(void *context, struct report *report) {
     struct checker *checker = context;
+    if (needs_new_cell(checker, report)) {
+        call_step(checker);
+        return;
+    }
     drop_batch(checker);
     if (gave_up_on(checker, report))
         return;
@@ -274,11 +305,23 @@ static bool enter_slot(struct checker *checker) {
     return own_is_free || borrower_take(&checker->borrower);
 }
 
+/* No limit on a cell counts the variants' files, and a rerun has its own copy besides. */
+static bool has_room_for_variants(const struct checker *checker) {
+    double held = 0, largest = 0;
+    for (const struct variant *each = checker->variants; each < checker->variants + checker->variant_count;
+         each++) {
+        held += each->file >= 0 ? each->bytes : 0;
+        largest = each->bytes > largest ? each->bytes : largest;
+    }
+    return held == 0 ||
+           2 * (held + largest) <= checker->options.model->limits.of[LIMIT_MEMORY_MB] * BYTES_PER_MB;
+}
+
 /* Variants are written while others run, but only just ahead of need, since each may be large. */
 static bool wants_vary(const struct checker *checker) {
     size_t waiting = count_variants(checker, VARIANT_WRITTEN), slots = count_slots(checker);
     return checker->out < 0 && count_variants(checker, VARIANT_UNWRITTEN) > 0 &&
-           (slots > 1 ? waiting <= slots : waiting == 0);
+           (slots > 1 ? waiting <= slots : waiting == 0) && has_room_for_variants(checker);
 }
 
 static void advance(struct checker *checker) {
@@ -297,8 +340,7 @@ static void next_check(struct checker *checker) {
     const struct checker_options *options = &checker->options;
     drop_batch(checker);
     close_fd(&checker->out);
-    cell_runner_drop_call_cell(&checker->runner);
-    checker->runner.keeps_call_cell = true;
+    drop_kept_cell(checker);
     for (checker->check = 0; checker->check < CHECK_COUNT; checker->check++)
         if (options->lease->job.checks[checker->check] &&
             options->outcome->verdicts[checker->check].len == 0) {
@@ -311,6 +353,7 @@ static void next_check(struct checker *checker) {
 static void on_roots_gathered(void *context, bool complete) {
     struct checker *checker = context;
     if (complete) {
+        checker->runner.kept = &checker->kept_cell; /* The cells that cut the roots' windows were not kept. */
         next_check(checker);
         return;
     }
@@ -357,6 +400,7 @@ void checker_free(struct checker *checker) {
     if (checker->fetch)
         consumer_cancel_fetch(checker->fetch);
     cell_runner_free(&checker->runner);
+    drop_kept_cell(checker);
     drop_batch(checker);
     inputs_free(&checker->roots);
     report_free(&checker->lack);

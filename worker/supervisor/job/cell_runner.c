@@ -1,6 +1,5 @@
 #include "worker/supervisor/job/cell_runner.h"
 
-#include "base/clock.h"
 #include "schemas/job_files.h"
 
 #include <math.h>
@@ -11,10 +10,6 @@ enum {
     CALL_BASE_MB = 1024,
     CALL_MB_PER_INPUT_MB = 9, /* strings grow a good deal as they become Python objects */
     CALL_LEAST_S = 300,
-    /* A cell's first call sets its rlimits for good. It takes a later call only if that leaves the call
-     * within this much of its own limits. */
-    CALL_SHORT_MB = 64,
-    CALL_SHORT_S = 30,
 };
 
 struct cell_runner cell_runner_like(const struct cell_runner *model) {
@@ -209,21 +204,6 @@ static struct limits call_limits(const struct policy *policy, const int *inputs,
     }};
 }
 
-void cell_runner_drop_call_cell(struct cell_runner *runner) {
-    if (runner->call_cell)
-        cell_discard(runner->call_cell);
-    runner->call_cell = NULL;
-}
-
-static struct cell **keep_call_cell(struct cell_runner *runner, double memory_mb) {
-    if (runner->call_cell && (memory_mb > runner->call_cell_mb + CALL_SHORT_MB ||
-                              cell_cpu_ns(runner->call_cell) > CALL_SHORT_S * NS_PER_S))
-        cell_runner_drop_call_cell(runner);
-    if (!runner->call_cell)
-        runner->call_cell_mb = memory_mb;
-    return &runner->call_cell;
-}
-
 void cell_runner_call(struct cell_runner *runner, const char *name, struct span args, const int *inputs,
                       size_t count, int out, cell_runner_callback *done, void *context) {
     struct limits limits = call_limits(runner->policy, inputs, count);
@@ -243,14 +223,12 @@ void cell_runner_call(struct cell_runner *runner, const char *name, struct span 
         buf_add(&runner->fds, &out, sizeof out);
 
     struct pool *lean = pools_choose(runner->pools, runner->policy, (struct span){0});
-    struct cell **kept = runner->keeps_call_cell ? keep_call_cell(runner, limits.of[LIMIT_MEMORY_MB]) : NULL;
-    start(runner, lean, (struct assignment){.kind = CELL_CALL, .limits = limits, .kept = kept}, done,
+    start(runner, lean, (struct assignment){.kind = CELL_CALL, .limits = limits, .kept = runner->kept}, done,
           context);
 }
 
 void cell_runner_free(struct cell_runner *runner) {
     execution_cancel(runner->execution);
-    cell_runner_drop_call_cell(runner);
     buf_free(&runner->payload);
     buf_free(&runner->fds);
     *runner = (struct cell_runner){0};

@@ -21,15 +21,13 @@ struct cell_runner {
     void *owner;
     struct compiled_store *compiled; /* It may be NULL. */
     struct span pick;                /* packed: what a quiet run is to pick for a check, or absent */
-    bool keeps_call_cell;            /* Its calls may share one cell. The job's code always gets a new one. */
+    struct cell **kept;              /* where calls leave their cell for the next call, or NULL */
 
     struct pool *pool; /* that the job's code last ran in */
     struct execution *execution;
     bool gets_both_forms; /* The value comes as a pair: native for `keep`, and as `tables` asks. */
     bool gets_compiled;   /* The cell was asked for CELL_COMPILED, which is to be kept under this key. */
     struct hash compiled_key;
-    struct cell *call_cell; /* between two calls */
-    double call_cell_mb;    /* the memory limit that its first call set */
     struct buf payload;
     struct buf fds;
     void (*done)(void *context, struct report *report);
@@ -62,9 +60,6 @@ void cell_runner_head_start(struct cell_runner *runner, const int *frames, cell_
  * limits come from the policy and the size of the inputs, not from the job, whose code does not run. */
 void cell_runner_call(struct cell_runner *runner, const char *name, struct span args, const int *inputs,
                       size_t count, int out, cell_runner_callback *done, void *context);
-
-/* Makes the next call start in a new cell. */
-void cell_runner_drop_call_cell(struct cell_runner *runner);
 
 /* Calls `requeue`, if there is one. After true, the caller must touch nothing that belongs to the job. */
 bool cell_runner_requeue(struct cell_runner *runner, const struct host_fault *fault);

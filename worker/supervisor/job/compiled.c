@@ -43,10 +43,8 @@ void compiled_keep(struct compiled_store *store, const struct hash *key, struct 
     struct compiled *entry = entry_of(store, key);
     /* A note or a warning may have come from the scan or the compiler, and every job is owed those. */
     if (entry && entry->code.len == 0 && outcome->status == STATUS_OK && outcome->err.len == 0 &&
-        outcome->note_count == 0) {
-        buf_free(&entry->code);
+        outcome->note_count == 0)
         entry->code = buf_take(&report->compiled);
-    }
 }
 
 void compiled_store_free(struct compiled_store *store) {

@@ -49,7 +49,7 @@ static int take_frames_open(struct report *report, struct span payload, struct e
     return 0;
 }
 
-/* As with that figure, only the first can be believed, and only from a cell that was asked for it. */
+/* As with that figure, only the first can be believed. cell_runner.c keeps it only if it asked for it. */
 static int take_compiled(struct report *report, struct span payload, struct error *err) {
     if (report->has_compiled)
         return fail(err, EBADMSG, "its compiled code is the second");

@@ -34,10 +34,12 @@ static void add_page(struct buf *runs, struct page_run page) {
 static void add_mapping(struct buf *runs, int pagemap, uint64_t start, uint64_t end, bool writable) {
     uint64_t size = (uint64_t)getpagesize(), entries[ENTRIES_AT_ONCE];
     for (uint64_t page = start; page < end;) {
-        ssize_t got = pread(pagemap, entries, sizeof entries, (off_t)(page / size * sizeof *entries));
+        uint64_t left = (end - page) / size, count = left < ENTRIES_AT_ONCE ? left : ENTRIES_AT_ONCE;
+        ssize_t got =
+            pread(pagemap, entries, count * sizeof *entries, (off_t)(page / size * sizeof *entries));
         if (got <= 0)
             return;
-        for (size_t i = 0; i < (size_t)got / sizeof *entries && page < end; i++, page += size) {
+        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, page += size) {
             bool of_file = entries[i] & PAGE_IS_OF_FILE, own = writable && (entries[i] & PAGE_IS_EXCLUSIVE);
             if ((entries[i] & PAGE_IS_PRESENT) && (of_file || own))
                 add_page(runs, (struct page_run){page, size, !of_file});
