@@ -63,8 +63,8 @@ static void add_chain(struct request *request, struct span message, const struct
     request_add(request, buf_span(&chain));
 }
 
-/* Adds the values that admit.lua lists as PARSED, from the second on. `job` gets the id and the seed that are
- * chosen here. True where this worker can run it. */
+/* Adds the values that `parsed_job` in admit.lua names, from the second on. `job` gets the id and the seed
+ * that are chosen here. True where this worker can run it. */
 static bool add_parsed(const struct core *core, struct request *request, struct span message,
                        struct job *job) {
     struct error err;

@@ -8,8 +8,8 @@ enum {
     LONGEST_MS = 100,
     /* Putting jobs back costs more than a batch saves, so a batch is sized to end well before that. */
     PLANNED_MS = 70,
-    GROWTH =
-        8, /* One short job says little about the next, so a batch is at most this many times the last. */
+    /* One short job says little about the next, so a batch is at most this many times the last. */
+    GROWTH = 8,
 };
 
 static struct job_group members(const struct batches *batches, uint64_t batch, enum local_state state) {

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A claim, as `grant` in lib/claims.lua gives it. */
+/* A claim, as `grant` in lib/claims.lua and `claim_ahead` in lib/choosing.lua give it. */
 enum claim_field {
     CLAIM_MESSAGE, /* The bytes, or their position, from 1, among the messages that the call admitted. */
     CLAIM_RUN,

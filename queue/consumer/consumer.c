@@ -178,7 +178,7 @@ struct consumer_state consumer_state(const struct consumer *consumer) {
     state.connected = consumer->core.signed_in && link_is_up(consumer->control.link);
     const struct local_job *job;
     TAILQ_FOREACH(job, &consumer->core.jobs, entry) {
-        state.undelivered += job->state != LOCAL_RUNNING;
+        state.undelivered += job->state >= LOCAL_HELD;
     }
     return state;
 }

@@ -13,6 +13,7 @@ enum {
     BATCH_MOST_JOBS = 32,
 };
 
+/* From LOCAL_HELD on, the job has ended here. */
 enum local_state {
     LOCAL_PREPARED,   /* It has a head start but no claim yet, and is in no list. */
     LOCAL_AHEAD,      /* It was claimed ahead, and waits for the slot that its batch has. */

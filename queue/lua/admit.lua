@@ -100,6 +100,7 @@ local function accept_step(job)
   job.seq, job.chain = seq_of(job), cmsgpack.pack(chain)
   write_job('job:' .. job.name, job)
   rarely().chains.block(job)
+  has_newcomer = true
 end
 
 local function another_may_run(job)

@@ -6,7 +6,7 @@
 local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat,
   policy_texts = unpack(ARGV, 1, 11)
 lease_ms, dead_cap = tonumber(lease_ms), tonumber(dead_cap)
-local FIRST_LEASE = 12
+local FIRST_LEASE, MOST_REAPED = 12, 256
 
 -- A worker's offer counts until the worker is reaped, so its hash must outlast an outage.
 local WORKER_HASH_MS = 86400000
@@ -85,8 +85,9 @@ local function record_pulse()
   return now >= steady_ms
 end
 
+-- A job that was claimed ahead may never have started, so the loss does not count against it. It joins no second batch.
 local function reap(job)
-  job.lost = job.lost + 1
+  job.lost = job.lost + (is_ahead(job.name) and 0 or 1)
   if job.lost < MAX_LOST then
     call('HSET', prefix .. 'job:' .. job.name, 'history', history_with(job, 'lost'))
     return_to_waiting(job)
@@ -100,7 +101,7 @@ local function reap(job)
 end
 
 local function overdue(key, base)
-  return call('ZRANGE', prefix .. key, base, base + now, 'BYSCORE', 'LIMIT', 0, 256)
+  return call('ZRANGE', prefix .. key, base, base + now, 'BYSCORE', 'LIMIT', 0, MOST_REAPED)
 end
 
 local function reap_all()
@@ -167,7 +168,7 @@ local may_judge = record_pulse() and knows_all_workers == '1'
 clock_steps().mend_deadlines(lease_ms)
 clock_steps().mend_arrivals()
 local reaped = may_judge and state ~= 'draining' and state ~= 'gone' and reap_all() or {}
-local has_more = clock_steps().mend_waits()
+local has_more = clock_steps().mend_waits() or #reaped >= MOST_REAPED
 has_more = stranded().tend_lanes(may_judge, dead_cap) or has_more
 holders().unpark_overdue()
 has_more = or_report(chains().advance, now, dead_cap) or has_more

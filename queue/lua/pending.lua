@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- The jobs that are running, and the first of those that wait. ARGV: a run, or "" for all; an id of that run, or "".
 -- Answer: a packed list; schemas/keys.md has its fields.
---include common packing needs
+--include common packing leases needs
 
 local MOST_WAITING, MOST_EXAMINED = 200, 2000
 local run, id = ARGV[1], ARGV[2]
@@ -13,7 +13,7 @@ local function add(name)
   listed[name] = true
   if job and job.who then
     jobs[#jobs + 1] = record({
-      'status', job.token and 'running' or 'waiting',
+      'status', job.token and not is_ahead(name) and 'running' or 'waiting',
       'seq', tonumber(job.seq) or false,
       'queued_ms', math.floor(job.queued_us / 1000),
       'started_ms', tonumber(job.started_ms) or false,

@@ -5,8 +5,7 @@
 -- A batch counts as one running job, and its other jobs as waiting.
 local leased, running = call('ZRANGE', prefix .. 'leases', 0, -1), {}
 for _, name in ipairs(leased) do
-  local run, id = string.match(name, '^([^:]*):(.*)')
-  running[#running + 1] = call('ZSCORE', prefix .. 'running:' .. run, id) ~= '0' and name or nil
+  running[#running + 1] = not is_ahead(name) and name or nil
 end
 local lanes = all_lanes()
 

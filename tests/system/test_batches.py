@@ -124,6 +124,8 @@ def test_a_batch_counts_as_one_slot_of_its_run(actor):
     admitted(actor, 60)
     batch = actor.batch(7)
     assert figures(actor.queue)["sweep"] == (1, 58)
+    pending = script(actor.queue, "pending", "sweep", "")
+    assert [job["id"] for job in pending if job["status"] == "running"] == batch[:1]
     for number in range(4):
         actor.queue.submit("1", run="other", id=f"o{number}")
     wait_until(actor.queue, unread=0, waiting=62, running=2)
@@ -153,7 +155,28 @@ def test_the_jobs_of_a_lost_batch_run_one_by_one(actor):
     for id in batch:
         expire_lease(actor.queue, SWEEP | {"id": id})
     wait_for(lambda: "running:sweep" not in keys(actor.queue), "the leases to be reaped")
+    lost = [actor.queue.redis.hget(actor.queue.key(f"job:sweep:{id}"), "lost") for id in batch]
+    assert lost == [b"1", b"0", b"0", b"0"]
     assert actor.batch(20) == ["p2"]
+
+
+def test_a_batch_stops_before_a_key_of_the_wrong_type(actor):
+    admitted(actor, 60)
+    actor.queue.redis.set(actor.queue.key("job:sweep:p4"), "not a hash")
+    batch = actor.batch(20)
+    assert batch == ids(1, 4) and actor.finish(batch, free=0)[0] == [b"done"] * 3
+
+
+def test_a_batch_of_jobs_with_many_files_is_recorded_in_one_call(actor):
+    def files(id):
+        return {f"{n}.txt": f"{id} {n}".ljust(256 * (n % 2)).encode() for n in range(200)}
+
+    (real,) = [key for key in keys(actor.queue) if key.startswith("worker:")]
+    actor.queue.redis.copy(actor.queue.key(real), actor.queue.key("worker:actor"))
+    admitted(actor, 60, **{id: {"files": files(id)} for id in ids(0, 60)})
+    batch = actor.batch(20)
+    assert len(batch) >= 10 and actor.finish(batch, free=0)[0] == [b"done"] * len(batch)
+    assert [job["id"] for job in jobs_of(actor.queue, "sweep")] == ["p0", *batch]
 
 
 @pytest.mark.parametrize("canceller", ["today's", "released"])

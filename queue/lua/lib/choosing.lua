@@ -27,8 +27,9 @@ local function claim_ahead(first, lane)
   for i = 1, #behind - LEFT_WAITING do
     local id, name = behind[i], run .. ':' .. behind[i]
     local key = prefix .. 'job:' .. name
+    -- A key of the wrong type ends the batch. An error here would leave the jobs before it with no lease.
     local attempt, needs, its_lane, chain, message, seed, queued_us, frames = unpack(bytes < MOST_BYTES
-      and call('HMGET', key, 'attempt', 'needs', 'lane', 'chain', 'message', 'seed', 'queued_us', 'frames') or {})
+      and redis.pcall('HMGET', key, 'attempt', 'needs', 'lane', 'chain', 'message', 'seed', 'queued_us', 'frames') or {})
     if attempt ~= '0' or (needs or nil) ~= first.needs or (its_lane or '') ~= lane or chain then
       break
     end

@@ -16,6 +16,12 @@ local function set_lease(name, needs, lease_ms)
   call('ZADD', prefix .. 'leases', lease_score(needs, lease_ms), name)
 end
 
+-- Whether a job with a lease was claimed ahead for a batch, and has no slot of its own.
+local function is_ahead(name)
+  local run, id = string.match(name, '^([^:]*):(.*)')
+  return call('ZSCORE', prefix .. 'running:' .. run, id) == '0'
+end
+
 -- For jobs of one run. The caller ranks the run afterwards.
 local function end_leases(jobs)
   local names, ids = {}, {}

@@ -167,7 +167,10 @@ local function append_records(run, records, shared)
     set(':due_ms', due_ms)
     call('ZADD', prefix .. 'record-due', 'LT', due_ms + 1, run)
   end
-  call('HSET', index, unpack(changes))
+  -- Lua unpacks at most 8,000 values, and a batch of jobs with many files has more.
+  for first = 1, #changes, 4000 do
+    call('HSET', index, unpack(changes, first, math.min(first + 3999, #changes)))
+  end
   if deadline_ms then
     apply_deadline(run, deadline_ms)
   end
