@@ -30,7 +30,7 @@ def draw(rows: list[Row], path: Path) -> None:
         assert not isinstance(row.figures, str)
         colours = ["#1f6feb" if name == "paddock" else "#a8b1bb" for name in row.figures]
         bars = axes.barh(list(row.figures), list(row.figures.values()), color=colours)
-        axes.bar_label(bars, fmt=number, padding=3)
+        axes.bar_label(bars, labels=[number(value) for value in row.figures.values()], padding=3)
         axes.set_title(row.work, loc="left", fontsize=10)
         axes.invert_yaxis()
         axes.margins(x=0.15)

@@ -40,13 +40,13 @@ def _included(path):
 
 
 def _commands(script):
-    """Of its own code, and of the library functions that it can reach."""
+    """Of its own code, and of the library functions that it calls or puts in a table."""
     source = script.read_text()
     library = "".join(path.read_text() for path in _included(script))
     function = re.compile(r"^local function (\w+)(.*?)^end$", re.M | re.S)
     unreached = dict(function.findall(library))
     code = re.sub("--.*", "", source + function.sub("", library))
-    while names := [name for name in unreached if re.search(rf"\b{name}\(", code)]:
+    while names := [name for name in unreached if re.search(rf"\b{name}\(|= {name}[,}}]", code)]:
         code += "".join(map(unreached.pop, names))
     found = {command.lower() for pair in _COMMAND.findall(code) for command in pair if command}
     return {"object|idletime" if command == "object" else command for command in found}

@@ -55,10 +55,10 @@ def test_steps_wait_for_the_holder_of_a_costly_checkpoint_and_hold_up_no_other_j
 
 def test_a_busy_holder_of_a_cheap_checkpoint_does_not_idle_the_others(fleet):
     root = step(fleet, "x = 1", run="cheap")
-    busy = submit_step(fleet, FOREVER, root, checkpoint=False)
+    busy = holder(fleet, submit_step(fleet, FOREVER, root, checkpoint=False))
     reply = step(fleet, "x", root)
-    assert reply["value"] == 1 and ran_on(reply) != holder(fleet, busy)
     cancel(fleet, "cheap")
+    assert reply["value"] == 1 and ran_on(reply) != busy
 
 
 def test_a_lost_checkpoint_is_rebuilt_once_by_the_whole_fleet(fleet):

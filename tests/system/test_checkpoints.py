@@ -57,7 +57,8 @@ def test_the_memory_cap_counts_what_branches_share_once(small):
     root = step(small, hundred_mb)
     branches = [step(small, f"n = {n}", root) for n in range(MOST - 1)]
     assert {resumed(step(small, "n", each, checkpoint=False)) for each in branches} == {"memory"}
-    assert 100 * 2**20 < small.metric("checkpoint_bytes") < 200 * 2**20
+    # A weighing that met a running step counted too little, and the next one corrects it.
+    wait_for(lambda: 100 * 2**20 < small.metric("checkpoint_bytes") < 200 * 2**20, "the array to count once")
 
     changed = [step(small, "data += 1", root) for _ in range(3)]
     wait_for(lambda: small.metric("checkpoints") <= 2, "the worker to get under its cap")

@@ -92,7 +92,9 @@ def test_ten_floods_cost_redis_little(small):
     assert [ending(small.reply(job)) for job in jobs[-1:]] == [("limit", ["output_mb=50"])]
     replies = [small.raw_reply(job) for job in jobs[:-1]]
     assert all(len(reply) < 40_000 for reply in replies)
-    assert sum(small.redis.memory_usage(key) or 0 for key in small.redis.scan_iter(small.key("*"))) < 2**21
+    # By default Redis estimates a hash's size from five of its fields.
+    sizes = [small.redis.memory_usage(key, samples=0) or 0 for key in small.redis.scan_iter(small.key("*"))]
+    assert sum(sizes) < 2**21
 
 
 def test_a_flood_keeps_its_head_and_tail_and_counts_the_rest(small):

@@ -135,7 +135,8 @@ def test_a_full_frame_cache(queue, disk, tmp_path):
 
 @pytest.mark.parametrize("linger_s", [0, 1], ids=["fails-at-once", "fails-after-room-is-made"])
 def test_spilled_frames_give_way_to_jobs_files(queue, disk, linger_s):
-    code = f"import time\ntry:\n{textwrap.indent(WRITE.format(4), ' ')}except OSError:\n time.sleep({linger_s})\n raise\nsize"
+    write = textwrap.indent(WRITE.format(4), " ")
+    code = f"import time\ntry:\n{write}except OSError:\n time.sleep({linger_s})\n raise\nsize"
     queue.put_frame("spilled", pd.Series(np.ones(14 * 2**17)))
     with Worker(queue, "--scratch-dir", disk, "--cache-mb", 1, slots=1):
         assert queue.value("len(data)", frames={"data": "spilled"}) == 14 * 2**17

@@ -1,4 +1,4 @@
-"""Each measure of the tuning takes effect, or switches itself off and says so. `--no-tuning` is the control."""
+"""Each tuning measure takes effect, or switches itself off and says so. `--no-tuning` is the control."""
 
 import contextlib
 import ctypes
