@@ -66,7 +66,8 @@ class Scene:
 def set_scene(server):
     with Proxy(server) as proxy:
         queue = Queue(server)
-        with Worker(Queue(server, queue.name, proxy.url), "--lease", 600) as worker:
+        # The end of the tuning would replace the spares that a test is watching.
+        with Worker(Queue(server, queue.name, proxy.url), "--lease", 600, "--no-tuning") as worker:
             yield Scene(queue, proxy, worker)
 
 

@@ -158,7 +158,8 @@ def test_no_descriptors(queue):
 
 
 def test_forks_that_fail(queue):
-    with PidsCgroup("max") as cgroup, Worker(queue, *HTTP, slots=1, preexec_fn=cgroup.enter) as worker:
+    flags = (*HTTP, "--no-tuning")  # The end of the tuning would replace the spare.
+    with PidsCgroup("max") as cgroup, Worker(queue, *flags, slots=1, preexec_fn=cgroup.enter) as worker:
         worker.wait_for_cells(1)
         cgroup.limit(1)
         spare_user, job = queue.submit("1"), queue.submit("2")

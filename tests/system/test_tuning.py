@@ -87,8 +87,6 @@ def serve(server, folder, preloaded, *flags, **popen):
     flags = ["--policies", folder, "--log-level", "debug", *flags]
     with Worker(queue, *flags, slots=1, **popen) as queue.worker:
         queue.worker.wait_for_log("tuning.done")
-        for _ in range(3):  # uses up the spares that were forked before that
-            queue.run("1")
         queue.off = dict(re.findall(r"tuning\.off\W+(\w+) is off: (.*)", queue.worker.log()))
         yield queue
 
@@ -155,6 +153,11 @@ def test_new_objects_do_not_land_in_old_gaps(tuned, plain):
     )
     assert tuned.value(code) == 0
     assert plain.value(code) > 5000
+
+
+def test_the_first_job_after_the_tuning_gets_no_spare_from_before_it(server, tmp_path):
+    with serve(server, tmp_path, WITNESS) as queue:
+        assert queue.value("import witness\nid(pd.Series.rolling.__code__) != witness.code_addresses[0]")
 
 
 def zygote_mappings(queue):

@@ -42,7 +42,7 @@ def test_a_dead_zygote_is_restarted_and_its_running_cell_finishes(queue):
 
 
 def test_a_spare_that_dies_with_the_job_unread_is_replaced(queue):
-    with Worker(queue, slots=1) as worker:
+    with Worker(queue, "--no-tuning", slots=1) as worker:  # The end of the tuning would replace the spare.
         (spare,) = worker.wait_for_cells(1)
         freeze(spare)
         job = queue.submit("6 * 7")

@@ -151,6 +151,19 @@ static void on_zygote_ready(void *context, struct span description) {
     notify(pool, NULL);
 }
 
+/* An earlier spare is slower, and keeps the memory that the zygote had before its tuning. */
+static void on_zygote_tuned(void *context) {
+    struct pool *pool = context;
+    for (struct cell *cell = pool->cells, *next; cell; cell = next) {
+        next = cell->next;
+        if (cell->state != CELL_FORKING) {
+            unlink_cell(pool, cell);
+            cell_discard(cell);
+        }
+    }
+    serve(pool);
+}
+
 static size_t count_cells(const struct pool *pool, bool only_forking) {
     size_t count = 0;
     for (const struct cell *cell = pool->cells; cell; cell = cell->next)
@@ -255,7 +268,7 @@ void pool_start(struct pool *pool) {
     if (pool->zygote || pool->given_up || timer_running(&pool->retry))
         return;
     struct error err;
-    struct zygote_hooks hooks = {on_zygote_ready, on_zygote_lost, pool};
+    struct zygote_hooks hooks = {on_zygote_ready, on_zygote_tuned, on_zygote_lost, pool};
     if (zygote_start(pool->loop, buf_span(&pool->configuration), &hooks, &pool->zygote, &err) < 0)
         note_failure(pool, err.text);
     else

@@ -91,19 +91,25 @@ static void on_output(void *context, uint32_t events) {
         close_output(zygote);
 }
 
-static void take_tuning(struct zygote *zygote, struct span payload) {
+/* Whether any measure is on. */
+static bool take_tuning(struct zygote *zygote, struct span payload) {
+    bool any_on = false;
     buf_add_span(&zygote->tuning, payload);
     struct wire_item measure, why_off;
     for (struct span rest = wire_read(payload).body; wire_next_pair(&rest, &measure, &why_off);)
         if (why_off.type == WIRE_STR)
             log_event(LOG_INFO, "tuning.off", "%.*s is off: %.*s", SPAN_ARGS(measure.body),
                       SPAN_ARGS(why_off.body));
+        else
+            any_on = true;
     log_event(LOG_DEBUG, "tuning.done", "tuning is over");
+    return any_on;
 }
 
 static void on_message(void *context) {
     struct zygote *zygote = context;
     CLEANUP(buf_free) struct buf description = {0};
+    bool tuned = false;
     for (struct span bytes = child_socket_receive(&zygote->socket);
          inbox_next_short(&zygote->inbox, &bytes);) {
         struct span payload = buf_span(&zygote->inbox.payload);
@@ -111,13 +117,15 @@ static void on_message(void *context) {
         if (kind == ZYGOTE_READY)
             buf_add_span(&description, payload);
         else if (kind == ZYGOTE_TUNED)
-            take_tuning(zygote, payload);
+            tuned = take_tuning(zygote, payload);
         else if (kind == CELL_BROKEN && !zygote->broken)
             zygote->broken = span_dup(payload);
     }
     /* The hook comes last, since it may read from another socket, which reuses the received bytes. */
     if (description.len > 0)
         zygote->hooks.ready(zygote->hooks.context, buf_span(&description));
+    else if (tuned)
+        zygote->hooks.tuned(zygote->hooks.context);
 }
 
 static void on_exited(void *context, int status, const struct rusage *usage) {

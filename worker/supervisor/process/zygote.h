@@ -9,6 +9,8 @@
 struct zygote_hooks {
     /* It can fork. `description` is the payload of ZYGOTE_READY. */
     void (*ready)(void *context, struct span description);
+    /* It has finished its tuning, and at least one measure is on. */
+    void (*tuned)(void *context);
     /* It is gone, with or without having been ready, and already freed. */
     void (*lost)(void *context, const char *why);
     void *context;
