@@ -17,6 +17,7 @@ from bench.systems import PATIENCE_S, SLOTS, Field, Paddock
 from harness import RedisServer, free_port
 
 JOBS, LAPS = 2000, 3
+SLEEPING_SLOTS = 64
 BULLMQ = Path(__file__).parent / "bullmq" / "peer.js"
 
 
@@ -27,19 +28,19 @@ class Cost(NamedTuple):
     slot_us: float
 
 
-def paddock_cost(server: RedisServer, code: str) -> Cost:
+def paddock_cost(server: RedisServer, code: str, slots: int = SLOTS) -> Cost:
     paddock = Paddock(server)
     before = cpu_ms(server.process.pid)
     for _ in range(JOBS):
         paddock.send(code)
-    with paddock.worker(wait=False):
+    with paddock.worker(slots=slots, wait=False):
         times = []
         for _ in range(JOBS):
             paddock.receive()
             times.append(time.perf_counter())
         spent_ms = cpu_ms(server.process.pid) - before
     later = times[JOBS // 2 :]  # The worker has long finished starting by then.
-    return Cost(spent_ms * 1000 / JOBS, SLOTS * (later[-1] - later[0]) * 1e6 / len(later))
+    return Cost(spent_ms * 1000 / JOBS, slots * (later[-1] - later[0]) * 1e6 / len(later))
 
 
 def bullmq_us(server: RedisServer, code: str) -> float:
@@ -80,4 +81,12 @@ def redis_cpu(field: Field) -> Iterator[Row]:
         "An SMA backtest under a backlog (µs)",
         {"Redis's CPU": cost.redis_us, "its slot": cost.slot_us},
         f"one queue keeps {cost.slot_us / cost.redis_us:.0f} cores busy",
+    )
+
+    with RedisServer(port=free_port()) as server:
+        cost = paddock_cost(server, workloads.SLEEP, SLEEPING_SLOTS)
+    yield Row(
+        "A job of 200 ms, too long for a batch, under a backlog (µs)",
+        {"Redis's CPU": cost.redis_us},
+        f"one queue carries {1e6 / cost.redis_us:,.0f} jobs a second",
     )
