@@ -48,10 +48,8 @@ def main() -> int:
 
     rows, out = [], sys.stdout
     print(report.HEADING, flush=True)
-    with (
-        contextlib.redirect_stdout(io.StringIO()),
-        start_field() as field,
-    ):  # the harness prints workers' logs
+    # The harness prints workers' logs, which must stay out of the table.
+    with contextlib.redirect_stdout(io.StringIO()), start_field() as field:
         for name in arguments.suites or SUITES:
             for row in rows_of(name, field):
                 print(report.line(row), "MISSED" if row.missed else "", file=out, flush=True)

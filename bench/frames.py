@@ -19,8 +19,8 @@ from bench.systems import Celery, Field, Floor, Paddock, Rq
 from harness import Queue
 
 
-def on_frame(paddock: Paddock, reference: object, code: str = workloads.LAST_CELL) -> Callable[[], object]:
-    return partial(paddock.run, code, frames={"data": reference})
+def on_frame(paddock: Paddock, reference: object) -> Callable[[], object]:
+    return partial(paddock.run, workloads.LAST_CELL, frames={"data": reference})
 
 
 def used_memory_mb() -> float:

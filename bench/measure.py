@@ -76,22 +76,22 @@ def cpu_ms(pid: int) -> float:
     )
 
 
-def family(pid: int) -> list[int]:
-    return [pid, *(descendant for child in children(pid) for descendant in family(child))]
+def process_tree(pid: int) -> list[int]:
+    return [pid, *(descendant for child in children(pid) for descendant in process_tree(child))]
 
 
-def family_cpu_ms(pid: int) -> float:
+def tree_cpu_ms(pid: int) -> float:
     """The CPU time of a process and its descendants, those that it has reaped included. They must be idle."""
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
-    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK") + sum(map(cpu_ms, family(pid)))
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK") + sum(map(cpu_ms, process_tree(pid)))
 
 
 def settled_cpu_ms(pid: int) -> float:
-    """Gives `family_cpu_ms` once it has stopped rising."""
+    """Gives `tree_cpu_ms` once it has stopped rising."""
     spent = -1.0
     for _ in range(200):
         time.sleep(0.3)
-        before, spent = spent, family_cpu_ms(pid)
+        before, spent = spent, tree_cpu_ms(pid)
         if spent - before < 2:
             return spent
     raise TimeoutError(f"process {pid} and its descendants never became idle")

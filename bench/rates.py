@@ -9,10 +9,10 @@ from typing import Any
 
 from bench import workloads
 from bench.measure import Row, at_least, medians, samples_ms
-from bench.systems import BatchSystem, Field
+from bench.systems import BurstSystem, Field
 from bench.workloads import Job
 
-RQ_SHARE = 0.1  # RQ is slow, so its batches are smaller.
+RQ_SHARE = 0.1  # RQ is slow, so its bursts are smaller.
 FIRST_UNUSED = 1000  # The jobs that `kinds` sent have lower numbers.
 
 
@@ -22,25 +22,25 @@ def checksum(value: Any) -> float:
 
 
 def rates(
-    systems: Mapping[str, BatchSystem], jobs: Callable[[], Iterator[Job]], size: int, batches: int
+    systems: Mapping[str, BurstSystem], jobs: Callable[[], Iterator[Job]], size: int, bursts: int
 ) -> dict[str, float]:
     """Every system gets the same jobs in the same order, and must give the same values."""
     sizes = {name: round(size * RQ_SHARE) if name == "RQ" else size for name in systems}
-    waiting = {name: list(itertools.islice(jobs(), sizes[name] * (batches + 1))) for name in systems}
+    waiting = {name: list(itertools.islice(jobs(), sizes[name] * (bursts + 1))) for name in systems}
     values: dict[str, list[Any]] = {name: [] for name in systems}
 
-    def run_batch(name: str) -> None:
+    def run_burst(name: str) -> None:
         sent = len(values[name])
-        values[name] += systems[name].run_batch(waiting[name][sent : sent + sizes[name]])
+        values[name] += systems[name].run_burst(waiting[name][sent : sent + sizes[name]])
 
-    times = medians(samples_ms({name: partial(run_batch, name) for name in systems}, batches, turn=1))
+    times = medians(samples_ms({name: partial(run_burst, name) for name in systems}, bursts, turn=1))
     sums = [math.fsum(map(checksum, values[name])) for name in systems if sizes[name] == size]
     assert math.isclose(min(sums), max(sums)), f"the systems gave different values: {sums}"
     return {name: sizes[name] * 1000 / times[name] for name in systems}
 
 
 def throughput(field: Field) -> Iterator[Row]:
-    systems: dict[str, BatchSystem] = {
+    systems: dict[str, BurstSystem] = {
         "paddock": field.paddock,
         "Celery": field.celery,
         "RQ": field.rq,
@@ -61,7 +61,7 @@ def throughput(field: Field) -> Iterator[Row]:
 
 
 def varied(field: Field) -> Iterator[Row]:
-    systems: dict[str, BatchSystem] = {"paddock": field.paddock, "Celery": field.celery, "floor": field.floor}
+    systems: dict[str, BurstSystem] = {"paddock": field.paddock, "Celery": field.celery, "floor": field.floor}
     for kind in workloads.KINDS:
         rate = rates(systems, partial(workloads.of_kind, kind, FIRST_UNUSED), 200, 3)
         work = f"{kind.capitalize()} jobs a second, each with code of its own"

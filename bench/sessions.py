@@ -9,7 +9,7 @@ from typing import Any
 
 from bench import workloads
 from bench.kernel import Kernel, start_kernel
-from bench.measure import Row, at_least, at_most, family, medians, proc_kb, samples_ms, timed_ms
+from bench.measure import Row, at_least, at_most, medians, proc_kb, process_tree, samples_ms, timed_ms
 from bench.systems import Field, Paddock
 from harness import Worker
 
@@ -57,7 +57,7 @@ def large_state(field: Field, kernel: Kernel) -> Iterator[Row]:
         branches = [checkpoint(bare, f"{workloads.SMA}\nstate[0] = {n}", root) for n in range(BRANCHES)]
         assert [step(bare, "float(state[0])", branch)["value"] for branch in branches] == [*range(BRANCHES)]
         time.sleep(1)
-        processes = family(worker.pid)
+        processes = process_tree(worker.pid)
         shared = sum(proc_kb(f"/proc/{pid}/smaps_rollup", "Pss") for pid in processes) / 1024
         tables = sum(proc_kb(f"/proc/{pid}/status", "VmPTE") for pid in processes) / 1024
         work = f"The whole worker, with {BRANCHES} checkpoints branched from that one (MB)"

@@ -30,8 +30,8 @@ class System(Protocol):
         """Sends one job, waits, and gives its value."""
 
 
-class BatchSystem(Protocol):
-    def run_batch(self, jobs: Sequence[Job], /) -> list[Any]:
+class BurstSystem(Protocol):
+    def run_burst(self, jobs: Sequence[Job], /) -> list[Any]:
         """Sends all the jobs, and then collects their values, in any order."""
 
 
@@ -68,13 +68,13 @@ class Paddock:
         self.send(code, **fields)
         return self.receive()["value"]
 
-    def run_batch(self, jobs: Sequence[Job]) -> list[Any]:
+    def run_burst(self, jobs: Sequence[Job]) -> list[Any]:
         for job in jobs:
             self.send(job.code, params=job.params)
         return [self.receive()["value"] for _ in jobs]
 
     def run_many(self, code: str, count: int) -> None:
-        self.run_batch([Job(code)] * count)
+        self.run_burst([Job(code)] * count)
 
 
 class PaddockClient:
@@ -96,7 +96,7 @@ class Celery:
     def run(self, code: str, **arguments: Any) -> Any:
         return peers.task.delay(code, **arguments).get(PATIENCE_S)
 
-    def run_batch(self, jobs: Sequence[Job]) -> list[Any]:
+    def run_burst(self, jobs: Sequence[Job]) -> list[Any]:
         with peers.app.producer_or_acquire() as producer:
             pending = [peers.task.apply_async(tuple(job), producer=producer) for job in jobs]
         return [result.get(PATIENCE_S) for result in pending]
@@ -119,7 +119,7 @@ class Floor:
         self._send(code=code, **arguments)
         return self._receive()
 
-    def run_batch(self, jobs: Sequence[Job]) -> list[Any]:
+    def run_burst(self, jobs: Sequence[Job]) -> list[Any]:
         for job in jobs:
             self._send(code=job.code, params=job.params)
         return [self._receive() for _ in jobs]
@@ -137,7 +137,7 @@ class Rq:
     def run(self, code: str, **arguments: Any) -> Any:
         return self._wait(self.queue.enqueue(peers.execute, code, **arguments))
 
-    def run_batch(self, jobs: Sequence[Job]) -> list[Any]:
+    def run_burst(self, jobs: Sequence[Job]) -> list[Any]:
         pending = self.queue.enqueue_many([rq.Queue.prepare_data(peers.execute, tuple(job)) for job in jobs])
         return [self._wait(job) for job in pending]
 

@@ -59,8 +59,8 @@ pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
 list(FILTER msgpack_INCLUDE_DIRS INCLUDE REGEX "^/")
 set_property(TARGET PkgConfig::msgpack PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${msgpack_INCLUDE_DIRS})
 
-# A shared libpython runs Python code 25 to 40% slower than the python binary does. The static one matches it,
-# so it is used wherever it exists, links and starts.
+# A shared libpython runs Python code 25 to 40% slower than the python binary does. The static one comes within
+# about 5%, so it is used wherever it exists, links and starts.
 python_config(python_library_folder LIBDIR)
 python_config(python_config_folder LIBPL)
 python_config(python_module_libraries MODLIBS)

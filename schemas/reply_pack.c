@@ -68,7 +68,7 @@ void reply_put_who(struct buf *out, const struct job *job) {
         put_str(out, "iteration", NULL);
 }
 
-/* queue/lua/lib/verdicts.lua writes the same fields for a job that no cell finished. */
+/* queue/lua/lib/endings.lua writes the same fields for a job that no cell finished. */
 static void put_small_fields(struct buf *out, const struct reply_facts *facts,
                              const struct outcome *outcome) {
     reply_put_who(out, facts->job);

@@ -9,7 +9,7 @@ local VALUES_PER_MESSAGE = 20
 local MOST_LISTED_FRAMES = 30
 local is_overtaking, knows_all_workers = ARGV[OWN_ARGS] == 'in', ARGV[OWN_ARGS + 1] == '1'
 local FIRST_MESSAGE = OWN_ARGS + 2
-local batch = (#ARGV - FIRST_MESSAGE + 1) / VALUES_PER_MESSAGE
+local message_count = (#ARGV - FIRST_MESSAGE + 1) / VALUES_PER_MESSAGE
 local triage = prefix .. 'triage'
 local is_marked = call('EXISTS', prefix .. 'tombstones', prefix .. 'arrivals') > 0
 local has_tombstones = is_marked and call('ZCARD', prefix .. 'tombstones') > 0
@@ -32,7 +32,7 @@ end
 -- The numbers for all of this call's messages are taken at once.
 local seq_before
 local function seq_of(job)
-  seq_before = seq_before or count('seq', batch) - batch
+  seq_before = seq_before or count('seq', message_count) - message_count
   return seq_before + job.position
 end
 
@@ -42,14 +42,15 @@ local queueing = once(function()
 end)
 
 local rarely = once(function()
-  --include packing needs waiting record_keys records recording settle verdicts chains tombstones
+  --include packing needs waiting record_keys records recording settle endings chains tombstones
   return {
-    settle = settle, verdict = verdict, cancellation = cancellation, chains = chains(), pass_tombstones = pass_tombstones,
+    settle = settle, make_ending = make_ending, cancellation = cancellation, chains = chains(),
+    pass_tombstones = pass_tombstones,
   }
 end)
 
 local function refuse(job, problem, hint)
-  return rarely().settle(job, rarely().verdict(job, 'invalid', 'InvalidJob', problem, hint), worker.dead_cap)
+  return rarely().settle(job, rarely().make_ending(job, 'invalid', 'InvalidJob', problem, hint), worker.dead_cap)
 end
 
 local function frames_hint()
@@ -69,8 +70,8 @@ local last_enqueued
 local function accept(job)
   job.seq = seq_of(job)
   -- A worker that runs this script can read appended frames, so those cost a job no turn through a lane.
-  if batch == 1 and worker.free > 0 and not job.declined and not has_features((string.gsub(job.needs, ',append$', '')))
-    and not has_ready_jobs() then
+  if message_count == 1 and worker.free > 0 and not job.declined
+    and not has_features((string.gsub(job.needs, ',append$', ''))) and not has_ready_jobs() then
     grant(job)
   else
     write_job('job:' .. job.name, job)
@@ -196,7 +197,7 @@ local function admit_oversized(job)
 end
 
 local has_chains = false
-for position = 1, batch do
+for position = 1, message_count do
   local job = parsed_job(position)
   has_chains = has_chains or job.chain
   if is_overtaking then

@@ -4,7 +4,7 @@
 -- the caller will follow up with stopping.lua, so that running jobs can be left to their workers to stop.
 -- Answer, packed: {cancelled, unread: messages still to be checked, ended: the one job had ended already,
 -- resume: nil when done, stopping: the names of the jobs left to their workers}.
---include common packing frames jobs binding waking leases needs waiting record_keys records recording settle verdicts chains stops tombstones
+--include common packing frames jobs binding waking leases needs waiting record_keys records recording settle endings chains stops tombstones
 
 local BATCH = 128
 local run, id, resume, will_follow_up = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
@@ -73,5 +73,5 @@ rank_run(run)
 if not resume then
   chains().advance_now(math.huge)
 end
-return encode(record({'cancelled', cancelled, 'unread', unread, 'ended', boolean(ended), 'resume', resume or false,
+return encode(map({'cancelled', cancelled, 'unread', unread, 'ended', boolean(ended), 'resume', resume or false,
   'stopping', list(stopping)}))

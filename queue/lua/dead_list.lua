@@ -38,10 +38,10 @@ for i, entry in ipairs(entries) do
     break
   end
   if wanted then
-    letters[#letters + 1] = record(letter_fields(letter), letter)
+    letters[#letters + 1] = map(letter_fields(letter), letter)
   end
 end
-return encode(record({
+return encode(map({
   'letters', list(letters),
   'next', next_below,
   'total', call('ZCARD', prefix .. 'dead'),

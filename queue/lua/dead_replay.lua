@@ -4,7 +4,7 @@
 -- ARGV: the entry; a packed map of limits to change, or ""; and optionally the letter's `died_ms`, or 0. Entry numbers
 -- start again where Redis has lost its data, so a caller that saw the letter long ago gives that time too.
 -- Answer, packed: {id, run, iteration, entry, attempt and replay: as its next reply will have them}, or {refused}.
---include common packing frames jobs binding waking leases needs waiting dead record_keys records recording settle verdicts chains
+--include common packing frames jobs binding waking leases needs waiting dead record_keys records recording settle endings chains
 
 local entry = ARGV[1]
 local key = 'dead:' .. entry
@@ -56,11 +56,11 @@ expect_queue()
 expect_dead()
 local job = read_job(key)
 if not job.id then
-  return encode(record({'refused', 'it has been replayed or purged meanwhile'}))
+  return encode(map({'refused', 'it has been replayed or purged meanwhile'}))
 end
 local died_ms = tonumber(ARGV[3]) or 0
 if died_ms ~= 0 and died_ms ~= tonumber(call('HGET', prefix .. key, 'died_ms')) then
-  return encode(record({'refused', 'it is gone, and another dead letter has its number'}))
+  return encode(map({'refused', 'it is gone, and another dead letter has its number'}))
 end
 job.name = job.run .. ':' .. job.id
 local limits = changed_limits(job)
@@ -69,7 +69,7 @@ local refused = call('HGET', prefix .. key, 'unfit') or misfit('job:' .. job.nam
   or id_taken(job) or excess(job, limits)
   or is_unlinked and lacks_checkpoint(job) or not is_unlinked and not job.frames and bind_frames(job)
 if refused then
-  return encode(record({'refused', refused}))
+  return encode(map({'refused', refused}))
 end
 
 unlist_dead(entry)
@@ -91,4 +91,4 @@ else
   enqueue(job)
 end
 wake_idle(1)
-return encode(record({'entry', tonumber(entry), 'attempt', job.attempt + 1, 'replay', job.replay}, job))
+return encode(map({'entry', tonumber(entry), 'attempt', job.attempt + 1, 'replay', job.replay}, job))

@@ -25,4 +25,4 @@ for _, field in ipairs({
 }) do
   fields[#fields + 1] = field
 end
-return encode(record(fields, letter))
+return encode(map(fields, letter))

@@ -24,7 +24,7 @@ local function load_plain_job(id, name)
 end
 
 local details = once(function()
-  --include packing chunks binding needs waiting records verdicts chains stops holders memory details
+  --include packing chunks binding needs waiting records endings chains stops holders memory details
   return {obstacle = obstacle, unpack_events = unpack_events, store = store_details}
 end)
 

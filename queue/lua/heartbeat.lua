@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- A worker's regular call: it renews its leases, reaps those of others, and learns how the queue stands.
 -- ARGV: the eleven values below, then the name and token of each lease. Answer: a packed map.
---include common packing frames chunks collection jobs binding waking leases needs waiting record_keys records recording settle verdicts chains stops stranded arrivals clock memory holders pruning
+--include common packing frames chunks collection jobs binding waking leases needs waiting record_keys records recording settle endings chains stops stranded arrivals clock memory holders pruning
 
 local name, lease_ms, dead_cap, slots, state, offer, offer_digest, features, knows_all_workers, is_first_beat,
   policy_texts = unpack(ARGV, 1, 11)
@@ -93,7 +93,7 @@ local function reap(job)
     return_to_waiting(job)
     return
   end
-  local ending = verdict(job, 'failed', 'WorkerLost', MAX_LOST .. ' workers in turn were lost while holding the job',
+  local ending = make_ending(job, 'failed', 'WorkerLost', MAX_LOST .. ' workers in turn were lost while holding the job',
     'The job may be what ends them, as by using up their hosts\' memory. `paddock dlq show` lists the attempts.')
   ending.attempt_ending = 'lost'
   settle(job, ending, dead_cap)
@@ -118,7 +118,7 @@ local function reap_all()
       cancel_now(job)
     elseif job then
       reap(job)
-      reaped[#reaped + 1] = record({'job', job_name, 'worker', job.worker, 'failed', boolean(job.lost == MAX_LOST)})
+      reaped[#reaped + 1] = map({'job', job_name, 'worker', job.worker, 'failed', boolean(job.lost == MAX_LOST)})
     else
       call('ZREM', prefix .. 'leases', job_name)
     end
@@ -182,7 +182,7 @@ if unread == 0 then
 end
 mark_arrivals(unread, pushed_us)
 
-return encode(record({
+return encode(map({
   'gone', list(gone),
   'stopping', list(stopping),
   'reaped', list(reaped),

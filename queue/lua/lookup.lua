@@ -11,7 +11,7 @@ for i = 2, #ARGV do
   states[i - 1] = job.token and 'running' or job.run and 'waiting'
     or call('EXISTS', prefix .. 'result:' .. name) == 1 and 'ended'
 end
-return encode(record({
+return encode(map({
   'workers', call('ZCOUNT', prefix .. 'workers', now, '+inf'),
   'unread', unread_messages(),
   'jobs', list(states),

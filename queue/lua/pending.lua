@@ -12,7 +12,7 @@ local function add(name)
     and read_hash('job:' .. name, {'who', 'seq', 'queued_us', 'token', 'started_ms', 'worker', 'after'})
   listed[name] = true
   if job and job.who then
-    jobs[#jobs + 1] = record({
+    jobs[#jobs + 1] = map({
       'status', job.token and not is_ahead(name) and 'running' or 'waiting',
       'seq', tonumber(job.seq) or false,
       'queued_ms', math.floor(job.queued_us / 1000),

@@ -4,7 +4,7 @@
 -- ARGV: the job's name; the digests that it may have; its reply key's suffix; its {id, run, iteration}, packed in
 -- that order; its packed `meta`.
 -- Answer: the reply, or nil while a worker may have yet to read the job.
---include common packing frames jobs record_keys recording settle verdicts
+--include common packing frames jobs record_keys recording settle endings
 
 local PAGE, MOST_REPLIES, MOST_BYTES = 16, 256, 2 ^ 22
 local name, digests, reply_key, meta = ARGV[1], ARGV[2], prefix .. ARGV[3], ARGV[5]
@@ -46,5 +46,5 @@ end
 -- again would only feed that reader, so the reply is made again here, as admit.lua makes it.
 local job = {who = who, meta = meta, attempt = 0, replay = 0, queued_us = now_us}
 local id = string.match(name, ':(.*)')
-return verdict(job, 'invalid', 'InvalidJob', 'a different job of this run already has the id "' .. id .. '"',
+return make_ending(job, 'invalid', 'InvalidJob', 'a different job of this run already has the id "' .. id .. '"',
   'Give each job an id of its own, or leave the id out.').reply

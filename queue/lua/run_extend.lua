@@ -27,4 +27,4 @@ local cursor = scan_run(run, ARGV[3] == '' and 0 or ARGV[3], function(key, kind,
     hold_frame(parse_name(call('GET', key)), seconds * 1000)
   end
 end)
-return encode(record({'jobs', jobs, 'next', cursor ~= '0' and cursor}))
+return encode(map({'jobs', jobs, 'next', cursor ~= '0' and cursor}))

@@ -35,4 +35,4 @@ local function read_page()
 end
 
 local has_more = read_page()
-return encode(record({'jobs', list(jobs), 'last', last, 'more', boolean(has_more)}))
+return encode(map({'jobs', list(jobs), 'last', last, 'more', boolean(has_more)}))

@@ -25,7 +25,7 @@ local function describe(run, ended_ms)
   local first = type_of('record:' .. run) == 'stream'
     and call('XRANGE', run_key('record', run), '-', '+', 'COUNT', 1)[1]
   local totals = first and read_hash('record-index:' .. run, {':jobs', ':bytes', ':frame_bytes'})
-  return first and record({
+  return first and map({
     'run', run,
     'jobs', tonumber(totals[':jobs']) or 0,
     'bytes', tonumber(totals[':bytes']) or 0,
@@ -44,4 +44,4 @@ for i = 1, #found, 2 do
   end
   runs[#runs + 1] = string.find(found[i], wanted, 1, true) and describe(found[i], found[i + 1]) or nil
 end
-return encode(record({'runs', list(runs), 'next', cursor}))
+return encode(map({'runs', list(runs), 'next', cursor}))

@@ -63,7 +63,7 @@ end
 expect_dead()
 local pending = pending_jobs()
 if pending > 0 then
-  return encode(record({'pending', pending}))
+  return encode(map({'pending', pending}))
 end
 local next_call = stages[stage]()
-return encode(record({'jobs', jobs, 'next', next_call}))
+return encode(map({'jobs', jobs, 'next', next_call}))

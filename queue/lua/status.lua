@@ -29,7 +29,7 @@ local function live_workers()
       slots, held = slots + worker.slots, held + checkpoints
       first_digest = first_digest or worker.offer_digest
       agree = agree and worker.offer_digest == first_digest
-      workers[#workers + 1] = record({
+      workers[#workers + 1] = map({
         'name', name,
         'state', worker.state,
         'slots', tonumber(worker.slots),
@@ -83,7 +83,7 @@ local function busy_runs(limit)
   local runs = {}
   for i = 1, math.min(#names, limit) do
     local slots = slots_of(names[i])
-    runs[i] = record({
+    runs[i] = map({
       'run', names[i],
       'waiting', ready_jobs(names[i]) + last_tries[names[i]] + call('ZCARD', prefix .. 'running:' .. names[i]) - slots,
       'running', slots,
@@ -103,12 +103,12 @@ local function counts_of(group)
       fields[#fields + 1] = tonumber(counters[i + 1])
     end
   end
-  return record(fields)
+  return map(fields)
 end
 
 local workers, slots, agree, held = live_workers()
 local runs, run_count = busy_runs(tonumber(ARGV[1]))
-return encode(record({
+return encode(map({
   'queue', string.match(prefix, '{(.*)}'),
   'now_ms', now,
   'workers', list(workers),
@@ -124,7 +124,7 @@ return encode(record({
   'dead_dropped', counter('dead_dropped'),
   'ended', counts_of('status'),
   'layers', counts_of('layer'),
-  'checkpoints', record({'held', held, 'hits', counter('checkpoint:hits'), 'rebuilds', counter('checkpoint:rebuilds')}),
+  'checkpoints', map({'held', held, 'hits', counter('checkpoint:hits'), 'rebuilds', counter('checkpoint:rebuilds')}),
   'repeats', counter('repeats'),
   'lanes', list({unpack(lanes, 1, #lanes - 1)}),
   'memory', memory_record(),

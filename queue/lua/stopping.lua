@@ -2,7 +2,7 @@
 -- Follows cancel.lua, for the running jobs that it left to their workers to stop.
 -- ARGV: "1" to end them now, without what they printed, or else "0"; then their names.
 -- Answer, packed: how many still have no reply.
---include common packing frames jobs binding waking leases needs waiting record_keys records recording settle verdicts chains stops
+--include common packing frames jobs binding waking leases needs waiting record_keys records recording settle endings chains stops
 
 expect_queue()
 local left = 0

@@ -35,7 +35,7 @@ def store(frames):
 
 
 def varied(args, stored, answer, out):
-    """Give each variant of a batch with its frames."""
+    """Give each variant of a round with its frames."""
     variants = answer["variants"]
     assert 0 < len(variants) <= calls.MOST_VARIANTS
     while variants:
@@ -66,15 +66,17 @@ def check(name, code, frames, lags=None, *, score=None, seed=0, most_bytes=None,
     args = arguments(name, frames, lags, seed)
     args |= {"kept": True} if most_bytes is None else {"most_bytes": most_bytes}
     real = run(code, stored, {"checks": [name], "score": score}, names)
-    batch, picks = {}, []
+    last_round, picks = {}, []
     while True:
-        answer, out = call("check_step", args | batch | {"most_written": 2}, [real, *stored.values(), *picks])
+        answer, out = call(
+            "check_step", args | last_round | {"most_written": 2}, [real, *stored.values(), *picks]
+        )
         if "verdict" in answer:
             return answer["verdict"]
-        batch, picks = {"state": answer["state"], "failures": []}, []
+        last_round, picks = {"state": answer["state"], "failures": []}, []
         for variant, variant_frames in varied(args, stored, answer, out):
             try:
                 picks.append(run(code, variant_frames, variant["pick"], names))
-                batch["failures"].append(None)
+                last_round["failures"].append(None)
             except Exception as error:
-                batch["failures"].append(f"{type(error).__name__}: {error}")
+                last_round["failures"].append(f"{type(error).__name__}: {error}")

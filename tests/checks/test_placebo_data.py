@@ -24,8 +24,8 @@ def surrogates(frames, lags=None):
     """Give the frames of the first mirrored pair of each kind."""
     stored, args = driver.store(frames), driver.arguments("placebo", frames, lags)
     real = driver.run("result = 1.0", stored, {"checks": ["placebo"]}, {})
-    batch = driver.varied(args, stored, *driver.call("check_step", args, [real, *stored.values()]))
-    firsts = [varied for variant, varied in batch if variant["draw"] < 4]
+    first_round = driver.varied(args, stored, *driver.call("check_step", args, [real, *stored.values()]))
+    firsts = [varied for variant, varied in first_round if variant["draw"] < 4]
     return [{name: layout.decode(data) for name, data in varied.items()} for varied in firsts]
 
 

@@ -65,7 +65,7 @@ def test_tuning_is_not_blamed_on_the_last_close():
     )
 
 
-def test_a_plain_cheat_takes_one_batch():
+def test_a_plain_cheat_takes_one_round():
     assert check(backtests.SAME_BAR["cross_section"], generate(0, days=1000), "sharpe")["runs"] == 24
 
 

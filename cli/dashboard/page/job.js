@@ -159,7 +159,7 @@ function showHead(store, part) {
   const { view, query, problem } = panel;
   const listed = panel.listed(store);
   const ended = view?.reply && { status: view.reply.status, verdicts: verdictsOf(view.reply) };
-  const state = view?.refused ? { refused: true } : view?.pending ? { ...view.pending, isAbandoned: listed?.isAbandoned } : (ended || listed);
+  const state = view?.refused ? { refused: true } : view?.pending ? { ...view.pending, isLost: listed?.isLost } : (ended || listed);
   const params = membersOf(view?.inputs?.params).map(([name, value]) => `${name}=${literal(value)}`).join("  ");
   const words = remark(panel, listed);
   const text = view?.pending?.started_ms && liveText(query);

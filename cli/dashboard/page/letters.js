@@ -134,6 +134,6 @@ export function showLetters(store) {
     words.length > 0 && all.length > 0 && `${count(found.length)} matching`,
     hasUnread && `the newest ${count(store.letters.length)}${run ? "" : ` of ${count(total)}`}`));
   show(byId("dead"),
-    rows.length ? h("ul.letters", rows.map((letter) => row(letter, store))) : empty(nothing),
+    rows.length ? h("ul", rows.map((letter) => row(letter, store))) : empty(nothing),
     hasMore && h("button.link", { "data-action": "more-letters", "data-list": "letters", "data-length": length * 4 }, "Show more"));
 }

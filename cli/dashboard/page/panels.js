@@ -3,7 +3,7 @@
 import { badge, byId, empty, h, meter, show, table } from "./dom.js";
 import { ago, bytes, count, duration, figure, plural } from "./format.js";
 import { groupBy, latency, quantile, total } from "./history.js";
-import { abandonedJobs, isSilent } from "./warnings.js";
+import { lostJobs, isSilent } from "./warnings.js";
 
 const LAYERS = [
   ["scan", "Rejected before any of it ran"],
@@ -24,7 +24,7 @@ export function showTiles(status, line) {
   const ended = total(status.ended);
   const stranded = depth > 0 && !status.workers.length;
   const waitNote = status.waiting ? `the oldest for ${duration(status.oldest_wait_ms)}` : depth ? "not yet read" : "none";
-  const abandoned = abandonedJobs(status);
+  const abandoned = lostJobs(status);
   const runNote = abandoned
     ? `${count(abandoned)} with no sign of life`
     : `${plural(status.slots, "slot")} on ${plural(status.workers.length, "worker")}`;

@@ -23,7 +23,7 @@ function verdictOf({ verdicts, layers }) {
 // One word: the status, or where that is "ok", the verdict if there is one.
 export function outcomeOf(job) {
   if (job.refused) return "refused";
-  if (job.isAbandoned) return "lost";
+  if (job.isLost) return "lost";
   return (job.status === "ok" && verdictOf(job)) || job.status;
 }
 

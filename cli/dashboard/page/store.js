@@ -97,7 +97,7 @@ export class Store {
     this.history.add(overview);
     this.status = status;
     const heard = new Set(heardWorkers(status).map((worker) => worker.name));
-    this.pending = overview.pending.map((job) => ({ ...job, isAbandoned: job.status === "running" && !heard.has(job.worker) }));
+    this.pending = overview.pending.map((job) => ({ ...job, isLost: job.status === "running" && !heard.has(job.worker) }));
 
     const stamp = [run, letterCount, status.dead_letters, overview.letters.map(letterKey)].join();
     if (stamp !== this.#lettersStamp) this.letters = await ask("letters", { most: letterCount, run });

@@ -81,7 +81,7 @@ export function sweepTable(run, jobs, words, score) {
     h("table.sweep",
       h("thead", h("tr", columns.map(heading))),
       h("tbody", shown.map((job) =>
-        h("tr", { "data-key": jobKey(job), "data-outcome": outcomeOf(job) }, columns.map((column) => cell(job, column)))))),
+        h("tr", { "data-key": jobKey(job) }, columns.map((column) => cell(job, column)))))),
     more,
   ];
 }

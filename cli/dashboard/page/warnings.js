@@ -11,14 +11,14 @@ export const isSilent = (worker, status) => status.now_ms - worker.seen_ms > SIL
 export const heardWorkers = (status) => status.workers.filter((worker) => !isSilent(worker, status));
 
 // How many jobs count as running though their workers are silent or gone.
-export const abandonedJobs = (status) => heardWorkers(status).reduce((left, worker) => left - worker.busy, status.running);
+export const lostJobs = (status) => heardWorkers(status).reduce((left, worker) => left - worker.busy, status.running);
 
 // Each is [tone, a word or two for the header, a sentence].
 function warningsOf(status) {
   const { workers, memory } = status;
   const heard = heardWorkers(status);
   const silent = workers.filter((worker) => isSilent(worker, status));
-  const abandoned = abandonedJobs(status);
+  const abandoned = lostJobs(status);
   const depth = status.waiting + status.unread;
   const silentNames = silent.length === 1 ? `Worker ${silent[0].name} has` : `${silent.length} workers have`;
   const silenceMs = status.now_ms - Math.max(...silent.map((worker) => worker.seen_ms));

@@ -10,7 +10,7 @@ import pandas as pd
 Table: TypeAlias = pd.DataFrame | pd.Series
 Times: TypeAlias = pd.DatetimeIndex | pd.PeriodIndex
 NO_TIME = np.iinfo(np.int64).min  # NaT as a count
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def _as_times(index: pd.Index) -> Times | None:
@@ -90,7 +90,7 @@ def ticks(times: Times, *, period_end: bool = True) -> tuple[np.ndarray, int]:
     """
     if isinstance(times, pd.PeriodIndex):
         times = times.to_timestamp(how="end" if period_end else "start")
-    return times.asi8, _NANOSECONDS[getattr(times, "unit", "ns")]
+    return times.asi8, NANOS[getattr(times, "unit", "ns")]
 
 
 def lag_ns(lag_s: float | None) -> int:

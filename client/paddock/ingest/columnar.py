@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ..codec.fitting import levels_of
 from . import timecolumn, timeindex, zones
 from .options import Options
 from .report import IngestError, Report, reading
@@ -41,7 +42,7 @@ def by_time(frame: pd.DataFrame, options: Options, report: Report) -> pd.DataFra
     times = timeindex.times_of(frame)
     if times is not None and options.time_column in (None, times.name):
         report.note("time from the file's own index")
-        levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
+        levels = levels_of(frame.index)
         timed = next(i for i, level in enumerate(levels) if isinstance(level, pd.DatetimeIndex))
         levels[timed] = zones.localize(times, options.tz)
         return timeindex.tidy(frame.set_index(levels), _place, options, report)

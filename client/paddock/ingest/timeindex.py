@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..codec.fitting import levels_of
 from . import timecolumn, vocabulary
 from .dates import Order
 from .options import Options
@@ -30,8 +31,7 @@ def parse(
 
 def times_of(frame: pd.DataFrame) -> pd.DatetimeIndex | None:
     """The index, or the first level of it that holds times."""
-    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
-    return next((level for level in levels if isinstance(level, pd.DatetimeIndex)), None)
+    return next((level for level in levels_of(frame.index) if isinstance(level, pd.DatetimeIndex)), None)
 
 
 def tidy(frame: pd.DataFrame, cite: Cite, options: Options, report: Report) -> pd.DataFrame:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..codec.timeaxis import NANOS
 from . import dates, stamps, zones
 from .options import Options
 from .report import Cite, IngestError, quoted
 from .shapes import Shapes
 
-NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 UNITS = (*NANOS, "excel")
 _FORMATS = f"codes such as %d/%m/%Y, or one of {', '.join(UNITS)}"
 _UNCLEAR = f"is not clearly a time; give --time-format ({_FORMATS}), or another --time-column"

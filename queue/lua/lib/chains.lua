@@ -152,7 +152,7 @@ local function chains()
           hint = 'A job can continue only one with `checkpoint` that has ended `ok`.'
         end
         if problem then
-          settle(job, verdict(job, 'invalid', 'InvalidJob', problem, hint), dead_cap)
+          settle(job, make_ending(job, 'invalid', 'InvalidJob', problem, hint), dead_cap)
           dequeue(job)
         end
       end

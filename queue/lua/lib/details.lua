@@ -24,7 +24,7 @@ end
 local function name_kept_frame(job, ending)
   local key, frame = prefix .. 'kept:' .. job.run .. ':' .. ending.keep, prefix .. 'frame:' .. ending.kept_id
   call('SET', key, next_name_entry(call('GET', key), ending.kept_id), 'EX', job.ttl_s)
-  local is_first_maker = call('HSETNX', frame, 'made_by', encode(record({}, job))) == 1
+  local is_first_maker = call('HSETNX', frame, 'made_by', encode(map({}, job))) == 1
   -- A job that keeps one of its own frames unchanged has not made it.
   if not string.find(job.frames, ending.kept_id, 1, true) then
     call('HSET', frame, 'maker', job.run .. '/' .. (ending.record_entry or '') .. '/' .. job.id)

@@ -7,7 +7,7 @@ local function frame_info(ref, run)
     return false
   end
   local frame = read_hash('frame:' .. id, {'size', 'total_size', 'created_ms', 'summary', 'made_by', 'upload', 'chunks'})
-  return record({
+  return map({
     'name', ref ~= id and ref,
     'id', id,
     'size', tonumber(frame.size),

@@ -25,5 +25,5 @@ end
 
 local function memory_record()
   local memory = redis_memory()
-  return memory and record({'used', memory.used, 'max', memory.max, 'room', memory.room}) or false
+  return memory and map({'used', memory.used, 'max', memory.max, 'room', memory.room}) or false
 end

@@ -1,7 +1,7 @@
 -- A msgpack writer.
 --
 -- cmsgpack cannot copy packed bytes, keep a map's order, or tell an empty map from an empty list. Here a value
--- is a string, a number, false for nil, or {bytes} for what is packed already, as `list` and `record` give it.
+-- is a string, a number, false for nil, or {bytes} for what is packed already, as `list` and `map` give it.
 
 local function encode(value)
   if type(value) == 'table' then
@@ -27,6 +27,6 @@ local function list(values)
 end
 
 -- A map of the keys and values that alternate in `fields`, after a job's id, run and iteration if one is given.
-local function record(fields, job)
+local function map(fields, job)
   return container(struct.pack('>BI2', 0xde, #fields / 2 + (job and 3 or 0)) .. (job and job.who or ''), fields)
 end

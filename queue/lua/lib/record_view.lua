@@ -30,14 +30,14 @@ local function makers_of(makers)
   local links = {}
   for word in string.gmatch(makers or '', '%S+') do
     local run, entry, id = string.match(word, '^([^/]*)/([^/]*)/(.*)')
-    links[#links + 1] = run and record({'run', run, 'entry', entry ~= '' and entry, 'id', id}) or false
+    links[#links + 1] = run and map({'run', run, 'entry', entry ~= '' and entry, 'id', id}) or false
   end
   return list(links)
 end
 
 -- `message` and `reply` may be nil.
 local function describe_record(saved, message, reply)
-  return record({
+  return map({
     'v', RECORD_FORMAT,
     'entry', saved.entry,
     'status', saved.status,

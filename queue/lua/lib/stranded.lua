@@ -5,7 +5,7 @@ local function stranded()
     local wanted = {'the policy "' .. needs.policy .. '"', unpack(list_needs(needs, '%.10g'))}
     local message = 'no live worker can run the job, which needs ' .. table.concat(wanted, ', ')
     local hint = '`paddock status --json` shows what each worker offers. Start one that can run the job, and replay it.'
-    settle(job, verdict(job, 'invalid', 'InvalidJob', message, hint), dead_cap)
+    settle(job, make_ending(job, 'invalid', 'InvalidJob', message, hint), dead_cap)
   end
 
   -- A job may need less than its lane's name says, and then moves to a lane that has a worker. True where the entry has

@@ -16,7 +16,7 @@ and each *pick* as they are.
    variants while those run, and answers `{written}`.
 4. The supervisor reruns the job on each variant, in any order or at once, with the job's own seed. The cell
    calls `pick` with the request `variant["pick"]`.
-5. It calls `check_step` again with `state` and that batch's picks and failures, until there is a verdict.
+5. It calls `check_step` again with `state` and that round's picks and failures, until there is a verdict.
 
 Each call is given all that it needs, so any new cell can answer it. But `kept` says that this cell's later
 calls, if it gets any, are for the same check, and it then studies the frames only once. Only the inputs of
@@ -36,7 +36,7 @@ from paddock.codec.window import Refused
 
 from .checks.lookahead import check as lookahead
 from .checks.placebo import check as placebo
-from .checks.rerun import Batch, Rerun, RootFrame, Variant
+from .checks.rerun import Rerun, RootFrame, Round, Variant
 
 __all__ = ["CALLS", "MOST_VARIANTS", "Refused", "pick"]
 
@@ -141,7 +141,7 @@ def _allowing_for(blind_spot: str | None, verdict: dict[str, Any]) -> dict[str, 
 @np.errstate(all="ignore")
 def _check_step(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -> dict[str, Any]:
     """args: check, seed, frames: [{name, lag_s}], and optionally kept, most_bytes, most_written, and
-    blind_spot, which names data that no variant changes. After a batch also state, and failures: for each
+    blind_spot, which names data that no variant changes. After a round also state, and failures: for each
     variant nil, or why its rerun failed.
 
     inputs: the real pick, the root frames, and then a pick for each rerun that did not fail, in order.
@@ -153,7 +153,7 @@ def _check_step(args: dict[str, Any], inputs: list[memoryview], out: BinaryIO) -
         values.unpack(inputs[0])[args["check"]] if inputs[0] else {"problem": "the result could not be read"}
     )
     answer = check.step(real, args.get("state"), reruns)
-    if not isinstance(answer, Batch):
+    if not isinstance(answer, Round):
         return {"verdict": _allowing_for(args.get("blind_spot"), answer)}
     written = _write_variants(check, answer.variants, args, out)
     return {"variants": answer.variants, "state": answer.state, "written": written}

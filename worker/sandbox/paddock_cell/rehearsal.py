@@ -16,7 +16,7 @@ def _pick(request: dict[str, Any], value: Any) -> memoryview:
 
 
 def check_steps(bars: pd.DataFrame) -> Iterator[object]:
-    """Takes each check through its first batch. No job's code runs, so every rerun gives the real value."""
+    """Takes each check through its first round. No job's code runs, so every rerun gives the real value."""
     bid = bars["bid"]
     bars = bars.assign(open=bid.shift().bfill(), high=bid + 1, low=bid - 1, close=bid)
     frame = memoryview(b"".join(layout.encode(bars)))
@@ -28,8 +28,8 @@ def check_steps(bars: pd.DataFrame) -> Iterator[object]:
     for check, value in values.items():
         args = {"check": check, "seed": 0, "frames": [{"name": "bars"}]}
         yield (real := _pick({"checks": [check]}, value))
-        batch: Any = calls.CALLS["check_step"](args, [real, frame], io.BytesIO())
-        yield batch
-        yield (picks := [_pick(variant["pick"], value) for variant in batch["variants"]])
-        args |= {"state": batch["state"], "failures": [None] * len(picks)}
+        first_round: Any = calls.CALLS["check_step"](args, [real, frame], io.BytesIO())
+        yield first_round
+        yield (picks := [_pick(variant["pick"], value) for variant in first_round["variants"]])
+        args |= {"state": first_round["state"], "failures": [None] * len(picks)}
         yield calls.CALLS["check_step"](args, [real, frame, *picks], io.BytesIO())

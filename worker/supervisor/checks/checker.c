@@ -25,7 +25,7 @@ enum variant_state {
 struct variant {
     struct checker *checker;
     enum variant_state state;
-    struct wire_item description; /* within `batch` */
+    struct wire_item description; /* within `round` */
     int file;          /* shared with the variants that the same call wrote, until its rerun is done */
     struct buf places; /* packed: where its frames are in that file */
     double bytes;      /* its share of that file */
@@ -48,7 +48,7 @@ struct checker {
     struct report lack; /* says why the root frames cannot be had */
 
     enum check check;
-    struct buf batch;       /* the last answer of check_step */
+    struct buf round;       /* the last answer of check_step */
     int out;                /* what the running call writes to, or -1 while none runs */
     struct cell *kept_cell; /* between two calls of one check */
     bool reuses_cell;       /* The last call went to that cell. */
@@ -68,7 +68,7 @@ static void leave_slot(struct checker *checker) {
         borrower_return(&checker->borrower);
 }
 
-static void drop_batch(struct checker *checker) {
+static void drop_round(struct checker *checker) {
     for (struct variant *each = checker->variants; each < checker->variants + checker->variant_count;
          each++) {
         rerun_free(&each->rerun);
@@ -78,7 +78,7 @@ static void drop_batch(struct checker *checker) {
         free(each->failure);
     }
     checker->variant_count = 0;
-    buf_free(&checker->batch);
+    buf_free(&checker->round);
     while (checker->borrower.slots > 0)
         borrower_return(&checker->borrower);
 }
@@ -220,11 +220,11 @@ static void on_stepped(void *context, struct report *report) {
         call_step(checker);
         return;
     }
-    drop_batch(checker);
+    drop_round(checker);
     if (gave_up_on(checker, report))
         return;
-    checker->batch = buf_take(&report->outcome.value);
-    struct wire_item answer = wire_read(buf_span(&checker->batch)), description;
+    checker->round = buf_take(&report->outcome.value);
+    struct wire_item answer = wire_read(buf_span(&checker->round)), description;
     struct wire_item verdict = wire_get(answer, "verdict"), variants = wire_get(answer, "variants");
     if (verdict.type == WIRE_MAP && verdict.raw.len <= LONGEST_VERDICT) {
         verdict_set(checker->options.outcome, checker->check, verdict.raw, checker->suspect_line);
@@ -250,7 +250,7 @@ static void call_step(struct checker *checker) {
     wire_put_str(&args, "blind_spot");
     wire_put_str(&args, checker->recipe.blind_spot);
     wire_put_str(&args, "state");
-    wire_put_packed(&args, wire_get(wire_read(buf_span(&checker->batch)), "state").raw);
+    wire_put_packed(&args, wire_get(wire_read(buf_span(&checker->round)), "state").raw);
     wire_put_str(&args, "failures");
     wire_put_array(&args, checker->variant_count);
     for (size_t i = 0; i < checker->variant_count; i++) {
@@ -338,7 +338,7 @@ static void advance(struct checker *checker) {
 
 static void next_check(struct checker *checker) {
     const struct checker_options *options = &checker->options;
-    drop_batch(checker);
+    drop_round(checker);
     close_fd(&checker->out);
     drop_kept_cell(checker);
     for (checker->check = 0; checker->check < CHECK_COUNT; checker->check++)
@@ -401,7 +401,7 @@ void checker_free(struct checker *checker) {
         consumer_cancel_fetch(checker->fetch);
     cell_runner_free(&checker->runner);
     drop_kept_cell(checker);
-    drop_batch(checker);
+    drop_round(checker);
     inputs_free(&checker->roots);
     report_free(&checker->lack);
     close_fd(&checker->out);

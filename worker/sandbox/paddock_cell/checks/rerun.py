@@ -32,7 +32,7 @@ class Rerun:
 
 
 @dataclass
-class Batch:
+class Round:
     """The variants to run next, and what the check must remember until their results come."""
 
     variants: list[Variant]

@@ -6,7 +6,7 @@ from typing import Any
 from paddock.codec import layout, values, window
 from paddock.codec.container import Piece
 
-from ..rerun import Batch, Rerun, RootFrame, Variant, VariedFrames
+from ..rerun import Rerun, RootFrame, Round, Variant, VariedFrames
 from . import judge, plan, variables
 from .items import items_of
 from .timeline import Timeline
@@ -32,8 +32,8 @@ class Check:
             else:
                 yield None
 
-    def step(self, real: dict[str, Any], state: Any, reruns: list[Rerun]) -> Batch | dict[str, Any]:
-        """There is one batch: a rerun on the same data, and then one for each cut."""
+    def step(self, real: dict[str, Any], state: Any, reruns: list[Rerun]) -> Round | dict[str, Any]:
+        """There is one round: a rerun on the same data, and then one for each cut."""
         if "problem" in real:
             return judge.report("unchecked", 0, real["problem"])
         items, others = items_of(real, self._timeline)
@@ -42,7 +42,7 @@ class Check:
             if "reason" in chosen:
                 return judge.report("unchecked", 0, chosen["reason"])
             request = {"checks": ["lookahead"], "variables": any(item.is_variable for item in items)}
-            return Batch([{"pick": request, "cut": cut} for cut in [None, *chosen["cuts"]]], chosen["cuts"])
+            return Round([{"pick": request, "cut": cut} for cut in [None, *chosen["cuts"]]], chosen["cuts"])
         if reruns[0].failure:
             reason = f"the job failed when it ran again on the same data: {reruns[0].failure}"
             return judge.report("unchecked", 0, reason)

@@ -15,15 +15,15 @@ from paddock.codec.text import shorten
 
 from ..lookahead.timeline import DAY
 from ..names import listed
-from ..rerun import Batch, Rerun, RootFrame, Variant, VariedFrames
+from ..rerun import Rerun, RootFrame, Round, Variant, VariedFrames
 from . import evidence, last_bar, moves, scores
 from .market import Market
 from .surrogates import Surrogates
 
 MOST_SURROGATES = 240
-_FIRST_BATCH = 24
+_FIRST_ROUND = 24
 _FEWEST_FOR_P_VALUE = 20  # so that a score which beats every surrogate gets a p-value under 0.05
-_LATER_BATCHES = (16, 24, 32, 48)  # the last size repeats
+_LATER_ROUNDS = (16, 24, 32, 48)  # the last size repeats
 _FORMS = {
     scores.NUMBER: "{}",
     scores.RETURNS: "the Sharpe ratio of {}",
@@ -71,7 +71,7 @@ class Check:
             variant["kind"], self._seed << 20 ^ variant["draw"], variant["inverted"]
         )
 
-    def step(self, real: dict[str, Any], state: Any, reruns: list[Rerun]) -> Batch | dict[str, Any]:
+    def step(self, real: dict[str, Any], state: Any, reruns: list[Rerun]) -> Round | dict[str, Any]:
         if "problem" in real:
             return _report("unchecked", real["problem"])
         if state is None:
@@ -95,20 +95,20 @@ class Check:
         if leaking is not None and self._needs_redrawn_bars(state):
             for draws in state["draws"]:
                 draws[moves.REDRAWN] = []
-            return self._batch(real["scores"], state, [moves.REDRAWN], _LATER_BATCHES[0], in_pairs=False)
+            return self._round(real["scores"], state, [moves.REDRAWN], _LATER_ROUNDS[0], in_pairs=False)
         if leaking is not None:
             return tally.report("leak", leaking, f"{tally.comparison(leaking)}; {tally.suspicion(leaking)}")
         undecided = [finding for finding in findings if finding.verdict is None]
         if undecided and state["surrogates"] < MOST_SURROGATES:
-            size = _LATER_BATCHES[min(state["batches"], len(_LATER_BATCHES)) - 1]
+            size = _LATER_ROUNDS[min(state["rounds"], len(_LATER_ROUNDS)) - 1]
             size = min(size, MOST_SURROGATES - state["surrogates"])
             kinds = sorted({kind for finding in undecided for kind in finding.open_kinds})
             in_pairs = evidence.mirroring_helps(state["draws"][findings.index(undecided[0])])
-            return self._batch(real["scores"], state, kinds, size, in_pairs)
+            return self._round(real["scores"], state, kinds, size, in_pairs)
         p_value, counted = tally.p_value(0)
         if counted < _FEWEST_FOR_P_VALUE and p_value <= 1 / (counted + 1):
-            return self._batch(
-                real["scores"], state, list(state["draws"][0]), _LATER_BATCHES[0], in_pairs=False
+            return self._round(
+                real["scores"], state, list(state["draws"][0]), _LATER_ROUNDS[0], in_pairs=False
             )
         reason = tally.coverage(bool(undecided)) + self._blind_spots()
         if others := real["uncovered"]:
@@ -120,7 +120,7 @@ class Check:
         has_ranges = any(bars.has_range for sheet in self._market.sheets for bars in sheet.bars)
         return has_ranges and moves.REDRAWN not in state["draws"][0]
 
-    def _begin(self, real: list[dict[str, Any]]) -> Batch | dict[str, Any]:
+    def _begin(self, real: list[dict[str, Any]]) -> Round | dict[str, Any]:
         if not self._market.sheets:
             names = listed([frame.name for frame in self._market.frames])
             reason = f"no prices or returns were recognised in {names}" if names else "the job has no frame"
@@ -135,22 +135,24 @@ class Check:
             "exposures": [plan and plan["exposure"] for plan in plans],
             "failures": [],
             "surrogates": 0,
-            "batches": 0,
+            "rounds": 0,
             "probes": 0,
             "probed_bars": 0,
             "bent": None,
         }
-        batch = self._batch(real, state, kinds, max(_FIRST_BATCH, 10 * len(kinds)), in_pairs=True)
+        first_round = self._round(real, state, kinds, max(_FIRST_ROUND, 10 * len(kinds)), in_pairs=True)
         if plan := next(filter(None, plans), None):
             request = _request(real) | {"probe": True}
             for stamp in plan["stamps"]:
                 state["pending"].append({"bar": self._bar_name(stamp, plan["zone"])})
-                batch.variants += [{"pick": request, "stamp": stamp, "move": move} for move in last_bar.MOVES]
-        return batch
+                first_round.variants += [
+                    {"pick": request, "stamp": stamp, "move": move} for move in last_bar.MOVES
+                ]
+        return first_round
 
-    def _batch(
+    def _round(
         self, real: list[dict[str, Any]], state: dict[str, Any], kinds: list[str], size: int, in_pairs: bool
-    ) -> Batch:
+    ) -> Round:
         sides = (False, True) if in_pairs else (False,)
         variants, state["pending"] = [], []
         count = max(size // len(sides), 1)
@@ -162,8 +164,8 @@ class Check:
             ]
             state["pending"].append({"kind": kind, "reruns": len(sides)})
         state["surrogates"] += count * len(sides)
-        state["batches"] += 1
-        return Batch(variants, state)
+        state["rounds"] += 1
+        return Round(variants, state)
 
     def _sought(self) -> float:
         rows = self._market.sheets[0].rows

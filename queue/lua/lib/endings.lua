@@ -1,8 +1,8 @@
 -- The replies that scripts make themselves.
 
 -- The ending of a job that no cell finished. Its reply has the fields of schemas/reply_pack.c.
-local function verdict(job, status, error_type, message, hint)
-  local reply = record({
+local function make_ending(job, status, error_type, message, hint)
+  local reply = map({
     'v', 1,
     'meta', {job.meta},
     'attempt', math.max(job.attempt, 1),
@@ -12,17 +12,17 @@ local function verdict(job, status, error_type, message, hint)
     'preview', '',
     'stdout', '',
     'stderr', '',
-    'error', record({'type', error_type, 'message', message, 'line', false, 'traceback', '', 'hint', hint or false}),
+    'error', map({'type', error_type, 'message', message, 'line', false, 'traceback', '', 'hint', hint or false}),
     'events', list({}),
-    'artifacts', record({}),
+    'artifacts', map({}),
     'lookahead', false,
     'kept', false,
-    'usage', record({'queue_ms', waited_ms(job), 'run_ms', 0, 'cpu_ms', 0, 'peak_memory_mb', 0}),
+    'usage', map({'queue_ms', waited_ms(job), 'run_ms', 0, 'cpu_ms', 0, 'peak_memory_mb', 0}),
     'provenance', false,
   }, job)
   return {status = status, reply = encode(reply), reason = message}
 end
 
 local function cancellation(job)
-  return verdict(job, 'cancelled', 'Cancelled', 'the job was cancelled')
+  return make_ending(job, 'cancelled', 'Cancelled', 'the job was cancelled')
 end
