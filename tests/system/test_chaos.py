@@ -317,10 +317,9 @@ def test_every_job_gets_exactly_one_reply_and_nothing_is_left(kind):
         assert {number: replies[number] for number in range(count) if len(replies[number]) != 1} == {}
         for number, ending in enumerate(endings):
             (reply,) = replies[number]
-            assert (reply["status"], reply["value"]) == ending or (reply["status"], reply["attempt"]) == (
-                "failed",
-                3,
-            )
+            # A job that was first lost in a batch has had one more attempt.
+            was_lost = reply["status"] == "failed" and reply["attempt"] in (3, 4)
+            assert was_lost or (reply["status"], reply["value"]) == ending
         attempts = collections.Counter(reply["attempt"] for (reply,) in replies.values())
         failed = sum(reply["status"] == "failed" for (reply,) in replies.values())
         print(f"{count} jobs, {rounds} faults: replies by attempt {dict(attempts)}, {failed} failed")
