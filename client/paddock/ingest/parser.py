@@ -1,6 +1,7 @@
 """Runs a library's CSV parser over a table's rows, and finds the columns that it cannot be trusted with."""
 
 import contextlib
+import functools
 import io
 import re
 from collections.abc import Iterable, Sequence
@@ -67,12 +68,17 @@ class Parser:
                 return dict(enumerate(column.to_numpy() for column in table.columns))
         return None
 
+    @functools.cached_property
+    def _has_leading_zero(self) -> bool:
+        """Whether some field is such as 007 or 0x1F. The search takes as long as parsing does."""
+        sep = re.escape(self.sep.encode())
+        # The pattern opens with a literal zero, which makes the search many times faster.
+        return bool(re.search(rb'0(?<![^%s\n" ]0)(?:\d+(?![^%s\n" ])|[xX])' % (sep, sep), self.data))
+
     def doubtful(self, columns: dict[int, np.ndarray]) -> set[int]:
         """Columns that may have lost something as numbers: leading zeros, or digits past a float's."""
-        sep = re.escape(self.sep.encode())
         whole = {i for i, v in columns.items() if v.dtype.kind in "iuf" and not (np.floor(v) < v).any()}
-        # The pattern opens with a literal zero, which makes the search many times faster.
-        if not (whole and re.search(rb'0(?<![^%s\n" ]0)(?:\d+(?![^%s\n" ])|[xX])' % (sep, sep), self.data)):
+        if not (whole and self._has_leading_zero):
             whole = {i for i in whole if columns[i].dtype.kind == "f" and (np.abs(columns[i]) > 2**53).any()}
         kinds = {i: pd.api.types.infer_dtype(v, skipna=True) for i, v in columns.items() if v.dtype == object}
         return whole | {i for i, kind in kinds.items() if kind not in ("string", "empty")}
