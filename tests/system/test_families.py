@@ -6,6 +6,8 @@ test_confinement.py also runs its attempts in continued jobs.
 import contextlib
 import json
 import os
+import shutil
+import signal
 import struct
 import subprocess
 import sys
@@ -15,7 +17,7 @@ from pathlib import Path
 import msgpack
 import pytest
 
-from harness import is_alive, wait_for
+from harness import Worker, is_alive, wait_for
 from harness.kernel import CLONE, KILL, SECCOMP
 from harness.machine import PATIENCE_S, find
 from harness.operations import GATED
@@ -121,6 +123,35 @@ timer = ctypes.c_void_p()
 c('timer_create', 1, struct.pack('Pii48x', 0, signal.SIGCONT, 0), ctypes.byref(timer))
 c('timer_settime', timer, 0, struct.pack('4l', 0, 10**7, 0, 10**7), None)
 """
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("strace"), reason="it takes root and strace")
+def test_a_fork_that_is_stopped_as_it_announces_itself_dies_with_the_worker(queue):
+    """strace holds each prctl call of the checkpoint's forks for two seconds before the kernel sees it."""
+
+    def announcing():
+        for pid in worker.children():
+            with contextlib.suppress(OSError):
+                arguments = Path(f"/proc/{pid}/syscall").read_text().split()[1:6]
+                if arguments[:4] == ["0x1", "0x9", "0x0", "0x0"] and arguments[4] != "0x0":
+                    yield pid
+
+    with Worker(queue, slots=1) as worker:
+        root = step(queue, "import os\nos.getpid()", policy="script")
+        status = Path(f"/proc/{root['value']}/status")
+        delay = ["-e", "trace=prctl", "-e", "inject=prctl:delay_enter=2000000"]
+        with subprocess.Popen(["strace", "-f", "-o", os.devnull, "-p", str(root["value"]), *delay]) as tracer:
+            try:
+                wait_for(lambda: f"TracerPid:\t{tracer.pid}\n" in status.read_text(), "strace to attach")
+                earlier = set(announcing())
+                for _ in range(2):  # The first may find a spare.
+                    submit_step(queue, "1", root, checkpoint=False)
+                fork = min(wait_for(lambda: set(announcing()) - earlier, "a fork to announce itself"))
+                os.kill(fork, signal.SIGSTOP)
+                worker.kill()
+                wait_for(lambda: not is_alive(fork), "the fork to die")
+            finally:
+                tracer.kill()
 
 
 def test_a_fork_that_never_shows_itself_is_killed_and_the_job_is_served_by_replay(bare, tmp_path):

@@ -165,7 +165,11 @@ int confine_chain_cell(const char *family_folder, bool may_fork, int *ret_listen
 }
 
 int confine_announce(int64_t ticket, struct error *err) {
-    /* The supervisor answers this call, so it is alive. If it were not, the call would fail. */
+    /* The call with the ticket takes effect only after the supervisor has answered. By then the supervisor
+     * may have stopped this process and died, so the request is first made without a ticket. */
+    if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL, 0L, 0L, 0L) < 0)
+        return fail_errno(err, "a fork cannot ask to die with the supervisor");
+    /* The supervisor answers this call, so it was still alive. If it were not, the call would fail. */
     while (prctl(PR_SET_PDEATHSIG, (long)SIGKILL, 0L, 0L, (long)ticket) < 0)
         if (errno != EINTR)
             return fail_errno(err, "the supervisor did not accept a fork");

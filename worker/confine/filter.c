@@ -136,7 +136,7 @@ static const struct row taken_from_chain_cells[] = {
 static const struct row left_to_supervisor[] = {
     {"clone", {BITS(0, CLONE_THREAD, 0)}},
     {"kill tgkill"},
-    {"prctl", {IS(0, PR_SET_PDEATHSIG)}},
+    {"prctl", {IS(0, PR_SET_PDEATHSIG), IS_NOT(4, 0)}}, /* with the ticket of confine_announce */
     {"seccomp landlock_create_ruleset"},
 };
 
