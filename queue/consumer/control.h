@@ -35,7 +35,7 @@ struct control_call {
     char token[TOKEN_SIZE]; /* The token of every lease that this call makes. */
     int slots;              /* How many jobs it asks for. */
     bool said_empty;        /* It told Redis that the worker has no other job. */
-    bool has_newcomer;      /* It admitted a job of a run that had none waiting, or of a higher priority. */
+    bool has_newcomer;      /* It admitted a job that should not wait for a batch to end. */
 
     struct buf *messages; /* The messages that it admits. A claim may refer to one by its position. */
     size_t message_count;

@@ -1,6 +1,7 @@
 #include "worker/confine/filter.h"
 
 #include "base/io.h"
+#include "worker/confine/chain.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -136,7 +137,7 @@ static const struct row taken_from_chain_cells[] = {
 static const struct row left_to_supervisor[] = {
     {"clone", {BITS(0, CLONE_THREAD, 0)}},
     {"kill tgkill"},
-    {"prctl", {IS(0, PR_SET_PDEATHSIG), IS_NOT(4, 0)}}, /* with the ticket of confine_announce */
+    {"prctl", {IS(0, PR_SET_PDEATHSIG), IS_NOT(CONFINE_TICKET_ARGUMENT, 0)}},
     {"seccomp landlock_create_ruleset"},
 };
 

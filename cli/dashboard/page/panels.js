@@ -24,16 +24,16 @@ export function showTiles(status, line) {
   const ended = total(status.ended);
   const stranded = depth > 0 && !status.workers.length;
   const waitNote = status.waiting ? `the oldest for ${duration(status.oldest_wait_ms)}` : depth ? "not yet read" : "none";
-  const abandoned = lostJobs(status);
-  const runNote = abandoned
-    ? `${count(abandoned)} with no sign of life`
+  const lost = lostJobs(status);
+  const runNote = lost
+    ? `${count(lost)} with no sign of life`
     : `${plural(status.slots, "slot")} on ${plural(status.workers.length, "worker")}`;
   show(
     byId("tiles"),
     tile("rate", "Jobs a second", figure((line.jobs.length * 1000) / knownMs), `${count(line.jobs.length)} in this period`),
     tile("median", "Median latency", times.length ? duration(quantile(times, 0.5)) : "–",
       times.length ? `95% within ${duration(quantile(times, 0.95))}` : "no jobs"),
-    tile("running", "Running", count(status.running - abandoned), runNote, abandoned > 0),
+    tile("running", "Running", count(status.running - lost), runNote, lost > 0),
     tile("waiting", "Waiting", count(depth), stranded ? "and no worker is alive" : waitNote, stranded),
     tile("ended", "Ended in all", count(ended), ended ? `${Math.floor((100 * (status.ended.ok ?? 0)) / ended)}% ok` : "none yet"),
     tile("letters", "Dead letters", count(status.dead_letters),

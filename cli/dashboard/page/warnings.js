@@ -18,7 +18,7 @@ function warningsOf(status) {
   const { workers, memory } = status;
   const heard = heardWorkers(status);
   const silent = workers.filter((worker) => isSilent(worker, status));
-  const abandoned = lostJobs(status);
+  const lost = lostJobs(status);
   const depth = status.waiting + status.unread;
   const silentNames = silent.length === 1 ? `Worker ${silent[0].name} has` : `${silent.length} workers have`;
   const silenceMs = status.now_ms - Math.max(...silent.map((worker) => worker.seen_ms));
@@ -26,8 +26,8 @@ function warningsOf(status) {
   return [
     !workers.length && ["error", "No worker", [`No worker is alive${waiting}. Start one with `, h("code", "paddock worker"), "."]],
     silent.length > 0 && ["error", "Silent worker", `${silentNames} not been heard for ${duration(silenceMs)}.`],
-    abandoned > 0 && ["error", "Lost jobs",
-      `${plural(abandoned, "job")} may have been lost with a worker. A live worker takes such a job up once its lease ends.`],
+    lost > 0 && ["error", "Lost jobs",
+      `${plural(lost, "job")} may have been lost with a worker. A live worker takes such a job up once its lease ends.`],
     heard.length > 0 && depth > 0 && heard.every((worker) => worker.state === "paused" || worker.state === "draining") &&
       ["limit", "Not serving", `Every worker is paused or draining${waiting}.`],
     memory?.max > 0 && memory.used >= memory.max && ["error", "Redis is full", `Redis is full at ${bytes(memory.max)}, so it refuses new jobs.`],

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 enum {
@@ -311,7 +312,7 @@ static bool has_room_for_variants(const struct checker *checker) {
     for (const struct variant *each = checker->variants; each < checker->variants + checker->variant_count;
          each++) {
         held += each->file >= 0 ? each->bytes : 0;
-        largest = each->bytes > largest ? each->bytes : largest;
+        largest = MAX(largest, each->bytes);
     }
     return held == 0 ||
            2 * (held + largest) <= checker->options.model->limits.of[LIMIT_MEMORY_MB] * BYTES_PER_MB;

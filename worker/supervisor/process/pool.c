@@ -55,20 +55,26 @@ static void link_cell(struct pool *pool, struct cell *cell) {
     pool->cells = cell;
 }
 
+/* Either the cells that are still being forked, or all the others. */
+static void discard_cells(struct pool *pool, bool forking) {
+    for (struct cell *cell = pool->cells, *next; cell; cell = next) {
+        next = cell->next;
+        if ((cell->state == CELL_FORKING) == forking) {
+            unlink_cell(pool, cell);
+            cell_discard(cell);
+        }
+    }
+}
+
 static void stop_zygote(struct pool *pool) {
     zygote_stop(pool->zygote);
     pool->zygote = NULL;
     pool->ready = false;
     timer_stop(&pool->timeout);
     buf_free(&pool->touched_pages);
-    for (struct cell *cell = pool->cells, *next; cell; cell = next) {
-        next = cell->next;
+    discard_cells(pool, true);
+    for (struct cell *cell = pool->cells; cell; cell = cell->next)
         cell->is_tuned = false;
-        if (cell->state == CELL_FORKING) {
-            unlink_cell(pool, cell);
-            cell_discard(cell);
-        }
-    }
 }
 
 static void on_retry(void *context) {
@@ -154,13 +160,7 @@ static void on_zygote_ready(void *context, struct span description) {
 /* An earlier spare is slower, and keeps the memory that the zygote had before its tuning. */
 static void on_zygote_tuned(void *context) {
     struct pool *pool = context;
-    for (struct cell *cell = pool->cells, *next; cell; cell = next) {
-        next = cell->next;
-        if (cell->state != CELL_FORKING) {
-            unlink_cell(pool, cell);
-            cell_discard(cell);
-        }
-    }
+    discard_cells(pool, false);
     serve(pool);
 }
 
@@ -280,10 +280,7 @@ void pool_retire(struct pool *pool) {
         return;
     stop_zygote(pool);
     timer_stop(&pool->retry);
-    for (struct cell *cell; (cell = pool->cells);) {
-        pool->cells = cell->next;
-        cell_discard(cell);
-    }
+    discard_cells(pool, false);
 }
 
 void pool_free(struct pool *pool) {

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -34,7 +35,7 @@ static void add_page(struct buf *runs, struct page_run page) {
 static void add_mapping(struct buf *runs, int pagemap, uint64_t start, uint64_t end, bool writable) {
     uint64_t size = (uint64_t)getpagesize(), entries[ENTRIES_AT_ONCE];
     for (uint64_t page = start; page < end;) {
-        uint64_t left = (end - page) / size, count = left < ENTRIES_AT_ONCE ? left : ENTRIES_AT_ONCE;
+        uint64_t count = MIN((end - page) / size, ENTRIES_AT_ONCE);
         ssize_t got =
             pread(pagemap, entries, count * sizeof *entries, (off_t)(page / size * sizeof *entries));
         if (got <= 0)
