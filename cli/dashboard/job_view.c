@@ -44,15 +44,17 @@ static int load_by_entry(struct conn *conn, const struct http_call *call, struct
 }
 
 /* Messages that were refused for taking the id have letters under it too. So the right one is that which died
- * at `died_ms`, or where that is 0, the one that has the view's reply. */
-static int find_letter(struct conn *conn, struct job_name name, int64_t died_ms, struct job_view *view,
-                       struct error *err) {
+ * at the time and with the status of `ending`, or where there is none, the one that has the view's reply. */
+static int find_letter(struct conn *conn, struct job_name name, const struct buf *ending,
+                       struct job_view *view, struct error *err) {
+    int64_t died_ms = field(ending, "ended_ms").integer;
     CLEANUP(dead_page_free) struct dead_page page = {0};
     int result = dead_list(conn, &(struct dead_filter){.id = name.id, .run = name.run}, MOST_LETTERS_OF_AN_ID,
                            &page, err);
     struct wire_item summary;
     for (struct span rest = buf_span(&page.letters); result == 0 && wire_next(&rest, &summary);) {
-        if (died_ms && died_ms != wire_get(summary, "died_ms").integer)
+        if (died_ms && (died_ms != wire_get(summary, "died_ms").integer ||
+                        !span_equal(field(ending, "status").body, wire_get_str(summary, "status"))))
             continue;
         result = dead_show(conn, wire_get(summary, "entry").integer, &view->letter, err);
         if (result == 0 && (died_ms || span_equal(field(&view->letter, "reply").raw, buf_span(&view->reply))))
@@ -91,7 +93,7 @@ static int load_by_name(struct conn *conn, struct job_name name, struct job_view
     if (result >= 0)
         result = recent_job(conn, name.mark, &ending, err);
     if (result == 0)
-        result = find_letter(conn, name, field(&ending, "ended_ms").integer, view, err);
+        result = find_letter(conn, name, &ending, view, err);
     if (result < 0)
         return result;
 

@@ -121,6 +121,11 @@ def test_jobs_that_the_release_ended(queue):
             for job in dashboard.fetch(OVERVIEW).json()["recent"]
         )
         (row,) = dashboard.fetch("api/run?run=test").json()["jobs"]
+        # The two may end in the same millisecond.
+        first = dashboard.fetch(OVERVIEW).json()["recent"][0]
+        assert queue.redis.hset(queue.key("dead:1"), "died_ms", first["ended_ms"]) == 0
+        again = dashboard.fetch(f"api/job?run=test&id=same&mark={first['mark']}").json()
+    assert (again["reply"]["status"], again["refused"]) == ("ok", False)
     assert (owner["code"], owner["reply"]["status"], owner["refused"]) == ("{'sharpe': 2}", "ok", False)
     assert (refused["code"], refused["reply"]["status"], refused["refused"]) == ("'another'", "invalid", True)
     assert (row["numbers"], row["recorded"]) == ({"sharpe": 2}, False)
